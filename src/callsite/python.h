@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/frames.h"
+
+// A thread reads its own Python frames: no GIL, no Python.h, no link to libpython.
+namespace gpuguard::callsite {
+
+// Stands for the calling thread's Python stack: equal values mean equal files, functions and lines.
+// 0 if the thread has no Python frames. Cheap enough for every call.
+uint64_t PythonFingerprint() noexcept;
+
+// The calling thread's innermost `limit` frames, innermost first.
+std::vector<PythonFrame> PythonStack(size_t limit);
+
+// The version of an interpreter that is in this process but cannot be read, or an empty string.
+std::string UnsupportedPython();
+
+}  // namespace gpuguard::callsite

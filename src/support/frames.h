@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gpuguard {
+
+// An executable or shared library, with what it takes to tell later whether the file has changed.
+struct Module {
+  std::string path;      // Absolute.
+  std::string build_id;  // Lower-case hex; empty if the file has none.
+  uint64_t file_size = 0;
+  uint64_t modified_ns = 0;
+
+  bool operator==(const Module&) const = default;
+};
+
+struct PythonFrame {
+  std::string file;  // UTF-8, as in co_filename.
+  std::string function;
+  uint32_t line = 0;  // 0 if the instruction has none.
+
+  bool operator==(const PythonFrame&) const = default;
+};
+
+}  // namespace gpuguard

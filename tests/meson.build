@@ -1,0 +1,11 @@
+gtest = dependency('gtest', main: true)
+gmock = dependency('gmock')
+
+subdir('support')
+subdir('sim')
+subdir('callsite')
+subdir('symbols')
+subdir('unwind')
+subdir('unit')
+subdir('scenarios')
+subdir('clients')

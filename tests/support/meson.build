@@ -1,0 +1,8 @@
+test_support_lib = static_library('test_support', 'process.cpp',
+  include_directories: includes,
+  cpp_args: ['-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+             '-DBUILD_DIR="@0@"'.format(meson.project_build_root())])
+
+# Optimising the test bodies would double the time that they take to compile.
+test_support = declare_dependency(link_with: [test_support_lib, support_lib],
+  include_directories: includes, compile_args: ['-O0'], dependencies: [gtest, gmock, system_deps])
