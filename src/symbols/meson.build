@@ -1,0 +1,8 @@
+# Only libdw's headers are needed here: the library is loaded when a report wants it.
+cpp.has_header('elfutils/libdw.h', required: true)
+
+symbols_lib = static_library('symbols',
+  'debug_files.cpp', 'debug_info.cpp', 'demangle.cpp', 'dwarf_names.cpp', 'elf_file.cpp',
+  'paths.cpp', 'private_libdw.cpp', 'symbol_table.cpp', 'symbolizer.cpp',
+  include_directories: includes, link_with: [callsite_lib, support_lib], dependencies: system_deps,
+  gnu_symbol_visibility: 'inlineshidden')

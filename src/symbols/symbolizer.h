@@ -23,6 +23,8 @@ enum class FileState { kSame, kChanged, kMissing };
 class Symbolizer {
  public:
   Symbolizer();
+  // Looks for separate debug files under `debug_root` in place of /usr/lib/debug.
+  explicit Symbolizer(std::string debug_root);
   ~Symbolizer();
 
   FileState StateOf(const Module& module);

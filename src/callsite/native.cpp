@@ -1,0 +1,68 @@
+#include "callsite/native.h"
+
+#include <alloca.h>
+#include <unwind.h>
+
+#include <algorithm>
+
+#include "callsite/loader.h"
+#include "callsite/private_libunwind.h"
+
+namespace gpuguard::callsite {
+namespace {
+
+// Room for the frames between the unwinder and `caller`, which are dropped.
+constexpr size_t kOwnFrames = 32;
+// Bounds our use of the host's stack.
+constexpr size_t kMaxFrames = 512;
+
+size_t CaptureWithLibunwind(uintptr_t caller, std::span<uintptr_t> out) {
+  const size_t room = out.size() + kOwnFrames;
+  auto* frames = static_cast<uintptr_t*>(alloca(room * sizeof(uintptr_t)));
+  uintptr_t* end = frames + libunwind::Backtrace({frames, room});
+  uintptr_t* first = std::find(frames, end, caller);
+  const size_t count = std::min<size_t>(end - first, out.size());
+  std::copy_n(first, count, out.begin());
+  return count;
+}
+
+size_t CaptureWithCompiler(uintptr_t caller, std::span<uintptr_t> out) {
+  // Before GCC 12 and glibc 2.35 it calls dl_iterate_phdr for every frame.
+  if (LoaderIsStuck()) return 0;
+  struct Walk {
+    uintptr_t caller;
+    std::span<uintptr_t> out;
+    size_t count = 0;
+    size_t skipped = 0;
+  } walk{caller, out};
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* data) {
+        Walk& walk = *static_cast<Walk*>(data);
+        const uintptr_t address = _Unwind_GetIP(context);
+        if (address == 0) return _URC_END_OF_STACK;
+        if (walk.count == 0 && address != walk.caller) {
+          return ++walk.skipped < kMaxFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
+        }
+        walk.out[walk.count++] = address;
+        return walk.count < walk.out.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      &walk);
+  return walk.count;
+}
+
+}  // namespace
+
+size_t CaptureNative(uintptr_t caller, std::span<uintptr_t> out) noexcept {
+  if (out.empty()) return 0;
+  out = out.first(std::min(out.size(), kMaxFrames));
+  const size_t count =
+      libunwind::Available() ? CaptureWithLibunwind(caller, out) : CaptureWithCompiler(caller, out);
+  out[0] = caller;
+  return std::max<size_t>(count, 1);
+}
+
+bool UsesLibunwind() noexcept { return libunwind::Available(); }
+
+void ForgetUnloadedCode() noexcept { NoteUnload(); }
+
+}  // namespace gpuguard::callsite

@@ -1,0 +1,154 @@
+#include "callsite/python_interpreter.h"
+
+#include <dlfcn.h>
+
+#include <charconv>
+#include <memory>
+#include <string_view>
+
+#include "callsite/loader.h"
+#include "support/dl_error.h"
+
+namespace gpuguard::callsite {
+namespace {
+
+using Deallocator = void (*)(PythonPointer object);
+
+// PyMemberDef, which is part of the stable ABI.
+struct Member {
+  const char* name;
+  int type;
+  int64_t offset;
+  int flags;
+  const char* doc;
+};
+
+constinit std::atomic<const PythonInterpreter*> found = nullptr;
+constinit std::atomic<uint64_t> searched_at = 0;
+constinit std::atomic<Deallocator> real_deallocator = nullptr;
+
+void DeallocateCode(PythonPointer code) {
+  ++PythonInterpreter::Generation(code);
+  real_deallocator.load()(code);
+}
+
+// Our one write into the interpreter. It needs no GIL: an object that is on its way through the old
+// function is dead already, and was never seen by us.
+void WatchCodeObjects(const PythonInterpreter& python) {
+  char* address = const_cast<char*>(python.code_type) + python.layout->type_dealloc();
+  auto* slot = reinterpret_cast<Deallocator*>(address);
+  Deallocator current = __atomic_load_n(slot, __ATOMIC_SEQ_CST);
+  if (current == DeallocateCode) return;
+  real_deallocator = current;
+  __atomic_store_n(slot, &DeallocateCode, __ATOMIC_SEQ_CST);
+}
+
+// N for "3.N.M" or "3.N.M+"; 0 for anything else, such as a pre-release.
+int ReleasedMinor(std::string_view version) {
+  int minor = 0;
+  if (version.starts_with("3.") && version.find_first_not_of("0123456789.+") == version.npos) {
+    std::from_chars(version.data() + 2, version.data() + version.size(), minor);
+  }
+  return minor;
+}
+
+int64_t MemberOffset(const Member* members, std::string_view name) {
+  for (; members != nullptr && members->name != nullptr; ++members) {
+    if (members->name == name) return members->offset;
+  }
+  return -1;
+}
+
+// Holds a layout against what the interpreter says of its own code objects. This tells
+// free-threaded builds from the others, and turns away patched ones.
+bool Matches(const PythonLayout& layout, PythonPointer code_type, PythonPointer type_type) {
+  if (Field(code_type, layout.object_type()) != type_type ||
+      Field<int64_t>(code_type, layout.type_size()) != layout.code_size) {
+    return false;
+  }
+  const auto* members = Field<const Member*>(code_type, layout.type_members());
+  return MemberOffset(members, "co_filename") == layout.code_file &&
+         MemberOffset(members, "co_name") == layout.code_name &&
+         MemberOffset(members, "co_firstlineno") == layout.code_first_line;
+}
+
+template <class T>
+T Find(void* scope, const char* name) {
+  return reinterpret_cast<T>(dlsym(scope, name));
+}
+
+std::unique_ptr<PythonInterpreter> Examine(void* scope) {
+  const auto get_version = Find<const char* (*)()>(scope, "Py_GetVersion");
+  if (get_version == nullptr) return nullptr;
+  auto python = std::make_unique<PythonInterpreter>();
+  const std::string_view banner = get_version();
+  python->version = banner.substr(0, banner.find(' '));
+  const int minor = ReleasedMinor(python->version);
+  if (dlsym(scope, "_Py_NegativeRefcount") != nullptr ||
+      dlsym(scope, "_Py_ForgetReference") != nullptr) {
+    python->version += " (debug build)";
+    return python;
+  }
+
+  const auto code_type = Find<PythonPointer>(scope, "PyCode_Type");
+  const auto type_type = Find<PythonPointer>(scope, "PyType_Type");
+  const auto thread_state = Find<PythonPointer (*)()>(scope, "PyGILState_GetThisThreadState");
+  const auto is_finalizing =
+      Find<int (*)()>(scope, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+  if (!code_type || !type_type || !thread_state || !is_finalizing) return python;
+  for (const PythonLayout& layout : PythonLayouts()) {
+    if (layout.minor != minor || !Matches(layout, code_type, type_type)) continue;
+    python->layout = &layout;
+    python->code_type = code_type;
+    python->this_thread_state = thread_state;
+    python->is_finalizing = is_finalizing;
+  }
+  return python;
+}
+
+// Other threads call into the library at any time from now on, so it must outlive a dlclose.
+void Pin(const PythonInterpreter& python) {
+  const auto object = ObjectAt(reinterpret_cast<uintptr_t>(python.this_thread_state));
+  if (object && object->name[0] != '\0' && CanLoadLibraries()) {
+    dlopen(object->name, RTLD_LAZY | RTLD_NOLOAD);
+  }
+}
+
+// After the first time, dl* is called only if a libpython is there: it waits for any dlopen in
+// progress, whose constructors may be waiting for this thread.
+std::unique_ptr<PythonInterpreter> Search(bool first_time) {
+  const std::vector<std::string> libraries = ObjectsNamed("libpython");
+  if (!first_time && libraries.empty()) return nullptr;
+  const DlErrorKeeper keeper;
+  std::unique_ptr<PythonInterpreter> python = Examine(RTLD_DEFAULT);
+  for (const std::string& name : libraries) {
+    if (python || !CanLoadLibraries()) break;
+    if (void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+      python = Examine(library);
+      if (!python) dlclose(library);
+    }
+  }
+  if (python && python->layout != nullptr) {
+    Pin(*python);
+    WatchCodeObjects(*python);
+  }
+  return python;
+}
+
+}  // namespace
+
+// Threads that race each do the search, with the same effect, so that none has to wait for another.
+const PythonInterpreter* FindPython() {
+  if (const PythonInterpreter* python = found) return python;
+  const uint64_t stamp = LoaderStamp();
+  if (const uint64_t previous = searched_at; previous != stamp) {
+    if (PythonInterpreter* python = Search(previous == 0).release()) {
+      const PythonInterpreter* none = nullptr;
+      if (!found.compare_exchange_strong(none, python)) delete python;
+    }
+    searched_at = stamp;
+  }
+  return found;
+}
+
+}  // namespace gpuguard::callsite

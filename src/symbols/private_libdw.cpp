@@ -1,0 +1,35 @@
+#include "symbols/private_libdw.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <memory>
+
+#include "callsite/loader.h"
+#include "support/dl_error.h"
+
+namespace gpuguard::symbols {
+
+// No guarded static: a child that was forked during its initialisation would wait for ever.
+const Libdw* LoadLibdw() {
+  static constinit std::atomic<const Libdw*> loaded = nullptr;
+  if (loaded != nullptr || !callsite::CanLoadLibraries()) return loaded;
+  const DlErrorKeeper keeper;
+  void* library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return nullptr;
+
+  auto functions = std::make_unique<Libdw>();
+  bool complete = true;
+#define GPUGUARD_FIND(name)                                                     \
+  functions->name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name)); \
+  complete = complete && functions->name != nullptr;
+  GPUGUARD_LIBDW_FUNCTIONS(GPUGUARD_FIND)
+#undef GPUGUARD_FIND
+
+  const Libdw* none = nullptr;
+  if (complete && loaded.compare_exchange_strong(none, functions.get())) return functions.release();
+  dlclose(library);
+  return loaded;
+}
+
+}  // namespace gpuguard::symbols

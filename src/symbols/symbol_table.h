@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "symbols/elf_file.h"
+#include "symbols/range_index.h"
+
+namespace gpuguard::symbols {
+
+// The functions of .symtab, or else of .dynsym. Their names, which can take hundreds of megabytes,
+// stay in the file.
+class SymbolTable {
+ public:
+  explicit SymbolTable(const ElfFile& file);
+
+  // The mangled name, or an empty string. `file` is the same file, opened again.
+  std::string NameAt(const ElfFile& file, uint64_t address);
+
+ private:
+  RangeIndex<uint32_t> name_offsets_;
+  Elf64_Shdr names_ = {};
+};
+
+}  // namespace gpuguard::symbols
