@@ -60,7 +60,7 @@ int64_t MemberOffset(const Member* members, std::string_view name) {
 }
 
 // Holds a layout against what the interpreter says of its own code objects. This tells
-// free-threaded builds from the others, and turns away patched ones.
+// free-threaded builds from the others, and turns away trace-refs and patched ones.
 bool Matches(const PythonLayout& layout, PythonPointer code_type, PythonPointer type_type) {
   if (Field(code_type, layout.object_type()) != type_type ||
       Field<int64_t>(code_type, layout.type_size()) != layout.code_size) {
@@ -84,8 +84,7 @@ std::unique_ptr<PythonInterpreter> Examine(void* scope) {
   const std::string_view banner = get_version();
   python->version = banner.substr(0, banner.find(' '));
   const int minor = ReleasedMinor(python->version);
-  if (dlsym(scope, "_Py_NegativeRefcount") != nullptr ||
-      dlsym(scope, "_Py_ForgetReference") != nullptr) {
+  if (dlsym(scope, "_Py_NegativeRefcount") != nullptr) {
     python->version += " (debug build)";
     return python;
   }

@@ -1,0 +1,24 @@
+# With a private unwinder, as the preload has.
+private_runtime = ['-static-libgcc', '-static-libstdc++']
+
+callsite_fixtures = [
+  shared_module('framed', 'plugin.cpp',
+    cpp_args: '-DFRAME_POINTER=1', link_args: '-Wl,--build-id=0x0123abcd'),
+  shared_module('unframed', 'plugin.cpp',
+    cpp_args: '-DFRAME_POINTER=0', link_args: '-Wl,--build-id=0x4567abcd'),
+  shared_module('python_fake', 'fake_python.cpp'),
+  shared_module('python_probe', 'python_probe.cpp',
+    include_directories: includes, link_with: callsite_lib),
+  executable('python_host', 'python_host.cpp',
+    include_directories: includes, link_with: callsite_lib),
+  executable('native_host', 'native_host.cpp',
+    include_directories: includes, link_with: callsite_lib, link_args: private_runtime,
+    cpp_args: ['-O1', '-fno-optimize-sibling-calls'], export_dynamic: true),
+]
+
+callsite_test = executable('callsite_test', 'callsite_test.cpp',
+  link_with: callsite_lib, dependencies: test_support)
+test('callsite', callsite_test, args: '--gtest_filter=-Downloaded*',
+  depends: callsite_fixtures, timeout: 600)
+test('pythons', callsite_test, args: '--gtest_filter=Downloaded*',
+  depends: callsite_fixtures, timeout: 600, suite: 'all')

@@ -1,0 +1,28 @@
+// The Python stack reader behind a C interface, for ctypes.
+#include <string>
+
+#include "callsite/python.h"
+#include "support/text.h"
+
+namespace callsite = gpuguard::callsite;
+
+// The fingerprint, then "file|function|line" for each frame, one a line.
+extern "C" const char* Describe(int limit) {
+  thread_local std::string text;
+  text = gpuguard::Cat(callsite::PythonFingerprint());
+  for (const gpuguard::PythonFrame& frame : callsite::PythonStack(limit)) {
+    text += gpuguard::Cat('\n', frame.file, '|', frame.function, '|', frame.line);
+  }
+  return text.c_str();
+}
+
+extern "C" const char* Unsupported() {
+  thread_local std::string text;
+  text = callsite::UnsupportedPython();
+  return text.c_str();
+}
+
+// Goes on through the interpreter's shutdown, as a daemon thread in a long GPU call does.
+extern "C" void DescribeForEver() {
+  while (true) Describe(100);
+}
