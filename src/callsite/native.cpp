@@ -16,6 +16,15 @@ constexpr size_t kOwnFrames = 32;
 // Bounds our use of the host's stack.
 constexpr size_t kMaxFrames = 512;
 
+// libunwind 1.6 stops at a return address that carries a pointer authentication code.
+bool IsSigned([[maybe_unused]] uintptr_t address) {
+#if defined(__aarch64__)
+  return address >> 48 != 0;
+#else
+  return false;
+#endif
+}
+
 size_t CaptureWithLibunwind(uintptr_t caller, std::span<uintptr_t> out) {
   const size_t room = out.size() + kOwnFrames;
   auto* frames = static_cast<uintptr_t*>(alloca(room * sizeof(uintptr_t)));
@@ -55,8 +64,8 @@ size_t CaptureWithCompiler(uintptr_t caller, std::span<uintptr_t> out) {
 size_t CaptureNative(uintptr_t caller, std::span<uintptr_t> out) noexcept {
   if (out.empty()) return 0;
   out = out.first(std::min(out.size(), kMaxFrames));
-  const size_t count =
-      libunwind::Available() ? CaptureWithLibunwind(caller, out) : CaptureWithCompiler(caller, out);
+  size_t count = libunwind::Available() ? CaptureWithLibunwind(caller, out) : 0;
+  if (count == 0 || IsSigned(out[count - 1])) count = CaptureWithCompiler(caller, out);
   out[0] = caller;
   return std::max<size_t>(count, 1);
 }

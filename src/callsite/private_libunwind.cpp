@@ -9,6 +9,9 @@
 // it.
 // - unw_flush_cache misses the per-thread cache of unw_backtrace, so after a dlclose new code would
 //   be unwound by the old code's rules, through wild pointers. Each thread's cache is made anew.
+// - On aarch64 it guesses its way past code without unwind tables, and reads memory unchecked. It
+// is
+//   stopped at such code.
 #include "callsite/private_libunwind.h"
 
 #include <dlfcn.h>
@@ -53,6 +56,9 @@ constinit std::atomic<int> locks_in_use = 0;
 constinit struct {
   void* handle = nullptr;
   int (*backtrace)(uintptr_t* out, int size) = nullptr;
+  int (*step)(void* cursor) = nullptr;
+  int (*is_signal_frame)(void* cursor) = nullptr;
+  int (*get_proc_info)(void* cursor, void* info) = nullptr;
   std::span<const char> tls_image;
   size_t tls_size = 0;
   pthread_key_t cache_key = 0;
@@ -137,6 +143,20 @@ int VisitOneObject(int (*visit)(dl_phdr_info*, size_t, void*), void* search) {
   return result;
 }
 
+// Stands in for unw_step on aarch64.
+int StepWithoutGuessing(void* cursor) {
+  uint64_t info[16];  // Room for an unw_proc_info_t.
+  if (library.is_signal_frame(cursor) <= 0 && library.get_proc_info(cursor, info) < 0) return 0;
+  return library.step(cursor);
+}
+
+// unw_backtrace on aarch64 gives most return addresses less one.
+void AlignToInstructions([[maybe_unused]] std::span<uintptr_t> frames) {
+#if defined(__aarch64__)
+  for (uintptr_t& address : frames) address = (address + 3) & ~uintptr_t{3};
+#endif
+}
+
 // Does to libunwind what the end of this thread and the start of another would.
 void RenewThreadCache() {
   for (int round = 0; round < PTHREAD_DESTRUCTOR_ITERATIONS; ++round) {
@@ -161,9 +181,10 @@ void DropStaleRules() {
   if (this_thread.library_tls != nullptr) RenewThreadCache();
 }
 
-template <class Function>
-Function* Find(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(library.handle, name));
+template <class T>
+bool Find(T*& symbol, const char* name) {
+  symbol = reinterpret_cast<T*>(dlsym(library.handle, name));
+  return symbol != nullptr;
 }
 
 // The host's copy is not ours to change, and one under another name would take over the calls that
@@ -190,9 +211,44 @@ void NoteTlsImage(const LoadedObject& object) {
 __attribute__((noinline)) bool PassesTrial() {
   uintptr_t frames[4] = {};
   library.backtrace(frames, std::size(frames));
+  AlignToInstructions(frames);
   const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
   return std::ranges::count(frames, caller) != 0 && library.free_cache != nullptr &&
          library.tls_size != 0;
+}
+
+bool Prepare() {
+  Accessors* (*get_accessors)(void* space) = nullptr;
+  int (*set_caching_policy)(void* space, int policy) = nullptr;
+  void** space = nullptr;
+  if (!Find(library.backtrace, "unw_backtrace") || !Find(library.step, "_UL" UNW_ARCH "_step") ||
+      !Find(library.is_signal_frame, "_UL" UNW_ARCH "_is_signal_frame") ||
+      !Find(library.get_proc_info, "_UL" UNW_ARCH "_get_proc_info") ||
+      !Find(get_accessors, "_U" UNW_ARCH "_get_accessors") ||
+      !Find(set_caching_policy, "_UL" UNW_ARCH "_set_caching_policy") ||
+      !Find(space, "_UL" UNW_ARCH "_local_addr_space")) {
+    return false;
+  }
+  const Redirection redirections[] = {
+      {"pipe", reinterpret_cast<void*>(&RefusePipe)},
+      {"pipe2", reinterpret_cast<void*>(&RefusePipe)},
+      {"dl_iterate_phdr", reinterpret_cast<void*>(&VisitOneObject)},
+      {"pthread_mutex_lock", reinterpret_cast<void*>(&Lock)},
+      {"pthread_mutex_unlock", reinterpret_cast<void*>(&Unlock)},
+      {"pthread_key_create", reinterpret_cast<void*>(&CreateCacheKey)},
+      {"_ULaarch64_step", reinterpret_cast<void*>(&StepWithoutGuessing)},
+  };
+  const auto object = ObjectAt(reinterpret_cast<uintptr_t>(library.backtrace));
+  link_map* map = nullptr;
+  if (!object || dlinfo(library.handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0 ||
+      pthread_atfork(nullptr, nullptr, AfterForkInChild) != 0 ||
+      !RedirectImports(*map, redirections)) {
+    return false;
+  }
+  NoteTlsImage(*object);
+  get_accessors(*space)->access_mem = AccessMemory;
+  set_caching_policy(*space, kCacheNone);
+  return true;
 }
 
 bool Load() {
@@ -201,32 +257,10 @@ bool Load() {
   if (HostHasLibunwind()) return false;
   library.handle = dlopen(kSoname, RTLD_NOW | RTLD_LOCAL);
   if (library.handle == nullptr) return false;
-
-  library.backtrace = Find<int(uintptr_t*, int)>("unw_backtrace");
-  auto* get_accessors = Find<Accessors*(void*)>("_U" UNW_ARCH "_get_accessors");
-  auto* set_caching_policy = Find<int(void*, int)>("_UL" UNW_ARCH "_set_caching_policy");
-  auto* space = Find<void*>("_UL" UNW_ARCH "_local_addr_space");
-  const auto object = ObjectAt(reinterpret_cast<uintptr_t>(library.backtrace));
-  const Redirection redirections[] = {
-      {"pipe", reinterpret_cast<void*>(&RefusePipe)},
-      {"pipe2", reinterpret_cast<void*>(&RefusePipe)},
-      {"dl_iterate_phdr", reinterpret_cast<void*>(&VisitOneObject)},
-      {"pthread_mutex_lock", reinterpret_cast<void*>(&Lock)},
-      {"pthread_mutex_unlock", reinterpret_cast<void*>(&Unlock)},
-      {"pthread_key_create", reinterpret_cast<void*>(&CreateCacheKey)},
-  };
-  link_map* map = nullptr;
-  if (!object || get_accessors == nullptr || set_caching_policy == nullptr || space == nullptr ||
-      dlinfo(library.handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0 ||
-      pthread_atfork(nullptr, nullptr, AfterForkInChild) != 0 ||
-      !RedirectImports(*map, redirections)) {
-    dlclose(library.handle);
-    return false;
-  }
-  NoteTlsImage(*object);
-  get_accessors(*space)->access_mem = AccessMemory;
-  set_caching_policy(*space, kCacheNone);
-  return PassesTrial();
+  // Once it has run it must stay loaded, since it leaves a destructor with each thread.
+  if (Prepare()) return PassesTrial();
+  dlclose(library.handle);
+  return false;
 }
 
 }  // namespace
@@ -246,9 +280,10 @@ size_t Backtrace(std::span<uintptr_t> out) noexcept {
   this_thread.unwinding = true;
   this_thread.readable_page = 0;
   DropStaleRules();
-  const int count = library.backtrace(out.data(), static_cast<int>(out.size()));
+  const size_t count = std::max(library.backtrace(out.data(), static_cast<int>(out.size())), 0);
   this_thread.unwinding = false;
-  return std::max(count, 0);
+  AlignToInstructions(out.first(count));
+  return count;
 }
 
 }  // namespace gpuguard::callsite::libunwind

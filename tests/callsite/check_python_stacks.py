@@ -42,7 +42,7 @@ def check(limit=1000):
 
 def run(source, file="generated.py"):
     scope = {"check": check}
-    exec(compile(source, file, "exec"), scope)
+    exec(compile(source, file, "exec"), scope)  # noqa: S102
     scope.clear()
 
 
@@ -158,7 +158,7 @@ class Stacks(unittest.TestCase):
         for file in ("/café.py", "/模型.py", "/🚀.py", raw):
             run("def größe_層(): check()\ngröße_層()", file)
         code = compile("check()", "", "exec").replace(co_filename=Subclass("/süb.py"))
-        exec(code, {"check": check})
+        exec(code, {"check": check})  # noqa: S102
 
     def test_under_a_tracer(self):
         def tracer(frame, event, argument):

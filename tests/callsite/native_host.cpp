@@ -97,6 +97,7 @@ void CaptureFromGeneratedCode(uintptr_t junk) {
   }
   reinterpret_cast<void (*)(Callback, uintptr_t)>(code)(Capture, junk);
   CHECK(!ModuleAt(frames[0]));
+  CHECK(frame_count <= 3);
 }
 
 void GeneratedCode() {
@@ -241,7 +242,8 @@ void ReplacedPlugin() {
     CHECK(plugin != nullptr);
     void* call_back = dlsym(plugin, "CallBack");
     if (round == 0) first_address = call_back;
-    CHECK(round != 1 || call_back == first_address);
+    // Otherwise this would prove nothing. qemu-user does not reuse addresses.
+    CHECK(round != 1 || call_back == first_address || std::getenv("QEMU_LD_PREFIX") != nullptr);
     CheckReaches([&] { reinterpret_cast<void (*)(Callback)>(call_back)(Capture); });
     dlclose(plugin);
     ForgetUnloadedCode();

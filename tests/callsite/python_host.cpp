@@ -8,6 +8,7 @@
 
 #include "callsite/native.h"
 #include "callsite/python.h"
+#include "support/text.h"
 
 namespace callsite = gpuguard::callsite;
 
@@ -53,7 +54,7 @@ int main(int argc, char** argv) {
   if (python == nullptr) return 2;
   Show("loaded");
   if (argc > 2) return 0;
-  for (const std::string name : {"one", "two"}) {
+  for (const char* name : {"one", "two"}) {
     Call<void>(python, "Py_Initialize");
     void* const null = nullptr;
     Call<int>(python, "PyObject_SetAttrString",
@@ -61,7 +62,7 @@ int main(int argc, char** argv) {
               Call<void*>(python, "PyCFunction_NewEx", &kShow, null, null));
     // show() returns null, which Python turns into a SystemError.
     const std::string script =
-        "def " + name + "():\n try: show()\n except SystemError: pass\n" + name + "()";
+        gpuguard::Cat("def ", name, "():\n try: show()\n except SystemError: pass\n", name, "()");
     Call<int>(python, "PyRun_SimpleStringFlags", script.c_str(), null);
     Call<void>(python, "Py_Finalize");
     Show("finalized");
