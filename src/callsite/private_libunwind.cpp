@@ -117,8 +117,18 @@ void AfterForkInChild() {
   if (locks_in_use != 0) status = Status::kUnusable;
 }
 
+// libunwind's destructor puts itself off to the last round, when ThreadSanitizer has already taken
+// the thread apart and crashes on a lock. So all the rounds are played at once.
+void FreeThreadCache(void* cache) {
+  for (int round = 0; cache != nullptr && round < PTHREAD_DESTRUCTOR_ITERATIONS; ++round) {
+    pthread_setspecific(library.cache_key, nullptr);
+    library.free_cache(cache);
+    cache = pthread_getspecific(library.cache_key);
+  }
+}
+
 int CreateCacheKey(pthread_key_t* key, void (*destructor)(void*)) {
-  const int result = pthread_key_create(key, destructor);
+  const int result = pthread_key_create(key, FreeThreadCache);
   if (result == 0) {
     library.cache_key = *key;
     library.free_cache = destructor;
@@ -159,12 +169,7 @@ void AlignToInstructions([[maybe_unused]] std::span<uintptr_t> frames) {
 
 // Does to libunwind what the end of this thread and the start of another would.
 void RenewThreadCache() {
-  for (int round = 0; round < PTHREAD_DESTRUCTOR_ITERATIONS; ++round) {
-    void* cache = pthread_getspecific(library.cache_key);
-    if (cache == nullptr) break;
-    pthread_setspecific(library.cache_key, nullptr);
-    library.free_cache(cache);
-  }
+  FreeThreadCache(pthread_getspecific(library.cache_key));
   std::memset(this_thread.library_tls, 0, library.tls_size);
   std::ranges::copy(library.tls_image, this_thread.library_tls);
 }

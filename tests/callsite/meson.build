@@ -18,7 +18,12 @@ callsite_fixtures = [
 
 callsite_test = executable('callsite_test', 'callsite_test.cpp',
   link_with: callsite_lib, dependencies: test_support)
-test('callsite', callsite_test, args: '--gtest_filter=-Downloaded*',
+
+# An ordinary interpreter cannot load a probe that was built with a sanitizer.
+no_interpreters = get_option('b_sanitize') == 'none' ? '' : ':SystemPython.*'
+test('callsite', callsite_test, args: '--gtest_filter=-Downloaded*' + no_interpreters,
   depends: callsite_fixtures, timeout: 600)
-test('pythons', callsite_test, args: '--gtest_filter=Downloaded*',
-  depends: callsite_fixtures, timeout: 600, suite: 'all')
+if no_interpreters == ''
+  test('pythons', callsite_test, args: '--gtest_filter=Downloaded*',
+    depends: callsite_fixtures, timeout: 600, suite: 'all')
+endif

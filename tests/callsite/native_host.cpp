@@ -267,11 +267,10 @@ void ReusedDescriptors() {
 void AtThreadExit() {
   CheckCapture();
   static pthread_key_t key;
-  // Re-arms itself, so that the last round runs after libunwind has freed this thread's cache.
-  pthread_key_create(&key, [](void* value) {
+  // Made after libunwind's key, so its destructor runs when the thread's cache is gone.
+  pthread_key_create(&key, [](void*) {
     ForgetUnloadedCode();
     CheckCapture();
-    pthread_setspecific(key, value);
   });
   std::thread([] {
     CheckCapture();

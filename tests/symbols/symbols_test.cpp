@@ -173,7 +173,9 @@ TEST_F(Sample, NamesFunctionsWithoutLibdw) {
   WriteFile(folder_ / "libdw.so.1", "not a library");
   const Command command = {BuildPath("tests/symbols/symbolize"), module_.path, Cat(in_ring_)};
   EXPECT_EQ(RunCommand(command, {{"LD_LIBRARY_PATH", folder_.path()}}).out, "shop::Open(int) :0\n");
-  EXPECT_THAT(RunCommand(command).out, HasSubstr(Place("in Ring")));
+  // GCC 12's LeakSanitizer can misjudge the thread-local storage of a loaded library, and crash.
+  EXPECT_THAT(RunCommand(command, {{"ASAN_OPTIONS", "intercept_tls_get_addr=0"}}).out,
+              HasSubstr(Place("in Ring")));
 }
 
 TEST_F(Sample, NoticesAnotherBuildId) {
