@@ -45,7 +45,8 @@ using PythonPointer = const char*;
 template <class T = PythonPointer>
 T Field(PythonPointer object, int64_t offset) {
   T value;
-  std::memcpy(static_cast<void*>(&value), object + offset, sizeof(value));
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T is often a pointer, and is meant to be.
+  std::memcpy(static_cast<void*>(&value), object + offset, sizeof(T));
   return value;
 }
 
