@@ -1,0 +1,86 @@
+#include "unwind/frame_entry.h"
+
+#include <string_view>
+
+#include "unwind/reader.h"
+
+// libgcc defines this in every version, but installs no header for it.
+struct dwarf_eh_bases {
+  void* text;
+  void* data;
+  void* function;
+};
+extern "C" const void* _Unwind_Find_FDE(void* pc, dwarf_eh_bases* bases);
+
+namespace gpuguard::unwind {
+namespace {
+
+// The part that a module's frame entries share.
+struct CommonEntry {
+  bool augmented = false;
+  uint8_t address_encoding = 0;
+  uint8_t lsda_encoding = Reader::kOmitted;
+  uintptr_t personality = 0;
+};
+
+std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
+  reader.Skip(2 * sizeof(uint32_t));  // Length and id.
+  const uint8_t version = reader.Byte();
+  if (version != 1 && version != 3) return std::nullopt;
+  const std::string_view augmentation = reinterpret_cast<const char*>(reader.address());
+  reader.Skip(augmentation.size() + 1);
+  reader.Uleb();  // Code alignment.
+  reader.Sleb();  // Data alignment.
+  reader.Uleb();  // Return address register.
+
+  CommonEntry common;
+  for (const char letter : augmentation) {
+    switch (letter) {
+      case 'z':
+        common.augmented = true;
+        reader.Uleb();
+        break;
+      case 'P':
+        common.personality = reader.Pointer(reader.Byte());
+        break;
+      case 'L':
+        common.lsda_encoding = reader.Byte();
+        break;
+      case 'R':
+        common.address_encoding = reader.Byte();
+        break;
+      case 'S':  // A signal frame, and Arm's pointer authentication and memory tagging: no data.
+      case 'B':
+      case 'G':
+        break;
+      default:
+        return std::nullopt;
+    }
+  }
+  if (!reader.ok()) return std::nullopt;
+  return common;
+}
+
+}  // namespace
+
+std::optional<FrameEntry> FindFrameEntry(uintptr_t pc) {
+  dwarf_eh_bases bases{};
+  const void* found = _Unwind_Find_FDE(reinterpret_cast<void*>(pc), &bases);
+  if (found == nullptr) return std::nullopt;
+
+  Reader reader(reinterpret_cast<uintptr_t>(found) + sizeof(uint32_t));
+  const uintptr_t link = reader.address();
+  const std::optional<CommonEntry> common = ReadCommonEntry(Reader(link - reader.Fixed<int32_t>()));
+  if (!common) return std::nullopt;
+
+  FrameEntry entry;
+  entry.personality = common->personality;
+  entry.begin = reader.Pointer(common->address_encoding);
+  entry.end = entry.begin + reader.Number(common->address_encoding);
+  if (common->augmented) reader.Uleb();
+  if (common->lsda_encoding != Reader::kOmitted) entry.lsda = reader.Pointer(common->lsda_encoding);
+  if (!reader.ok()) return std::nullopt;
+  return entry;
+}
+
+}  // namespace gpuguard::unwind
