@@ -1,0 +1,5 @@
+# Higher levels would only slow the build.
+sim_options = ['optimization=1']
+
+subdir('model')
+subdir('lib')

@@ -1,0 +1,11 @@
+#pragma once
+
+namespace gpuguard::sim {
+
+// Ends the process: for undefined behaviour, and for what the simulator does not implement.
+[[noreturn, gnu::format(printf, 1, 2)]] void Fail(const char* format, ...);
+
+// Appends `call` as one line to the file that SIMGPU_TRACE names, if it is set.
+void Trace(const char* call);
+
+}  // namespace gpuguard::sim

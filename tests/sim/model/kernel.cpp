@@ -1,0 +1,74 @@
+#include "tests/sim/model/kernel.h"
+
+#include <cxxabi.h>
+#include <fnmatch.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "tests/sim/model/executor.h"
+#include "tests/sim/model/options.h"
+#include "tests/sim/model/twins.h"
+
+namespace gpuguard::sim {
+namespace {
+
+constexpr std::chrono::microseconds kForeignKernelTime{20};
+
+std::string Demangle(const std::string& name) {
+  // Left to itself, the demangler would read a C kernel named "f" as the type float.
+  if (!name.starts_with("_Z")) return name;
+  char* text = abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr);
+  std::string result = text != nullptr ? text : name;
+  std::free(text);
+  return result;
+}
+
+bool MatchesFault(const std::string& name) {
+  const std::string& glob = GetOptions().fault;
+  return !glob.empty() && fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
+}  // namespace
+
+Kernel::Kernel(std::string name) : name_(std::move(name)) {
+  const std::string readable = Demangle(name_);
+  matches_fault_ = MatchesFault(name_) || MatchesFault(readable) ||
+                   MatchesFault(readable.substr(0, readable.rfind('(')));
+  // Compilers mangle static kernels and anonymous namespaces in ways of their own.
+  for (const Twin* twin : LoadTwins()) {
+    for (const TwinEntry* entry = twin->table->entries; entry->name != nullptr; ++entry) {
+      if (Demangle(entry->name) != readable) continue;
+      twin_ = twin;
+      entry_ = entry;
+      for (const TwinParameter* type = entry->parameters; type->size != 0; ++type) {
+        const size_t offset = (argument_bytes() + type->alignment - 1) & -type->alignment;
+        parameters_.push_back({offset, type->size});
+      }
+      return;
+    }
+  }
+}
+
+size_t Kernel::argument_bytes() const {
+  return parameters_.empty() ? 0 : parameters_.back().offset + parameters_.back().size;
+}
+
+std::vector<std::byte> Kernel::Pack(void* const* arguments) const {
+  std::vector<std::byte> packed(argument_bytes());
+  for (const Parameter& parameter : parameters_) {
+    std::memcpy(&packed[parameter.offset], *arguments++, parameter.size);
+  }
+  return packed;
+}
+
+Outcome Kernel::Run(const Launch& launch, const std::atomic<bool>& stop) const {
+  if (matches_fault_) return {.fault = Fault::kIllegalAddress, .requested = true};
+  if (has_twin()) return Execute(*twin_, *entry_, parameters_, launch, stop);
+  if (!GetOptions().instant) std::this_thread::sleep_for(kForeignKernelTime);
+  return {};
+}
+
+}  // namespace gpuguard::sim

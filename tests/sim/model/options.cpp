@@ -1,0 +1,45 @@
+#include "tests/sim/model/options.h"
+
+#include <cstdlib>
+
+#include "tests/sim/model/diagnostics.h"
+
+namespace gpuguard::sim {
+namespace {
+
+std::string Text(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+uint64_t Number(const char* variable, uint64_t fallback, uint64_t limit) {
+  const std::string text = Text(variable);
+  if (text.empty()) return fallback;
+  char* end = nullptr;
+  const uint64_t value = std::strtoull(text.c_str(), &end, 10);
+  if (*end != '\0' || value > limit) {
+    Fail("%s must be a whole number up to %lu, not '%s'", variable, limit, text.c_str());
+  }
+  return value;
+}
+
+Options Read() {
+  Options options;
+  options.fault = Text("SIMGPU_FAULT");
+  options.fault_code = static_cast<int>(Number("SIMGPU_FAULT_CODE", 0, 999));
+  options.memory = Number("SIMGPU_MEMORY", options.memory, uint64_t{1} << 46);
+  options.instant = Number("SIMGPU_INSTANT", 0, 1) != 0;
+  options.devices = static_cast<int>(Number("SIMGPU_DEVICES", options.devices, kMaxDevices));
+  options.trace = Text("SIMGPU_TRACE");
+  options.twin = Text("SIMGPU_TWIN");
+  return options;
+}
+
+}  // namespace
+
+const Options& GetOptions() {
+  static const auto& options = *new Options(Read());
+  return options;
+}
+
+}  // namespace gpuguard::sim

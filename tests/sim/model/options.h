@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gpuguard::sim {
+
+inline constexpr int kMaxDevices = 16;
+
+// Read once, from the SIMGPU_* variables that docs/simulator.md lists.
+struct Options {
+  std::string fault;
+  int fault_code = 0;                    // 0 asks for an illegal address.
+  uint64_t memory = uint64_t{16} << 30;  // Of each device.
+  bool instant = false;
+  int devices = 2;
+  std::string trace;
+  std::string twin;
+};
+
+const Options& GetOptions();
+
+}  // namespace gpuguard::sim
