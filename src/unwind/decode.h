@@ -22,7 +22,7 @@ struct Instruction {
   Kind kind = kUnknown;
   size_t length = 0;
   // Where control goes: to `target`, or to the address stored at `slot`. Both are 0 if it is
-  // computed.
+  // computed. A plain instruction has a slot if it loads from one, for a call that may come later.
   uintptr_t target = 0;
   uintptr_t slot = 0;
 };

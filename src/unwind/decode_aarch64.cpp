@@ -44,6 +44,7 @@ Instruction Aarch64Decoder::Decode(std::span<const uint8_t> code) {
     destination = {.page = (pc & ~uintptr_t{0xfff}) + pages * 0x1000};
   } else if (is(0xffc00000, 0xf9400000) && source.page != 0) {  // ldr
     destination = {.loaded_from = source.page + Field(word, 10, 12) * sizeof(uint64_t)};
+    return {Instruction::kPlain, kLength, 0, destination.loaded_from};
   } else if (!is(0xfffff01f, 0xd503201f)) {  // Anything but a hint may write this register.
     destination = {};
   }

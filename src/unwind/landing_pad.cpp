@@ -129,6 +129,10 @@ class Walk {
       address += instruction.length;
       switch (instruction.kind) {
         case Instruction::kPlain:
+          // With -fno-plt the call may lie beyond a branch, where the register is forgotten.
+          if (!in_handler && instruction.slot != 0) {
+            flow_.terminates |= CalleeInSlot(module_, instruction.slot) == Callee::kTerminate;
+          }
           break;
         case Instruction::kBranch:
           Jump(instruction, address, in_handler);

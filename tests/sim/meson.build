@@ -2,4 +2,8 @@
 sim_options = ['optimization=1']
 
 subdir('model')
+subdir('hsa')
 subdir('lib')
+if have_hip
+  subdir('hsa/tests')
+endif

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gpuguard::sim::hsa {
+
+// Does what ROCr does: unless a system event handler claims the fault, prints a line and aborts.
+// If it returns, the work that faulted must never complete.
+void ReportMemoryFault(int device, uintptr_t address);
+
+// True if `device` can reach all of the range. Otherwise, reports the fault.
+bool CheckAccess(int device, uintptr_t address, size_t size);
+
+}  // namespace gpuguard::sim::hsa

@@ -1,0 +1,24 @@
+# The simulated libhsa-runtime64.so.1, which AMD's real libamdhip64 runs on. ../lib builds it.
+sim_hsa_sources = files('agents.cpp', 'box.cpp', 'code_object.cpp', 'copies.cpp',
+  'engine_choice.cpp', 'executables.cpp', 'faults.cpp', 'metadata.cpp', 'pinning.cpp', 'pools.cpp',
+  'queues.cpp', 'runtime_kernels.cpp', 'signal_handlers.cpp', 'signals.cpp', 'system.cpp',
+  'unimplemented.cpp')
+sim_hsa_exports = meson.current_source_dir() / 'exports.map'
+
+have_hsa = cpp.has_header('hsa/hsa_ext_amd.h')
+hipcc = find_program('hipcc', required: false)
+have_hip = have_hsa and hipcc.found()
+
+# To build a program with hipcc, and its twin, under `if have_hip`:
+#   custom_target('NAME', input: 'NAME.hip', output: ['NAME', 'NAME.twin'], kwargs: hip_program)
+# For more flags, which go to both compilers:
+#   kwargs: hip_program + {'command': hip_program['command'] + ['-DFLAG']}
+hip_program = {
+  'command': [find_program('build_hip.sh'), '@INPUT@', '@OUTPUT0@', '@DEPFILE@',
+              '-I' + meson.project_source_root(),
+              '-I' + meson.project_source_root() / 'src/include'],
+  'depfile': '@PLAINNAME@.d',
+  'depend_files': files('twin.h', '../twin/abi.h', '../twin/build.py', '../twin/device.h',
+                        '../twin/entry.h', '../twin/runtime.cpp'),
+  'build_by_default': true,
+}

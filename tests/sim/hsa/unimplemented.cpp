@@ -1,0 +1,38 @@
+// The rest of what libamdhip64 imports. No HSA header is included, as the real types would clash.
+#include "tests/sim/model/diagnostics.h"
+
+#define UNIMPLEMENTED(name) \
+  extern "C" void name() { gpuguard::sim::Fail(#name " is not implemented"); }
+
+UNIMPLEMENTED(hsa_amd_coherency_set_type)
+UNIMPLEMENTED(hsa_amd_image_create)
+UNIMPLEMENTED(hsa_amd_interop_map_buffer)
+UNIMPLEMENTED(hsa_amd_interop_unmap_buffer)
+UNIMPLEMENTED(hsa_amd_ipc_memory_attach)
+UNIMPLEMENTED(hsa_amd_ipc_memory_create)
+UNIMPLEMENTED(hsa_amd_ipc_memory_detach)
+UNIMPLEMENTED(hsa_amd_queue_cu_set_mask)
+UNIMPLEMENTED(hsa_amd_svm_attributes_get)
+UNIMPLEMENTED(hsa_amd_svm_attributes_set)
+UNIMPLEMENTED(hsa_amd_svm_prefetch_async)
+UNIMPLEMENTED(hsa_amd_vmem_address_free)
+UNIMPLEMENTED(hsa_amd_vmem_address_reserve)
+UNIMPLEMENTED(hsa_amd_vmem_export_shareable_handle)
+UNIMPLEMENTED(hsa_amd_vmem_get_access)
+UNIMPLEMENTED(hsa_amd_vmem_handle_create)
+UNIMPLEMENTED(hsa_amd_vmem_handle_release)
+UNIMPLEMENTED(hsa_amd_vmem_import_shareable_handle)
+UNIMPLEMENTED(hsa_amd_vmem_map)
+UNIMPLEMENTED(hsa_amd_vmem_set_access)
+UNIMPLEMENTED(hsa_amd_vmem_unmap)
+UNIMPLEMENTED(hsa_executable_agent_global_variable_define)
+UNIMPLEMENTED(hsa_ext_image_create)
+UNIMPLEMENTED(hsa_ext_image_create_with_layout)
+UNIMPLEMENTED(hsa_ext_image_data_get_info)
+UNIMPLEMENTED(hsa_ext_image_destroy)
+UNIMPLEMENTED(hsa_ext_image_export)
+UNIMPLEMENTED(hsa_ext_image_import)
+UNIMPLEMENTED(hsa_ext_sampler_create)
+UNIMPLEMENTED(hsa_ext_sampler_destroy)
+UNIMPLEMENTED(hsa_memory_deregister)
+UNIMPLEMENTED(hsa_memory_register)
