@@ -159,6 +159,7 @@ hsa_status_t hsa_executable_symbol_get_info(hsa_executable_symbol_t handle,
       return Put<uint64_t>(value, symbol.memory.begin);
     case HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE:
       return Put<uint32_t>(value, symbol.memory.end - symbol.memory.begin);
+    case HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_IS_CONST:
     case HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK:
       return Put<bool>(value, false);
     default:

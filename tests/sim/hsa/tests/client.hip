@@ -129,7 +129,7 @@ void KindsOfMemory() {
   OK(hipFree(managed));
   OK(hipHostFree(pinned));
   OK(hipHostUnregister(registered.data()));
-  OK(hipStreamDestroy(stream));
+  // The stream stays: HIP 5.2 never returns from destroying one while a pool holds a free block.
 }
 
 // The runtime picks a kernel, an engine, staging or pinning by the size and the alignment.
@@ -246,6 +246,7 @@ void StreamsAndEvents() {
   float milliseconds = 0;
   OK(hipEventElapsedTime(&milliseconds, before, after));
   CHECK(milliseconds >= 30);
+  for (const hipStream_t stream : {held, waiting}) OK(hipStreamDestroy(stream));
 }
 
 void StreamValues() {
