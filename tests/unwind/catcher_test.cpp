@@ -82,8 +82,8 @@ Results RunPreloaded(const Command& command) {
   return results;
 }
 
-Results RunPython(const std::string& script) {
-  return RunPreloaded({"python3", "-c", "import ctypes, sys\n" + script, Built("gcc_plugin")});
+Results RunPython(const std::string& script, const std::string& library = "") {
+  return RunPreloaded({"python3", "-c", "import ctypes, sys\n" + script, Built(library)});
 }
 
 // `at_the_end` is the answer where the search passes all the frames of the main thread's scenario.
@@ -119,7 +119,7 @@ INSTANTIATE_TEST_SUITE_P(Hosts, CatcherTest,
                          [](const auto& host) { return std::string(host.param); });
 
 TEST(Catcher, ThrowsInAPluginWhoseRuntimeIsLocal) {
-  ExpectAll(RunPython("ctypes.CDLL(sys.argv[1]).RunScenarios()"), "interpreter");
+  ExpectAll(RunPython("ctypes.CDLL(sys.argv[1]).RunScenarios()", "gcc_plugin"), "interpreter");
 }
 
 TEST(Catcher, NeverThrowsIntoCtypes) {
@@ -129,6 +129,13 @@ TEST(Catcher, NeverThrowsIntoCtypes) {
   EXPECT_EQ(results["ctypes"]["said"], "interpreter");
   EXPECT_EQ(results["ctypes"]["depth"], "0");
   EXPECT_EQ(results["ctypes"]["code"], "2");
+}
+
+TEST(Catcher, StopsAtTheLoader) {
+  Results results = RunPython("ctypes.CDLL(sys.argv[1])", "libconstructor.so");
+  EXPECT_EQ(results["constructor"]["said"], "no-handler");
+  EXPECT_EQ(results["constructor"]["depth"], "1");
+  EXPECT_EQ(results["constructor"]["code"], "2");
 }
 
 TEST(Catcher, NeverThrowsIntoAHiddenRuntime) {

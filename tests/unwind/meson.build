@@ -3,6 +3,7 @@ private_runtime_args = ['-static-libstdc++', '-static-libgcc', '-Wl,--exclude-li
 unwind_preload = shared_module('unwind_preload', 'preload.cpp',
   include_directories: includes, link_with: unwind_lib, link_args: private_runtime_args,
   gnu_symbol_visibility: 'inlineshidden')
+unwind_constructor = shared_module('constructor', 'constructor.cpp')
 
 # What is under test is each compiler's output, so these bypass the build's own compiler and flags.
 unwind_compilers = {
@@ -43,4 +44,4 @@ endforeach
 test('unwind',
   executable('unwind_test', 'catcher_test.cpp', 'decode_test.cpp',
     link_with: unwind_lib, dependencies: test_support),
-  depends: [unwind_preload, unwind_hosts], timeout: 120)
+  depends: [unwind_preload, unwind_constructor, unwind_hosts], timeout: 120)
