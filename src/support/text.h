@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gpuguard {
 
@@ -38,5 +39,8 @@ std::string_view BaseName(std::string_view path);
 inline bool Contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
+bool ContainsAny(std::string_view text, std::initializer_list<std::string_view> parts);
+bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> prefixes);
+std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 
 }  // namespace gpuguard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace gpuguard::log {
+
+// The memory that a log is written to. It is never unmapped, and no descriptor stays open.
+class File {
+ public:
+  // Falls back to private memory, which still serves the verdict; see problem().
+  File(const std::string& folder, const std::string& name, uint64_t size);
+
+  std::span<char> memory() const { return memory_; }
+  // Where the user will find the log; empty if it is in memory only.
+  const std::string& path() const { return path_; }
+  // Why there is no file, or an empty string.
+  const std::string& problem() const { return problem_; }
+
+  // For a folder on the network, copies the local live log there. Returns why not, if that fails.
+  std::string CopyToFolder(bool last_time) const;
+  // In a forked child: lets go of the parent's file, and of the lock that shows it to be alive.
+  void Disown() const;
+
+ private:
+  std::string Create(const std::string& path, uint64_t size);
+
+  std::span<char> memory_;
+  std::string path_;
+  std::string live_path_;
+  std::string problem_;
+};
+
+}  // namespace gpuguard::log

@@ -1,0 +1,76 @@
+#include "log/folder.h"
+
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::log {
+
+std::string UserFolder(const std::string& parent) {
+  return Cat(parent, parent.ends_with('/') ? "" : "/", "gpuguard-", geteuid());
+}
+
+std::string DefaultFolder() {
+  const char* temporary = getenv("TMPDIR");
+  return UserFolder(temporary != nullptr && *temporary != '\0' ? temporary : "/tmp");
+}
+
+std::string FolderFor(const std::string& setting) {
+  if (setting.empty()) return DefaultFolder();
+  struct stat status {};
+  const bool shared = stat(setting.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+                      (status.st_uid != geteuid() || (status.st_mode & S_IWOTH) != 0);
+  return shared ? UserFolder(setting) : setting;
+}
+
+std::string PrepareFolder(const std::string& folder) {
+  for (size_t slash = folder.find('/', 1); slash != std::string::npos && slash + 1 < folder.size();
+       slash = folder.find('/', slash + 1)) {
+    mkdir(folder.substr(0, slash).c_str(), 0777);
+  }
+  if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return ErrorText(errno);
+
+  // In a shared temporary folder, another user could have put a link in our folder's place.
+  struct stat link {};
+  struct stat target {};
+  if (lstat(folder.c_str(), &link) != 0 || stat(folder.c_str(), &target) != 0) {
+    return ErrorText(errno);
+  }
+  if (!S_ISDIR(target.st_mode)) return ErrorText(ENOTDIR);
+  if (target.st_uid != geteuid() || (link.st_uid != geteuid() && link.st_uid != 0)) {
+    return "it belongs to another user";
+  }
+  return {};
+}
+
+bool IsOnNetwork(const std::string& folder) {
+  constexpr std::array<uint32_t, 14> kNetworkTypes = {
+      0x6969,      // NFS
+      0x517b,      // SMB
+      0xff534d42,  // CIFS
+      0xfe534d42,  // SMB2
+      0x0bd00bd0,  // Lustre
+      0x47504653,  // GPFS
+      0x19830326,  // BeeGFS
+      0x00c36400,  // Ceph
+      0x18031977,  // WekaFS
+      0xaad7aaea,  // PanFS
+      0x5346414f,  // OpenAFS
+      0x6b414653,  // kAFS
+      0x01021997,  // 9P
+      0x65735546,  // FUSE, which is how object stores are mounted
+  };
+  struct statfs status {};
+  return statfs(folder.c_str(), &status) == 0 &&
+         std::ranges::count(kNetworkTypes, static_cast<uint32_t>(status.f_type)) != 0;
+}
+
+}  // namespace gpuguard::log

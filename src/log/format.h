@@ -1,0 +1,251 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+
+// The contract between the writer in the preload and every later reader; see docs/log-format.md.
+// Numbers are little-endian. Nothing here may move or be renumbered without a new kVersion.
+namespace gpuguard::log {
+
+inline constexpr std::array<char, 8> kMagic = {'G', 'P', 'U', 'G', 'U', 'A', 'R', 'D'};
+inline constexpr uint32_t kVersion = 1;
+inline constexpr uint64_t kHeaderSize = 4096;
+inline constexpr char kExtension[] = ".gpuguard";
+inline constexpr size_t kMaxFrames = 256;
+inline constexpr size_t kMaxText = 8192;
+
+// An offset into the heap section, or one of these.
+using Ref = uint32_t;
+inline constexpr Ref kNone = 0;
+inline constexpr Ref kTruncated = 1;  // As a frame's `outer`: the stack went on.
+inline constexpr Ref kDropped = 2;    // The heap was full.
+inline constexpr Ref kFirstRef = 8;
+
+enum class Vendor : uint8_t { kCuda, kHip };
+
+enum class Op : uint8_t {
+  kOther,
+  kAlloc,
+  kFree,
+  kMap,
+  kUnmap,
+  kLaunch,
+  kGraphLaunch,
+  kCopy,
+  kSet,
+  kDeviceSync,
+  kStreamSync,
+  kEventSync,
+  kStreamQuery,
+  kEventQuery,
+  kEventCreate,
+  kEventRecord,
+  kEventWait,
+  kEventDestroy,
+  kStreamCreate,
+  kStreamDestroy,
+  kStreamOther,
+  kCaptureBegin,
+  kCaptureEnd,
+  kGraph,
+  kLastError,
+  kSetDevice,
+  kContextEnd,
+  kContextRelease,
+  kGuardWait,  // Sync mode's own wait; recorded only when it meets an error.
+
+  // Hooked, but never recorded.
+  kNameKernel = 128,
+  kForgetKernels,
+  kLookUp,
+  kBackwardHint,
+};
+
+constexpr bool IsRecorded(Op op) { return op < Op::kNameKernel; }
+constexpr bool IsLaunch(Op op) { return op == Op::kLaunch || op == Op::kGraphLaunch; }
+// Work is what runs on the GPU, and so can fault.
+constexpr bool IsWork(Op op) { return IsLaunch(op) || op == Op::kCopy || op == Op::kSet; }
+
+enum class Memory : uint8_t { kNone, kDevice, kPool, kManaged, kPinned, kArray, kPhysical, kIpc };
+enum class StreamType : uint8_t { kNone, kLegacy, kPerThread, kBlocking, kNonBlocking, kUnknown };
+
+struct Site {
+  Ref native = kNone;
+  Ref python = kNone;
+
+  auto operator<=>(const Site&) const = default;
+};
+
+enum EventFlag : uint16_t {
+  kReturned = 1,
+  kCaptured = 2,        // Went into a graph, and did not run.
+  kPythonInferred = 4,  // The Python stack is that of the thread that called backward().
+  kNoSuspect = 8,       // Refused by the vendor, so it never ran.
+};
+
+struct Event {
+  uint64_t sequence = 0;  // From 1. Zero in an empty slot, and while the slot is being written.
+  uint64_t start_ns = 0;  // Since the Unix epoch.
+  uint64_t end_ns = 0;
+  uint64_t ordinal = 0;  // Of this work on its stream, from 1.
+  uint64_t launch = 0;   // Of this launch in the process, from 1.
+  uint64_t address = 0;  // Block, destination, kernel, graph or event.
+  uint64_t source = 0;
+  uint64_t bytes = 0;  // For a launch, its dynamic shared memory.
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  Site site;
+  Ref api = kNone;
+  Ref kernel = kNone;  // Mangled.
+  uint32_t thread = 0;
+  uint32_t stream = 0;  // A Stream::id, or 0.
+  int32_t status = 0;
+  int16_t device = -1;
+  uint16_t flags = 0;
+  Op op = Op::kOther;
+  Vendor vendor = Vendor::kCuda;
+  Memory memory = Memory::kNone;
+  StreamType stream_type = StreamType::kNone;
+  uint32_t reserved = 0;
+};
+
+// Lives in slot `id % capacity`. A slot is reused only when all of its stream's work is proved.
+struct Stream {
+  uint64_t submitted = 0;
+  uint64_t proved = 0;  // Work up to this ordinal has finished.
+  uint64_t handle = 0;
+  uint32_t id = 0;
+  Vendor vendor = Vendor::kCuda;
+  std::array<uint8_t, 3> reserved{};
+};
+
+struct Allocation {
+  uint64_t address = 0;  // 0 in an empty slot.
+  uint64_t bytes = 0;
+  uint64_t sequence = 0;
+  Site site;
+  uint32_t context = 0;
+  int16_t device = -1;
+  uint16_t flags = 0;
+  Memory memory = Memory::kNone;
+  Vendor vendor = Vendor::kCuda;
+  std::array<uint8_t, 6> reserved{};
+};
+
+// Unfinished calls of one kernel, from one site, on one stream.
+struct Unfinished {
+  Event first;
+  uint64_t count = 0;
+  uint64_t last_launch = 0;
+};
+
+struct Fault {
+  uint32_t frozen = 0;  // Set last.
+  uint32_t blind = 0;   // Some launches may have bypassed the hooks.
+  uint64_t lost = 0;    // Unfinished work whose details are gone.
+  uint64_t echoes = 0;
+  Event messenger;
+};
+
+enum class OomState : uint32_t { kEmpty, kPending, kUnrecovered };
+
+// What became of an allocation failure, and why.
+enum class OomOutcome : uint32_t {
+  kThrown,
+  kHandlerThrew,
+  kModeReturn,
+  kPinned,
+  kGenericHandler,
+  kNoHandler,
+  kNoexcept,
+  kInterpreter,
+  kInFlight,
+  kCallerRecovers,
+  kBeneathRuntime,
+  kNoCxxRuntime,
+};
+
+struct Holder {
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;
+  Site site;
+  uint16_t flags = 0;
+  std::array<uint8_t, 6> reserved{};
+};
+
+struct Oom {
+  OomState state = OomState::kEmpty;
+  OomOutcome outcome = OomOutcome::kNoHandler;
+  Ref detail = kNone;  // The caller that recovers by itself.
+  uint32_t attempts = 0;
+  uint64_t count = 0;  // Failures at this site that were folded into this record.
+  uint64_t held_bytes = 0;
+  uint64_t held_blocks = 0;
+  Event call;
+  std::array<Holder, 8> holders{};
+};
+
+// Heap records. Text is a uint32_t length and then the bytes. A record refers only to earlier ones.
+struct ModuleRecord {
+  Ref path;
+  Ref build_id;
+  uint64_t file_size;
+  uint64_t modified_ns;
+};
+
+struct NativeRecord {
+  Ref outer;
+  Ref module;  // kNone for generated code.
+  uint64_t offset;
+};
+
+struct PythonRecord {
+  Ref outer;
+  Ref file;
+  Ref function;
+  uint32_t line;
+};
+
+struct NoticeRecord {
+  Ref previous;
+  Ref text;
+};
+
+struct Section {
+  uint64_t offset = 0;
+  uint32_t record_size = 0;
+  uint32_t capacity = 0;
+  uint64_t used = 0;  // For events, the newest sequence number; otherwise a high-water mark.
+  uint64_t dropped = 0;
+};
+
+enum SectionId { kEvents, kHeld, kEvidence, kStreams, kAllocations, kOoms, kHeap };
+
+struct Header {
+  std::array<char, 8> magic{};
+  uint32_t version = 0;
+  uint16_t exited = 0;   // The process ran its exit handlers.
+  uint16_t stopped = 0;  // Recording ended early, after a failure of ours.
+  uint64_t file_size = 0;
+  uint64_t loaded_ns = 0;  // When the preload was loaded.
+  uint64_t start_ns = 0;   // The first GPU call.
+  uint64_t last_ns = 0;    // The newest GPU call, or the exit.
+  uint64_t recovered_ooms = 0;
+  int32_t pid = 0;
+  int32_t parent_pid = 0;
+  int32_t process_group = 0;
+  int32_t rank = -1;
+  Ref host = kNone;
+  Ref command = kNone;
+  Ref sync_setting = kNone;
+  Ref newest_notice = kNone;
+  std::array<Section, 16> sections{};
+  Fault fault;
+};
+
+static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);
+static_assert(sizeof(Unfinished) == 144 && sizeof(Oom) == 424 && sizeof(Header) == 752);
+
+}  // namespace gpuguard::log

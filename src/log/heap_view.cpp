@@ -1,0 +1,63 @@
+#include "log/heap_view.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace gpuguard::log {
+
+template <class Record>
+std::optional<Record> HeapView::At(Ref ref) const {
+  if (ref < kFirstRef || ref + sizeof(Record) > bytes_.size()) return std::nullopt;
+  Record record;
+  std::memcpy(&record, bytes_.data() + ref, sizeof record);
+  return record;
+}
+
+template <class Record, class Frame, class Convert>
+Stack<Frame> HeapView::Walk(Ref ref, Convert convert) const {
+  Stack<Frame> stack;
+  while (stack.frames.size() < kMaxFrames) {
+    const auto record = At<Record>(ref);
+    if (!record) break;
+    stack.frames.push_back(convert(*record));
+    ref = record->outer;
+  }
+  stack.truncated = ref != kNone;
+  return stack;
+}
+
+std::string HeapView::Text(Ref ref) const {
+  const auto length = At<uint32_t>(ref);
+  if (!length) return {};
+  return std::string(bytes_.substr(ref + sizeof(uint32_t), std::min<size_t>(*length, kMaxText)));
+}
+
+Stack<NativeFrame> HeapView::Native(Ref ref) const {
+  return Walk<NativeRecord, NativeFrame>(ref, [this](const NativeRecord& record) {
+    NativeFrame frame{std::nullopt, record.offset};
+    if (const auto module = At<ModuleRecord>(record.module)) {
+      frame.module = {Text(module->path), Text(module->build_id), module->file_size,
+                      module->modified_ns};
+    }
+    return frame;
+  });
+}
+
+Stack<PythonFrame> HeapView::Python(Ref ref) const {
+  return Walk<PythonRecord, PythonFrame>(ref, [this](const PythonRecord& record) {
+    return PythonFrame{Text(record.file), Text(record.function), record.line};
+  });
+}
+
+std::vector<std::string> HeapView::Notices(Ref newest) const {
+  std::vector<std::string> notices;
+  for (auto record = At<NoticeRecord>(newest); record && record->previous < newest;
+       record = At<NoticeRecord>(newest)) {
+    if (record->text >= kFirstRef) notices.push_back(Text(record->text));
+    newest = record->previous;
+  }
+  std::ranges::reverse(notices);
+  return notices;
+}
+
+}  // namespace gpuguard::log
