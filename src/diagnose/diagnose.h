@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/findings.h"
+#include "log/reader.h"
+
+namespace gpuguard::diagnose {
+
+std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log);
+OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom);
+// Every finding, oldest first.
+std::vector<Finding> Diagnose(const log::Snapshot& log);
+uint64_t TimeOf(const Finding& finding);
+// The lowest across processes is the first failure. A process that vanished was most likely killed
+// because of another's error, however long before that its last call was.
+uint64_t FailureOrder(const Finding& finding);
+
+// The calls that have not returned.
+std::vector<log::Event> OpenCalls(const log::Snapshot& log);
+
+// What the preload skipped or could not see, and what the log had no room for.
+std::vector<std::string> Notices(const log::Snapshot& log);
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "log/format.h"
+
+namespace gpuguard::diagnose {
+
+// CUDA's runtime, its driver and HIP agree on these numbers.
+inline constexpr int kSuccess = 0;
+inline constexpr int kOutOfMemory = 2;
+inline constexpr int kNotReady = 600;
+
+enum class ErrorClass {
+  kHarmless,
+  kKernelFault,   // Sticky, and caused by work of this process.
+  kOutsideFault,  // Sticky, but the cause may lie elsewhere.
+};
+
+struct Error {
+  int code;
+  std::string_view cuda_name;
+  std::string_view hip_name;  // Empty if HIP has no such code.
+  std::string_view description;
+  ErrorClass type = ErrorClass::kHarmless;
+};
+
+std::span<const Error> KnownErrors();
+// Null for a code that is not in the table.
+const Error* FindError(log::Vendor vendor, int code);
+std::string ErrorName(log::Vendor vendor, int code);
+bool IsSticky(log::Vendor vendor, int code);
+
+}  // namespace gpuguard::diagnose

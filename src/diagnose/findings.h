@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "log/format.h"
+
+namespace gpuguard::diagnose {
+
+struct Suspect {
+  log::Unfinished calls;
+  std::vector<std::string> evidence;  // The most telling first.
+};
+
+enum class Proof {
+  kNone,
+  kElimination,  // The program's own waits proved everything else finished.
+  kSync,         // Sync mode waited before and after it.
+};
+
+struct FaultFinding {
+  log::Event messenger;
+  Proof proof = Proof::kNone;
+  std::vector<Suspect> suspects;    // The likeliest first.
+  std::vector<std::string> doubts;  // Why the cause may not be among them.
+  uint64_t echoes = 0;
+};
+
+struct OomFinding {
+  log::Oom oom;
+  bool may_still_retry = false;
+};
+
+// The process vanished with work in flight.
+struct UnfinishedFinding {
+  std::vector<Suspect> suspects;
+  std::vector<log::Event> open_calls;
+  std::vector<std::string> doubts;
+  uint64_t time_ns = 0;
+};
+
+using Finding = std::variant<FaultFinding, OomFinding, UnfinishedFinding>;
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,82 @@
+#include "report/advice.h"
+
+#include <set>
+
+#include "report/kernel_name.h"
+#include "support/text.h"
+
+namespace gpuguard::report {
+
+std::string SettlingSelector(const diagnose::FaultFinding& fault, const log::Snapshot& log,
+                             const SiteNamer& namer) {
+  constexpr size_t kMostNames = 4;
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  if (fault.proof != diagnose::Proof::kNone) return {};
+
+  std::set<std::string> names;
+  bool by_name = fault.doubts.empty();
+  for (const diagnose::Suspect& suspect : fault.suspects) {
+    if (suspect.calls.first.op != log::Op::kLaunch) continue;
+    const std::string name = BareName(namer.KernelName(suspect.calls.first.kernel));
+    by_name = by_name && !name.empty() && name.find_first_not_of(kPlain) == std::string::npos;
+    names.insert(name);
+  }
+  if (names.empty() && log.header.fault.lost == 0) return {};
+  // A selector that was in force has just failed to settle it.
+  const std::string in_force = log.heap.Text(log.header.sync_setting);
+  if (in_force == "1") return {};
+  const std::string selector = Join({names.begin(), names.end()}, ",");
+  return by_name && names.size() <= kMostNames && selector != in_force ? selector : "1";
+}
+
+Explanation Explain(const log::Oom& oom, const log::HeapView& heap) {
+  constexpr std::string_view kCatchIt =
+      "Catch std::bad_alloc or gpuguard::OutOfMemory around the call to get an exception.";
+  constexpr std::string_view kToReturn = "GPUGUARD_OOM=return gives the error code instead.";
+  const auto returned = [](std::string_view why) {
+    return Cat("Returned the error code: ", why, '.');
+  };
+  using enum log::OomOutcome;
+  switch (oom.outcome) {
+    case kThrown:
+      return {"thrown", "Threw gpuguard::OutOfMemory; the context is usable.", kToReturn};
+    case kHandlerThrew:
+      return {"handler-threw", "The program's OOM handler threw; the context is usable.",
+              kToReturn};
+    case kModeReturn:
+      return {"mode-return", returned("GPUGUARD_OOM=return is set"),
+              "Unset it to get an exception where one would be caught."};
+    case kPinned:
+      return {"pinned", returned("programs often fall back from pinned host memory"),
+              "GPUGUARD_OOM=throw throws for it too."};
+    case kGenericHandler:
+      return {"generic-handler", returned("the first handler is std::exception or catch (...)"),
+              "Catch std::bad_alloc before it, or set GPUGUARD_OOM=throw."};
+    case kNoHandler:
+      return {"no-handler", returned("nothing would catch an exception"), kCatchIt};
+    case kNoexcept:
+      return {"noexcept", returned("an exception would reach a noexcept function"),
+              "Catch std::bad_alloc inside that function to get an exception."};
+    case kInterpreter:
+      return {"interpreter",
+              returned("an exception would reach an interpreter or another language"),
+              "Check the code there, or catch std::bad_alloc in native code beneath it."};
+    case kInFlight:
+      return {"in-flight", returned("another exception is in flight"),
+              "Check the code in destructors; no setting changes this."};
+    case kCallerRecovers:
+      return {"caller-recovers",
+              returned(Cat(Printable(heap.Text(oom.detail)), " deals with it by itself")),
+              "Catch that library's own error; no setting changes this."};
+    case kBeneathRuntime:
+      return {"beneath-runtime", returned("the call came through a vendor's runtime or library"),
+              "For your own code, link with nvcc -cudart shared to get an exception."};
+    case kNoCxxRuntime:
+      return {"no-cxx-runtime", returned("the handler's C++ runtime is linked statically"),
+              "Link libstdc++ dynamically to get an exception."};
+  }
+  return {"unknown", returned("the log does not say why"), ""};
+}
+
+}  // namespace gpuguard::report

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "log/format.h"
+#include "report/sites.h"
+
+namespace gpuguard::report {
+
+// As `gpuguard events` names them: alloc, free, launch, copy, sync...
+std::string_view KindOf(log::Op op);
+std::string_view NameOf(log::Memory memory);
+// "stream 7", "default stream" or nothing.
+std::string StreamText(const log::Event& event);
+// "grid 512, block 16x16"
+std::string ShapeText(const log::Event& event);
+// The kernel's short name; for other work, the call.
+std::string WorkName(const log::Event& event, const SiteNamer& namer, size_t limit);
+// In UTC, as ISO 8601.
+std::string TimeText(uint64_t nanoseconds);
+
+// One call on one line, with its site.
+std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site);
+
+}  // namespace gpuguard::report

@@ -1,0 +1,159 @@
+#include "report/sites.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "report/kernel_name.h"
+#include "report/ownership.h"
+#include "support/clock.h"
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::report {
+namespace {
+
+constexpr size_t kLargestSource = size_t{4} << 20;
+
+// `model.py` says little inside a package of many models, so those keep their path within it.
+std::string ShortPath(std::string_view file) {
+  const size_t packages = file.rfind("-packages/");
+  return Printable(packages != std::string_view::npos ? file.substr(packages + 10)
+                                                      : BaseName(file));
+}
+
+SiteLine LineOf(const NamedFrame& frame) {
+  SiteLine line;
+  line.function = Printable(ShortName(frame.source.function, 60));
+  if (!frame.source.file.empty()) {
+    line.place = Cat(ShortPath(frame.source.file), ':', frame.source.line);
+  } else if (frame.module.empty()) {
+    line.place = Cat("generated code at ", Hex(frame.offset));
+  } else {
+    line.place = Cat(Printable(BaseName(frame.module)), '+', Hex(frame.offset));
+  }
+  return line;
+}
+
+}  // namespace
+
+std::string SiteLine::Text() const {
+  return Cat(place, function.empty() ? "" : " in ", function, inferred ? " (inferred)" : "");
+}
+
+std::string SiteNamer::KernelName(log::Ref kernel) const {
+  return symbols::Demangle(heap_.Text(kernel));
+}
+
+std::vector<NamedFrame> SiteNamer::Name(const log::NativeFrame& frame) {
+  if (!frame.module) return {{{}, {}, frame.offset}};
+  const symbols::FileState state = symbolizer_.StateOf(*frame.module);
+  if (state != symbols::FileState::kSame) stale_[frame.module->path] = state;
+  std::vector<NamedFrame> named;
+  for (symbols::SourceFrame& source : symbolizer_.FramesAt(*frame.module, frame.offset)) {
+    named.push_back({std::move(source), frame.module->path, frame.offset, state});
+  }
+  return named;
+}
+
+const log::Stack<NamedFrame>& SiteNamer::Native(log::Ref stack) {
+  auto [known, fresh] = native_.try_emplace(stack);
+  if (fresh) {
+    const auto raw = heap_.Native(stack);
+    known->second.truncated = raw.truncated;
+    for (const log::NativeFrame& frame : raw.frames) {
+      std::ranges::move(Name(frame), std::back_inserter(known->second.frames));
+    }
+  }
+  return known->second;
+}
+
+std::string SiteNamer::SourceLine(const PythonFrame& frame) {
+  auto [known, fresh] = sources_.try_emplace(frame.file);
+  struct stat status {};
+  if (fresh && frame.file.starts_with('/') && stat(frame.file.c_str(), &status) == 0 &&
+      Nanoseconds(status.st_mtim) <= loaded_ns_) {
+    known->second = ReadStart(frame.file, kLargestSource);
+  }
+  std::string_view rest = known->second;
+  for (uint32_t line = 1; line < frame.line; ++line) {
+    const size_t end = rest.find('\n');
+    if (end == std::string_view::npos) return {};
+    rest.remove_prefix(end + 1);
+  }
+  return frame.line == 0 ? "" : Printable(Shorten(Trim(rest.substr(0, rest.find('\n'))), 70));
+}
+
+std::vector<SiteLine> SiteNamer::PythonLines(log::Ref stack, size_t limit) {
+  const std::vector<PythonFrame> frames = heap_.Python(stack).frames;
+  const auto owner = [](const PythonFrame& frame) { return OwnerOfPython(frame.file); };
+  Owner best = Owner::kFramework;
+  for (const PythonFrame& frame : frames) best = std::min(best, owner(frame));
+
+  // When the user's own code only starts a package, the line that matters is inside the package.
+  bool package_shown = limit == 1;
+  std::vector<SiteLine> lines;
+  for (const PythonFrame& frame : frames) {
+    const bool first_in_package =
+        owner(frame) == Owner::kPackage && lines.empty() && !package_shown;
+    if (owner(frame) != best && !first_in_package) continue;
+    package_shown = true;
+    lines.push_back({Cat(ShortPath(frame.file), ':', frame.line),
+                     Printable(Shorten(frame.function, 60)), SourceLine(frame)});
+    if (lines.size() == limit) break;
+  }
+  return lines;
+}
+
+std::vector<SiteLine> SiteNamer::NativeLines(log::Ref stack, log::Ref kernel, bool under_python) {
+  const std::vector<log::NativeFrame> frames = heap_.Native(stack).frames;
+  const std::string stub = WithoutTemplates(KernelName(kernel));
+  std::vector<SiteLine> lines;
+  for (const log::NativeFrame& raw : frames) {
+    if (raw.module && IsInterpreter(raw.module->path) && under_python) break;
+    if (raw.module && IsFrameworkModule(raw.module->path)) continue;
+    for (const NamedFrame& frame : Name(raw)) {
+      if (IsVendorEntry(frame.source)) {
+        lines.clear();
+        continue;
+      }
+      const bool is_stub =
+          lines.empty() && !stub.empty() && WithoutTemplates(frame.source.function) == stub;
+      // Beside a Python line, a native frame earns its place only with a line of its own.
+      if (is_stub || IsPlumbing(frame.source) || (under_python && frame.source.file.empty())) {
+        continue;
+      }
+      lines.push_back(LineOf(frame));
+    }
+  }
+  if (lines.empty() && !under_python && !frames.empty()) lines = {LineOf(Name(frames[0]).back())};
+  return lines;
+}
+
+std::vector<SiteLine> SiteNamer::Lines(log::Site site, uint16_t flags, log::Ref kernel,
+                                       size_t limit) {
+  std::vector<SiteLine> python = PythonLines(site.python, limit);
+  for (SiteLine& line : python) line.inferred = (flags & log::kPythonInferred) != 0;
+  if (!python.empty() && limit == 1) return python;
+
+  std::vector<SiteLine> lines = NativeLines(site.native, kernel, !python.empty());
+  lines.resize(std::min(lines.size(), python.empty() ? limit : limit / 2));
+  lines.insert(lines.end(), python.begin(), python.end());
+  if (lines.empty()) lines.push_back({"a site that the log had no room for", {}, {}});
+  lines.resize(std::min(lines.size(), limit));
+  return lines;
+}
+
+std::vector<std::string> SiteNamer::StaleFiles() const {
+  std::vector<std::string> sentences;
+  sentences.reserve(stale_.size());
+  for (const auto& [path, state] : stale_) {
+    sentences.push_back(Cat(path,
+                            state == symbols::FileState::kChanged ? " has changed since the run"
+                                                                  : " is missing or unreadable",
+                            ", so its frames are shown as offsets"));
+  }
+  return sentences;
+}
+
+}  // namespace gpuguard::report

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "diagnose/findings.h"
+#include "log/reader.h"
+#include "report/sites.h"
+
+namespace gpuguard::report {
+
+enum class Length {
+  kVerdict,  // One screen, which ends with the way to the full report.
+  kFull,
+};
+
+// "rank 3, host n17, pid 4121"
+std::string ProcessText(const log::Snapshot& log);
+
+// Lines of printable text, each ended by a newline.
+std::string FindingText(const diagnose::Finding& finding, const log::Snapshot& log,
+                        SiteNamer& namer, Length length);
+
+}  // namespace gpuguard::report
