@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "log/format.h"
+
+namespace gpuguard::guard {
+
+class Gpu;
+
+// Any pointer or handle of a vendor's. The engine never follows one.
+using Address = uintptr_t;
+
+// Both vendors spell the default streams so; 0 is one or the other, depending on the function.
+inline constexpr Address kLegacyStream = 1;
+inline constexpr Address kPerThreadStream = 2;
+
+enum class Layer : uint8_t { kRuntime, kDriver };
+
+// One hooked function.
+struct Api {
+  const char* name;
+  log::Op op;
+  log::Vendor vendor;
+  Layer layer;
+  bool per_thread;  // Stream 0 is the calling thread's own.
+};
+
+// What the return of a copy proves about its stream.
+enum class Blocks : uint8_t { kNothing, kEarlierWork, kEverything };
+
+// One call, in terms that fit every vendor. It is plain data: the host's exceptions cross the
+// frame that holds it, so that frame can have no cleanup.
+struct Call {
+  const Api* api = nullptr;
+  Gpu* gpu = nullptr;
+  void* real = nullptr;
+  uintptr_t caller = 0;  // The return address.
+  uintptr_t frame = 0;   // The hook's place on the stack.
+  bool beneath_runtime = false;
+
+  bool has_stream = false;
+  bool has_context = false;  // `address` is the context, in place of the current one.
+  Blocks blocks = Blocks::kNothing;
+  log::Memory memory = log::Memory::kNone;
+  log::StreamType new_stream = log::StreamType::kNone;
+  int device = -1;  // If the arguments name one.
+  Address stream = 0;
+  Address address = 0;
+  Address source = 0;
+  uint64_t bytes = 0;
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  const char* name = nullptr;
+
+  // Read only after the call has succeeded.
+  Address* out = nullptr;
+  const size_t* out_pitch = nullptr;
+  uint64_t rows = 0;
+};
+
+}  // namespace gpuguard::guard

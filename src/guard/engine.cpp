@@ -1,0 +1,82 @@
+#include "guard/engine.h"
+
+#include <utility>
+
+#include "diagnose/errors.h"
+#include "guard/fault.h"
+#include "guard/oom.h"
+#include "guard/process.h"
+#include "guard/recorder.h"
+#include "guard/trace.h"
+
+namespace gpuguard::guard {
+namespace {
+
+// A runtime call and the driver calls beneath it are one event. The mark is a place on the stack
+// and not a count, so that it heals if the vendor's call is left by an exception or a longjmp.
+bool IsNested(const Call& call) {
+  constexpr uintptr_t kDeepestVendorCall = uintptr_t{8} << 20;
+  const uintptr_t open = Locals().open_frame;
+  return call.frame < open && open - call.frame < kDeepestVendorCall;
+}
+
+}  // namespace
+
+bool Enter(const Call& call) noexcept {
+  if (IsNested(call) || !IsEnabled()) return false;
+  bool entered = false;
+  Shielded([&] {
+    Engine* engine = StartEngine();
+    if (engine == nullptr) return;
+    Session& session = engine->session;
+    ThreadState& thread = ThisThread(*engine);
+    if (log::IsLaunch(call.api->op) && !thread.pending_ooms.empty())
+      GiveUpOnRetries(session, thread);
+    Describe(session, call, thread);
+    if (!session.settings.sync.empty()) engine->sync.BeforeCall(call, thread);
+    RecordEntry(session, call, thread);
+    Locals().open_frame = call.frame;
+    entered = true;
+  });
+  return entered;
+}
+
+bool Leave(const Call& call, int status) noexcept {
+  ThreadLocals& locals = Locals();
+  // Not so if the vendor forked, or a call on another stack has taken this thread's record.
+  const bool ours = std::exchange(locals.open_frame, 0) == call.frame && locals.state != nullptr &&
+                    locals.owner == RunningEngine();
+  if (!ours || !IsEnabled()) return false;
+  bool out_of_memory = false;
+  Shielded([&] {
+    Engine& engine = *RunningEngine();
+    Session& session = engine.session;
+    ThreadState& thread = *locals.state;
+    const log::Event& event = thread.event;
+    RecordReturn(session, call, thread, status);
+    if (session.output.tracing()) Trace(session, thread);
+    if (status != diagnose::kSuccess && diagnose::IsSticky(event.vendor, status)) {
+      OnFault(session, thread, event);
+    }
+    if (!session.settings.sync.empty()) engine.sync.AfterCall(call, thread);
+    if (event.op != log::Op::kAlloc) return;
+    if (event.status == diagnose::kSuccess) NoteAllocation(session, call, thread);
+    out_of_memory = event.status == diagnose::kOutOfMemory;
+  });
+  return out_of_memory;
+}
+
+void Observe(const Call& call) noexcept {
+  if (!IsEnabled()) return;
+  Shielded([&] {
+    if (call.api->op == log::Op::kNameKernel) {
+      Names().Learn(call);
+    } else if (call.api->op == log::Op::kForgetKernels) {
+      Names().ForgetModule(call.address);
+    } else if (Engine* engine = RunningEngine(); engine != nullptr && !IsNested(call)) {
+      engine->session.sites.WatchForBackward(ThisThread(*engine));
+    }
+  });
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "guard/call.h"
+
+// All that the hooks need of the engine. Nothing here changes errno, and only OnOutOfMemory throws.
+namespace gpuguard::guard {
+
+// False if GPUGUARD=0, or the engine has failed: hooks then stay out of the way.
+bool IsEnabled() noexcept;
+
+// False if the call is not to be recorded, such as one beneath another; Leave is then not called.
+bool Enter(const Call& call) noexcept;
+// True if the call was an allocation that ran out of memory.
+bool Leave(const Call& call, int status) noexcept;
+// Calls the program's handler, and returns true for another attempt, or throws by the rule. The
+// host's exception crosses the caller's frame, which must have no cleanup and not be noexcept.
+bool OnOutOfMemory(const Call& call, int attempt);
+
+// For a successful call that is not recorded: kernel names and hints.
+void Observe(const Call& call) noexcept;
+
+// Says in the report what cannot be seen. If that could be a launch, no verdict is certain.
+void NoteBlindSpot(log::Vendor vendor, bool hides_launches, std::string_view text) noexcept;
+bool MayMissLaunches(log::Vendor vendor) noexcept;
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,36 @@
+#include "guard/fault.h"
+
+#include "diagnose/diagnose.h"
+#include "guard/engine.h"
+#include "support/clock.h"
+
+namespace gpuguard::guard {
+namespace {
+
+constexpr uint64_t kVerdictPatienceNs = 10'000'000'000;
+
+}  // namespace
+
+void OnFault(Session& session, ThreadState& thread, const log::Event& messenger) {
+  if (session.faulted.exchange(true)) {
+    // This thread is likely to end the process as soon as it has the error.
+    for (const Deadline deadline(kVerdictPatienceNs);
+         !session.verdict_printed && deadline.Pause();) {
+    }
+    session.verdict_printed = true;
+    const std::lock_guard lock(session.mutex);
+    ++session.writer.header().fault.echoes;
+    return;
+  }
+  {
+    const std::lock_guard lock(session.mutex);
+    session.writer.FreezeFault(messenger, MayMissLaunches(messenger.vendor));
+  }
+  session.CopyLogToFolder(false);
+  session.PrintVerdict(thread, [](const log::Snapshot& log) {
+    return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
+  });
+  session.verdict_printed = true;
+}
+
+}  // namespace gpuguard::guard

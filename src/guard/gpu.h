@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "guard/call.h"
+
+namespace gpuguard::guard {
+
+struct Context {
+  Address handle = 0;  // 0 if the thread has none yet.
+  int device = -1;
+};
+
+// All that the engine asks of a vendor. `call` says which copy of its library is in use. Nothing
+// here starts GPU work, waits for any, or changes the last error that the program will read.
+class Gpu {
+ public:
+  // Only before `call` is made, or after it has succeeded.
+  virtual Context CurrentContext(const Call& call) = 0;
+  // For a kernel whose registration was not seen; only after `call` has launched it.
+  virtual std::string KernelName(const Call& call) = 0;
+  // The stream's status, or nothing if asking would spoil a capture. Timed as CurrentContext.
+  virtual std::optional<int> QueryStream(const Call& call, Address stream) = 0;
+  // The exception to the rule above.
+  virtual void ClearLastError(const Call& call) = 0;
+  // Whether a launch can return the error of its own kernel.
+  virtual bool LaunchesBlock() = 0;
+
+ protected:
+  ~Gpu() = default;
+};
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,149 @@
+#include "guard/oom.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnose/diagnose.h"
+#include "guard/trace.h"
+#include "log/shared_memory.h"
+#include "report/advice.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+using enum log::OomState;
+
+constexpr size_t kMostPending = 8;
+
+auto FindPending(ThreadState& thread, const Call& call) {
+  return std::ranges::find_if(thread.pending_ooms, [&](const PendingOom& pending) {
+    return pending.caller == call.caller || (pending.out == call.out && call.out != nullptr);
+  });
+}
+
+void Store(log::Oom& slot, log::Oom oom) {
+  const log::OomState state = std::exchange(oom.state, kEmpty);
+  slot = oom;
+  log::Publish(slot.state, state);
+}
+
+// False at exit, if the failure has been printed already.
+bool IsStillPending(const PendingOom& pending) {
+  return pending.slot == nullptr || (pending.slot->state == kPending &&
+                                     pending.slot->call.sequence == pending.oom.call.sequence);
+}
+
+// Returns whether this is the first failure of its kind at its site.
+bool MarkUnrecovered(Session& session, PendingOom& pending) {
+  const std::lock_guard lock(session.mutex);
+  if (!IsStillPending(pending)) return false;
+  log::Oom& oom = pending.oom;
+  for (log::Oom& earlier : session.writer.ooms()) {
+    if (earlier.state == kUnrecovered && earlier.call.site == oom.call.site &&
+        earlier.call.device == oom.call.device && earlier.outcome == oom.outcome) {
+      ++earlier.count;
+      if (pending.slot != nullptr) log::Publish(pending.slot->state, kEmpty);
+      return false;
+    }
+  }
+  oom.state = kUnrecovered;
+  if (pending.slot != nullptr) {
+    Store(*pending.slot, oom);
+    return true;
+  }
+  ++session.writer.header().sections[log::kOoms].dropped;
+  return false;
+}
+
+void Settle(Session& session, ThreadState& thread, PendingOom pending) {
+  const log::Oom& oom = pending.oom;
+  if (MarkUnrecovered(session, pending)) {
+    session.CopyLogToFolder(false);
+    session.PrintVerdict(thread,
+                         [&](const log::Snapshot& log) { return diagnose::DiagnoseOom(log, oom); });
+    return;
+  }
+  const log::HeapView heap(session.writer.heap().Bytes());
+  const report::Explanation explanation = report::Explain(oom, heap);
+  const bool thrown =
+      oom.outcome == log::OomOutcome::kThrown || oom.outcome == log::OomOutcome::kHandlerThrew;
+  if (thrown || pending.slot == nullptr) {
+    session.output.Warn(Cat("out of memory: ", heap.Text(oom.call.api), " of ",
+                            HumanBytes(oom.call.bytes), " at ", SiteText(session, thread, oom.call),
+                            ". ", explanation.what, ' ', explanation.remedy));
+  }
+}
+
+}  // namespace
+
+void NoteFailure(Session& session, const Call& call, ThreadState& thread, const Ruling& ruling) {
+  auto& all = thread.pending_ooms;
+  if (FindPending(thread, call) == all.end()) {
+    if (all.size() == kMostPending) GiveUpOnRetries(session, thread);
+    all.push_back({call.caller, call.out, {}, nullptr});
+  }
+  PendingOom& pending = *FindPending(thread, call);
+  const log::Ref detail = session.writer.heap().AddText(ruling.detail);
+
+  const std::lock_guard lock(session.mutex);
+  if (!IsStillPending(pending)) pending.slot = nullptr;
+  pending.caller = call.caller;
+  pending.out = call.out;
+  // Until it is thrown, the program's handler may still recover it.
+  pending.oom = {.state = kPending,
+                 .outcome = ruling.outcome,
+                 .detail = detail,
+                 .attempts = pending.oom.attempts + 1,
+                 .count = 1,
+                 .call = thread.event};
+  session.ledger.FindHolders(pending.oom);
+  if (pending.slot == nullptr) {
+    const auto slots = session.writer.ooms();
+    const auto free = std::ranges::find(slots, kEmpty, &log::Oom::state);
+    if (free != slots.end()) pending.slot = &*free;
+  }
+  if (pending.slot != nullptr) Store(*pending.slot, pending.oom);
+}
+
+void NoteAllocation(Session& session, const Call& call, ThreadState& thread) {
+  const auto pending = FindPending(thread, call);
+  if (pending == thread.pending_ooms.end()) return;
+  {
+    const std::lock_guard lock(session.mutex);
+    if (pending->slot != nullptr && IsStillPending(*pending)) {
+      log::Publish(pending->slot->state, kEmpty);
+    }
+    ++session.writer.header().recovered_ooms;
+  }
+  session.output.Debug(Cat("a retry recovered a failed ", call.api->name, " of ",
+                           HumanBytes(pending->oom.call.bytes)));
+  thread.pending_ooms.erase(pending);
+}
+
+void NoteThrow(Session& session, const Call& call, ThreadState& thread, log::OomOutcome outcome) {
+  const auto found = FindPending(thread, call);
+  if (found == thread.pending_ooms.end()) return;
+  PendingOom pending = *found;
+  thread.pending_ooms.erase(found);
+  pending.oom.outcome = outcome;
+  Settle(session, thread, pending);
+}
+
+void GiveUpOnRetries(Session& session, ThreadState& thread) {
+  for (const PendingOom& pending : std::exchange(thread.pending_ooms, {})) {
+    Settle(session, thread, pending);
+  }
+}
+
+void GiveUpOnAllRetries(Session& session, ThreadState& thread) {
+  GiveUpOnRetries(session, thread);
+  std::unique_lock lock(session.mutex);
+  for (log::Oom& slot : session.writer.ooms()) {
+    if (slot.state == kPending) thread.pending_ooms.push_back({0, nullptr, slot, &slot});
+  }
+  lock.unlock();
+  GiveUpOnRetries(session, thread);
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <typeinfo>
+
+#include "guard/call.h"
+#include "guard/settings.h"
+#include "guard/thread_state.h"
+#include "unwind/catcher.h"
+
+// When an allocation failure becomes an exception; see docs/exceptions.md.
+namespace gpuguard::guard {
+
+struct Ruling {
+  log::OomOutcome outcome = log::OomOutcome::kNoHandler;
+  std::string detail;
+  unwind::Catcher catcher;
+  // The failure is not ours to deal with, so the program's OOM handler is not called either.
+  bool hands_off = false;
+};
+
+Ruling RuleOn(const Call& call, OomMode mode, ThreadState& thread);
+
+// Whether an exception that the program's own OOM handler threw may go on.
+bool HandlerMayThrow(const Call& call, OomMode mode, const std::type_info* type);
+
+}  // namespace gpuguard::guard

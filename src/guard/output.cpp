@@ -1,0 +1,103 @@
+#include "guard/output.h"
+
+#include <fcntl.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/sink.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+// spdlog's own sinks go through stdio, whose locks and buffers are the host's, and keep a
+// descriptor that the host may close and reuse. Its formatter takes the time-zone lock.
+class Sink final : public spdlog::sinks::sink {
+ public:
+  Sink() = default;
+  Sink(std::string path, Output& output) : path_(std::move(path)), output_(&output) {}
+
+  void log(const spdlog::details::log_msg& message) override {
+    const std::string line =
+        Cat(std::string_view(message.payload.data(), message.payload.size()), '\n');
+    if (path_.empty()) {
+      WriteAll(STDERR_FILENO, line);
+      return;
+    }
+    const Descriptor file(open(
+        path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600));
+    const int error = file ? WriteAll(file.get(), line) : errno;
+    if (error != 0 && !failed_.exchange(true)) {
+      output_->Warn(
+          Cat("cannot write the trace to ", path_, ": ", ErrorText(error), "; it stops here"));
+    }
+  }
+  void flush() override {}
+  void set_pattern(const std::string& /*pattern*/) override {}
+  void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
+
+  bool failed() const { return failed_; }
+
+ private:
+  std::string path_;
+  Output* output_ = nullptr;
+  std::atomic<bool> failed_ = false;
+};
+
+std::string FromHere(const std::string& path) {
+  if (path.starts_with('/')) return path;
+  const std::unique_ptr<char, decltype(&free)> here(getcwd(nullptr, 0), &free);
+  return here ? Cat(here.get(), '/', path) : path;
+}
+
+void Log(spdlog::logger& logger, spdlog::level::level_enum level, std::string_view text) {
+  logger.log(level, spdlog::string_view_t(text.data(), text.size()));
+}
+
+void Say(spdlog::logger& logger, spdlog::level::level_enum level, std::string_view text) {
+  if (logger.should_log(level)) Log(logger, level, Cat("gpuguard: ", Printable(text)));
+}
+
+}  // namespace
+
+// Not in spdlog's registry, which has a static destructor.
+struct Output::Loggers {
+  spdlog::logger messages{"gpuguard", std::make_shared<Sink>()};
+  std::shared_ptr<Sink> trace_sink;
+  spdlog::logger trace{"trace"};
+};
+
+Output::Output(const Settings& settings) : loggers_(std::make_unique<Loggers>()) {
+  constexpr std::array kLevels = {spdlog::level::off, spdlog::level::warn, spdlog::level::info,
+                                  spdlog::level::debug};
+  loggers_->messages.set_level(kLevels[static_cast<size_t>(settings.verbosity)]);
+  if (settings.trace.empty()) return;
+  loggers_->trace_sink = settings.trace == "stderr"
+                             ? std::make_shared<Sink>()
+                             : std::make_shared<Sink>(FromHere(settings.trace), *this);
+  loggers_->trace.sinks().push_back(loggers_->trace_sink);
+}
+
+Output::~Output() = default;
+
+void Output::Verdict(std::string_view lines) {
+  if (lines.ends_with('\n')) lines.remove_suffix(1);
+  Log(loggers_->messages, spdlog::level::err, lines);
+}
+
+void Output::Warn(std::string_view text) { Say(loggers_->messages, spdlog::level::warn, text); }
+void Output::Info(std::string_view text) { Say(loggers_->messages, spdlog::level::info, text); }
+void Output::Debug(std::string_view text) { Say(loggers_->messages, spdlog::level::debug, text); }
+
+bool Output::tracing() const { return loggers_->trace_sink && !loggers_->trace_sink->failed(); }
+
+void Output::Trace(std::string_view line) {
+  Log(loggers_->trace, spdlog::level::info, Cat("gpuguard: ", line));
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "guard/settings.h"
+
+namespace gpuguard::guard {
+
+// Every line of text that the preload prints. Thread-safe.
+class Output {
+ public:
+  explicit Output(const Settings& settings);
+  ~Output();
+
+  // Whole lines that are printable already; they are written in one piece.
+  void Verdict(std::string_view lines);
+  void Warn(std::string_view text);
+  void Info(std::string_view text);
+  void Debug(std::string_view text);
+
+  bool tracing() const;
+  void Trace(std::string_view line);
+
+ private:
+  struct Loggers;
+  std::unique_ptr<Loggers> loggers_;
+};
+
+}  // namespace gpuguard::guard

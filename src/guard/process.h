@@ -1,0 +1,65 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <cerrno>
+#include <exception>
+
+#include "guard/kernel_names.h"
+#include "guard/session.h"
+#include "guard/sync.h"
+#include "guard/thread_state.h"
+
+// The life of the engine in a process: start, threads, fork, failure and exit.
+namespace gpuguard::guard {
+
+struct Engine {
+  Engine(Settings settings, KernelNames& names, uint64_t loaded_ns)
+      : session(std::move(settings), names, loaded_ns), sync(session) {}
+
+  Session session;
+  SyncPolicy sync;
+};
+
+struct ThreadLocals {
+  ThreadState* state;
+  const Engine* owner;   // Of `state`; after a fork it is the parent's.
+  uintptr_t open_frame;  // The hook that is waiting for the vendor, or 0.
+  bool in_engine;
+};
+
+ThreadLocals& Locals() noexcept;
+KernelNames& Names();
+// Null before the first GPU call.
+Engine* RunningEngine() noexcept;
+// Null if the settings switch it off.
+Engine* StartEngine();
+ThreadState& ThisThread(const Engine& engine);
+// Switches everything off, with one warning.
+void Fail(const char* why) noexcept;
+
+// Runs our own code on the host's thread, leaving no trace. False if `work` failed, or could not
+// start because a signal handler has interrupted our own code.
+template <class Work>
+bool Shielded(Work work) noexcept {
+  ThreadLocals& locals = Locals();
+  if (locals.in_engine) return false;
+  locals.in_engine = true;
+  const int saved_errno = errno;
+  // Cancellation unwinds with the host's unwinder, which cannot run our cleanups.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  bool done = false;
+  try {
+    work();
+    done = true;
+  } catch (const std::exception& error) {
+    Fail(error.what());
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  errno = saved_errno;
+  locals.in_engine = false;
+  return done;
+}
+
+}  // namespace gpuguard::guard

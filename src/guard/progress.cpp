@@ -1,0 +1,242 @@
+#include "guard/progress.h"
+
+#include <algorithm>
+
+namespace gpuguard::guard {
+namespace {
+
+using enum log::StreamType;
+
+bool IsDefault(log::StreamType type) { return type == kLegacy || type == kPerThread; }
+
+void Raise(Frontier& frontier, uint32_t id, uint64_t ordinal) {
+  const auto same = std::ranges::find(frontier, id, &Frontier::value_type::first);
+  if (same == frontier.end()) {
+    frontier.emplace_back(id, ordinal);
+  } else {
+    same->second = std::max(same->second, ordinal);
+  }
+}
+
+}  // namespace
+
+ContextId Progress::Identify(log::Vendor vendor, Context context) {
+  if (context.handle == 0) return 0;
+  const auto [known, fresh] = contexts_.try_emplace({vendor, context.handle});
+  if (fresh) known->second = {++last_context_, context.device};
+  if (context.device >= 0) known->second.device = context.device;
+  return known->second.id;
+}
+
+Progress::Key Progress::KeyOf(const StreamState& stream) {
+  return {stream.record->vendor, stream.record->handle, IsDefault(stream.type) ? stream.context : 0,
+          stream.thread};
+}
+
+StreamState* Progress::Add(log::Vendor vendor, Address handle, StreamState state) {
+  if (streams_.size() >= std::min(retire_at_, table_.size())) RetireIdleStreams();
+  if (streams_.size() == table_.size()) {
+    ++section_.dropped;
+    return nullptr;
+  }
+  do {
+    ++last_id_;
+  } while (last_id_ == 0 || table_[last_id_ % table_.size()].id != 0);
+  state.record = &table_[last_id_ % table_.size()];
+  *state.record = {.handle = handle, .id = last_id_, .vendor = vendor};
+  StreamState& stream = streams_[last_id_] = std::move(state);
+  ids_[KeyOf(stream)] = last_id_;
+  if (IsDefault(stream.type) || stream.type == kBlocking) ordered_.push_back(&stream);
+  return &stream;
+}
+
+StreamState* Progress::Use(log::Vendor vendor, Address handle, ContextId context, int device,
+                           uint64_t thread) {
+  const log::StreamType type = handle == kLegacyStream      ? kLegacy
+                               : handle == kPerThreadStream ? kPerThread
+                                                            : kUnknown;
+  if (IsDefault(type) && context == 0) return nullptr;
+  // A stream whose creation we missed may belong to any context.
+  if (!IsDefault(type)) context = 0;
+  if (type != kPerThread) thread = 0;
+  const auto known = ids_.find({vendor, handle, context, thread});
+  if (known == ids_.end()) {
+    return Add(vendor, handle,
+               {.type = type, .context = context, .device = device, .thread = thread});
+  }
+  StreamState& stream = streams_.at(known->second);
+  stream.reachable = true;
+  return &stream;
+}
+
+StreamState* Progress::Create(log::Vendor vendor, Address handle, log::StreamType type,
+                              ContextId context, int device) {
+  if (const auto stale = ids_.find({vendor, handle, 0, 0}); stale != ids_.end()) {
+    Destroy(streams_.at(stale->second));
+  }
+  return Add(vendor, handle,
+             {.type = type, .context = type == kUnknown ? 0 : context, .device = device});
+}
+
+StreamState* Progress::Find(uint32_t id) {
+  const auto found = streams_.find(id);
+  return found != streams_.end() ? &found->second : nullptr;
+}
+
+void Progress::Forget(StreamState& stream) {
+  const auto known = ids_.find(KeyOf(stream));
+  if (known != ids_.end() && known->second == stream.id()) ids_.erase(known);
+  std::erase(ordered_, &stream);
+}
+
+void Progress::Destroy(StreamState& stream) {
+  Forget(stream);
+  stream.destroyed = true;
+  stream.reachable = false;
+  stream.capture = 0;
+}
+
+// A per-thread stream is simply made again if its thread is still alive.
+void Progress::RetireIdleStreams() {
+  for (auto entry = streams_.begin(); entry != streams_.end();) {
+    StreamState& stream = entry->second;
+    if ((stream.destroyed || stream.type == kPerThread) && stream.idle() && stream.in_flight == 0 &&
+        stream.capture == 0) {
+      Forget(stream);
+      *stream.record = {};
+      entry = streams_.erase(entry);
+    } else {
+      ++entry;
+    }
+  }
+  retire_at_ = 2 * streams_.size() + 64;
+}
+
+std::vector<uint32_t> Progress::BusyStreams(log::Vendor vendor) const {
+  std::vector<uint32_t> busy;
+  for (const auto& [id, stream] : streams_) {
+    if (stream.record->vendor == vendor && !stream.idle()) busy.push_back(id);
+  }
+  return busy;
+}
+
+uint64_t Progress::BeginWork(StreamState& stream) {
+  ++stream.in_flight;
+  return ++stream.record->submitted;
+}
+
+void Progress::EndWork(StreamState& stream) {
+  if (--stream.in_flight == 0) stream.settled = stream.record->submitted;
+}
+
+void Progress::AddStream(const StreamState& stream, Frontier& frontier) {
+  if (stream.settled > stream.record->proved) Raise(frontier, stream.id(), stream.settled);
+  Merge(stream.waits, frontier);
+}
+
+void Progress::AddImplicit(const StreamState& stream, Frontier& frontier) {
+  if (!IsDefault(stream.type) && stream.type != kBlocking) return;
+  for (const StreamState* other : ordered_) {
+    const bool one_is_legacy = (stream.type == kLegacy) != (other->type == kLegacy);
+    if (one_is_legacy && other->context == stream.context && stream.context != 0) {
+      AddStream(*other, frontier);
+    }
+  }
+}
+
+void Progress::AddContext(ContextId context, Frontier& frontier) {
+  if (context == 0) return;
+  for (const auto& [id, stream] : streams_) {
+    if (stream.context == context) AddStream(stream, frontier);
+  }
+}
+
+void Progress::Merge(const Frontier& from, Frontier& into) {
+  if (from.empty()) return;
+  for (const auto& [id, ordinal] : from) Raise(into, id, ordinal);
+  std::erase_if(into, [this](const auto& entry) {
+    const log::Stream& record = table_[entry.first % table_.size()];
+    return record.id != entry.first || record.proved >= entry.second;
+  });
+}
+
+void Progress::Prove(const Frontier& frontier) {
+  for (const auto& [id, ordinal] : frontier) {
+    log::Stream& record = table_[id % table_.size()];
+    if (record.id == id) record.proved = std::max(record.proved, ordinal);
+  }
+}
+
+const EventState* Progress::FindEvent(Address handle) const {
+  const auto found = events_.find(handle);
+  return found != events_.end() ? &found->second : nullptr;
+}
+
+uint64_t Progress::ResetEvent(Address handle) {
+  EventState& event = events_[handle];
+  event.frontier.clear();
+  event.capture = 0;
+  return event.version = ++last_version_;
+}
+
+void Progress::SetEvent(Address handle, uint64_t version, const Frontier& frontier,
+                        uint64_t capture) {
+  // Of two overlapping records, either may be the one that the vendor kept.
+  if (const EventState* event = FindEvent(handle); event == nullptr || event->version != version) {
+    ResetEvent(handle);
+    return;
+  }
+  events_[handle] = {capture == 0 ? frontier : Frontier(), capture, ++last_version_};
+}
+
+void Progress::DestroyEvent(Address handle, uint64_t version) {
+  const EventState* event = FindEvent(handle);
+  if (event != nullptr && event->version == version) events_.erase(handle);
+}
+
+void Progress::EndCapture(uint64_t capture) {
+  if (capture == 0) return;
+  for (auto& [id, stream] : streams_) {
+    if (stream.capture == capture) stream.capture = 0;
+  }
+  for (auto& [handle, event] : events_) {
+    if (event.capture == capture) event.capture = 0;
+  }
+}
+
+bool Progress::IsOffLimits(const StreamState& stream) const {
+  if (stream.type != kLegacy) return stream.capture != 0;
+  return std::ranges::any_of(streams_, [](const auto& entry) {
+    return entry.second.capture != 0 && entry.second.type != kNonBlocking;
+  });
+}
+
+ContextId Progress::OnlyContext(log::Vendor vendor, int device) const {
+  ContextId only = 0;
+  for (const auto& [key, context] : contexts_) {
+    if (key.first != vendor || context.device != device) continue;
+    if (only != 0) return 0;
+    only = context.id;
+  }
+  return only;
+}
+
+void Progress::EndContext(ContextId context) {
+  if (context == 0) return;
+  for (auto& [id, stream] : streams_) {
+    if (stream.context != context) continue;
+    stream.record->proved = stream.record->submitted;
+    Destroy(stream);
+  }
+  std::erase_if(contexts_, [context](const auto& entry) { return entry.second.id == context; });
+}
+
+void Progress::DoubtHandles(log::Vendor vendor, int device) {
+  for (auto& [id, stream] : streams_) {
+    if (stream.record->vendor == vendor && (device < 0 || stream.device == device)) {
+      stream.reachable = false;
+    }
+  }
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "guard/gpu.h"
+#include "log/format.h"
+
+namespace gpuguard::guard {
+
+// For some streams, an ordinal up to which their work is meant.
+using Frontier = std::vector<std::pair<uint32_t, uint64_t>>;
+
+// A context as the engine numbers them, from 1; 0 is unknown.
+using ContextId = uint32_t;
+
+struct StreamState {
+  log::Stream* record = nullptr;
+  log::StreamType type = log::StreamType::kUnknown;
+  ContextId context = 0;
+  int device = -1;
+  uint64_t thread = 0;  // The owner of a per-thread stream.
+  uint32_t in_flight = 0;
+  // Threads may reach the vendor in another order than they reached us, so a wait covers only the
+  // work whose calls had all returned.
+  uint64_t settled = 0;
+  Frontier waits{};      // What its later work cannot overtake.
+  uint64_t capture = 0;  // The capture that it is part of, or 0.
+  bool destroyed = false;
+  bool reachable = true;  // Its handle is known to be valid.
+  bool stalled = false;   // Sync mode has given up waiting for it.
+
+  uint32_t id() const { return record->id; }
+  bool idle() const { return record->proved == record->submitted; }
+};
+
+struct EventState {
+  Frontier frontier;
+  uint64_t capture = 0;
+  uint64_t version = 0;
+};
+
+// What is known to have finished. It claims only what the vendors document. Not thread-safe.
+class Progress {
+ public:
+  Progress(std::span<log::Stream> table, log::Section& section)
+      : table_(table), section_(section) {}
+
+  ContextId Identify(log::Vendor vendor, Context context);
+
+  // Null if the table is full, and for a default stream of an unknown context.
+  StreamState* Use(log::Vendor vendor, Address handle, ContextId context, int device,
+                   uint64_t thread);
+  StreamState* Create(log::Vendor vendor, Address handle, log::StreamType type, ContextId context,
+                      int device);
+  // Null once the stream has been retired, which means that all its work has finished.
+  StreamState* Find(uint32_t id);
+  void Destroy(StreamState& stream);
+  std::vector<uint32_t> BusyStreams(log::Vendor vendor) const;
+
+  uint64_t BeginWork(StreamState& stream);
+  void EndWork(StreamState& stream);
+
+  // These add to `frontier`: what a wait on the stream covers; what the legacy stream's rules put
+  // ahead of new work on it; what a wait on the context covers.
+  void AddStream(const StreamState& stream, Frontier& frontier);
+  void AddImplicit(const StreamState& stream, Frontier& frontier);
+  void AddContext(ContextId context, Frontier& frontier);
+  void Merge(const Frontier& from, Frontier& into);
+  void Prove(const Frontier& frontier);
+
+  const EventState* FindEvent(Address handle) const;
+  // Forgets what the event stood for, and returns its new version.
+  uint64_t ResetEvent(Address handle);
+  void SetEvent(Address handle, uint64_t version, const Frontier& frontier, uint64_t capture);
+  void DestroyEvent(Address handle, uint64_t version);
+
+  void BeginCapture(StreamState& stream) { stream.capture = ++last_version_; }
+  void EndCapture(uint64_t capture);
+  // Whether a capture forbids the use of this stream.
+  bool IsOffLimits(const StreamState& stream) const;
+
+  // The only context seen on the device, or 0.
+  ContextId OnlyContext(log::Vendor vendor, int device) const;
+  void EndContext(ContextId context);
+  // The device's contexts may be gone, and their handles with them.
+  void DoubtHandles(log::Vendor vendor, int device);
+
+ private:
+  using Key = std::tuple<log::Vendor, Address, ContextId, uint64_t>;
+  struct KnownContext {
+    ContextId id;
+    int device;
+  };
+
+  static Key KeyOf(const StreamState& stream);
+  StreamState* Add(log::Vendor vendor, Address handle, StreamState state);
+  void Forget(StreamState& stream);
+  void RetireIdleStreams();
+
+  std::span<log::Stream> table_;
+  log::Section& section_;
+  std::unordered_map<uint32_t, StreamState> streams_;
+  std::map<Key, uint32_t> ids_;
+  std::vector<StreamState*> ordered_;  // Those that the legacy stream's rules apply to.
+  std::unordered_map<Address, EventState> events_;
+  std::map<std::pair<log::Vendor, Address>, KnownContext> contexts_;
+  uint32_t last_id_ = 0;
+  ContextId last_context_ = 0;
+  uint64_t last_version_ = 0;
+  size_t retire_at_ = 0;
+};
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,301 @@
+#include "guard/recorder.h"
+
+#include <charconv>
+
+#include "diagnose/errors.h"
+#include "support/clock.h"
+
+namespace gpuguard::guard {
+namespace {
+
+using enum log::Op;
+
+bool UsesStream(const Call& call) { return call.has_stream || log::IsWork(call.api->op); }
+
+// Asking would overwrite the very error that these calls read.
+bool MayAskContext(const Call& call) { return call.api->op != kLastError; }
+
+// Two of HIP's launch functions are exported under C++ names.
+std::string_view CName(std::string_view symbol) {
+  size_t length = 0;
+  if (!symbol.starts_with("_Z")) return symbol;
+  const char* name = std::from_chars(symbol.begin() + 2, symbol.end(), length).ptr;
+  return {name, length};
+}
+
+// One call's dealings with the shared state, under the session's lock.
+class Bookkeeper {
+ public:
+  Bookkeeper(Session& session, const Call& call, ThreadState& thread)
+      : lock_(session.mutex),
+        progress_(session.progress),
+        ledger_(session.ledger),
+        call_(call),
+        thread_(thread),
+        event_(thread.event) {}
+
+  void Locate(Context context);
+  void Enter();
+  void Return(bool succeeded);
+
+ private:
+  void Adopt(const StreamState* stream);
+  StreamState* Stream() { return progress_.Find(event_.stream); }
+  void NoteEvent();
+  bool EventIsUnchanged() const;
+  void ReturnFromWork(bool succeeded);
+  void Succeed();
+  void EndContext();
+
+  const std::lock_guard<std::mutex> lock_;
+  Progress& progress_;
+  Ledger& ledger_;
+  const Call& call_;
+  ThreadState& thread_;
+  log::Event& event_;
+};
+
+void Bookkeeper::Adopt(const StreamState* stream) {
+  if (stream == nullptr) return;
+  event_.stream = stream->id();
+  event_.stream_type = stream->type;
+  if (stream->device >= 0 && call_.device < 0) event_.device = static_cast<int16_t>(stream->device);
+  if (stream->capture != 0 && event_.op != kCaptureEnd) event_.flags |= log::kCaptured;
+}
+
+void Bookkeeper::Locate(Context context) {
+  thread_.context = progress_.Identify(event_.vendor, context);
+  event_.device = static_cast<int16_t>(call_.device >= 0 ? call_.device : context.device);
+  if (!UsesStream(call_)) return;
+  const Address default_stream = call_.api->per_thread ? kPerThreadStream : kLegacyStream;
+  Adopt(progress_.Use(event_.vendor, call_.stream != 0 ? call_.stream : default_stream,
+                      thread_.context, context.device, thread_.serial));
+}
+
+void Bookkeeper::NoteEvent() {
+  const EventState* known = progress_.FindEvent(call_.address);
+  if (known == nullptr) return;
+  thread_.frontier = known->frontier;
+  thread_.version = known->version;
+  thread_.capture = known->capture;
+}
+
+bool Bookkeeper::EventIsUnchanged() const {
+  const EventState* known = progress_.FindEvent(call_.address);
+  return known != nullptr && known->version == thread_.version;
+}
+
+// What a call will prove is fixed here: work that another thread submits later is not covered.
+void Bookkeeper::Enter() {
+  StreamState* stream = Stream();
+  Frontier& frontier = thread_.frontier;
+  frontier.clear();
+  thread_.version = 0;
+  thread_.capture = stream != nullptr ? stream->capture : 0;
+  const bool live = stream != nullptr && stream->capture == 0;
+
+  if (log::IsWork(event_.op) && live) {
+    if (log::IsLaunch(event_.op) || call_.blocks != Blocks::kNothing) {
+      progress_.AddImplicit(*stream, frontier);
+    }
+    if (call_.blocks != Blocks::kNothing) progress_.AddStream(*stream, frontier);
+    event_.ordinal = progress_.BeginWork(*stream);
+  }
+  switch (event_.op) {
+    case kEventRecord:
+      thread_.version = progress_.ResetEvent(call_.address);
+      [[fallthrough]];
+    case kStreamSync:
+    case kStreamQuery:
+      if (live) progress_.AddStream(*stream, frontier);
+      break;
+    case kDeviceSync:
+      progress_.AddContext(thread_.context, frontier);
+      break;
+    case kEventSync:
+    case kEventQuery:
+    case kEventWait:
+    case kEventDestroy:
+      thread_.capture = 0;
+      NoteEvent();
+      break;
+    case kFree:
+      thread_.version = ledger_.BlockAt(event_);
+      break;
+    default:
+      break;
+  }
+}
+
+void Bookkeeper::ReturnFromWork(bool succeeded) {
+  StreamState* stream = Stream();
+  if (stream == nullptr || (event_.flags & log::kCaptured) != 0) return;
+  // The thread's first call had no context to look its stream up in.
+  if (event_.ordinal == 0) event_.ordinal = progress_.BeginWork(*stream);
+  progress_.EndWork(*stream);
+  if (!succeeded) return;
+  progress_.Merge(thread_.frontier, stream->waits);
+  if (call_.blocks == Blocks::kNothing) return;
+  progress_.Prove(thread_.frontier);
+  // An ordinal proves all below it, so not while another thread's call may come between.
+  if (call_.blocks == Blocks::kEverything && stream->record->proved + 1 == event_.ordinal) {
+    stream->record->proved = event_.ordinal;
+  }
+}
+
+void Bookkeeper::EndContext() {
+  const ContextId context =
+      call_.device >= 0 ? progress_.OnlyContext(event_.vendor, call_.device) : thread_.context;
+  progress_.DoubtHandles(event_.vendor, event_.device);
+  progress_.EndContext(context);
+  ledger_.EndContext(context);
+}
+
+void Bookkeeper::Succeed() {
+  StreamState* stream = Stream();
+  switch (event_.op) {
+    case kAlloc:
+      if ((event_.flags & log::kCaptured) == 0) ledger_.Allocate(event_, thread_.context);
+      break;
+    case kFree:
+      ledger_.Free(event_, thread_.version);
+      break;
+    case kMap:
+      ledger_.Map(event_);
+      break;
+    case kUnmap:
+      ledger_.Unmap(event_);
+      break;
+    case kDeviceSync:
+    case kStreamSync:
+    case kStreamQuery:
+      progress_.Prove(thread_.frontier);
+      break;
+    case kEventSync:
+    case kEventQuery:
+      if (EventIsUnchanged()) progress_.Prove(thread_.frontier);
+      break;
+    case kEventRecord:
+      progress_.SetEvent(call_.address, thread_.version, thread_.frontier,
+                         stream != nullptr ? stream->capture : 0);
+      break;
+    case kEventWait:
+      if (stream == nullptr || stream->capture != 0 || !EventIsUnchanged()) break;
+      stream->capture = thread_.capture;
+      progress_.Merge(thread_.frontier, stream->waits);
+      break;
+    case kEventCreate:
+      progress_.ResetEvent(event_.address);
+      break;
+    case kEventDestroy:
+      progress_.DestroyEvent(call_.address, thread_.version);
+      break;
+    case kStreamCreate:
+      Adopt(progress_.Create(event_.vendor, event_.address, call_.new_stream, thread_.context,
+                             event_.device));
+      break;
+    case kStreamDestroy:
+      if (stream != nullptr) progress_.Destroy(*stream);
+      break;
+    case kCaptureBegin:
+      if (stream != nullptr) progress_.BeginCapture(*stream);
+      break;
+    case kContextEnd:
+      EndContext();
+      break;
+    case kContextRelease:
+      progress_.DoubtHandles(event_.vendor, event_.device);
+      break;
+    default:
+      break;
+  }
+}
+
+void Bookkeeper::Return(bool succeeded) {
+  if (log::IsWork(event_.op)) {
+    ReturnFromWork(succeeded);
+  } else if (event_.op == kCaptureEnd) {
+    // It ends even when it fails. If it did not, later launches are merely suspects too many.
+    progress_.EndCapture(thread_.capture);
+  } else if (succeeded) {
+    Succeed();
+  }
+}
+
+Context ContextOf(const Call& call) {
+  const Context current = MayAskContext(call) ? call.gpu->CurrentContext(call) : Context();
+  const bool other = call.has_context && call.address != current.handle;
+  return other ? Context{call.address, -1} : current;
+}
+
+}  // namespace
+
+void Describe(Session& session, const Call& call, ThreadState& thread) {
+  log::Event& event = thread.event;
+  const int16_t last_device = event.device;
+  event = {.address = call.address,
+           .source = call.source,
+           .bytes = call.bytes,
+           .grid = call.grid,
+           .block = call.block,
+           .site = {},
+           .thread = thread.id,
+           .op = call.api->op,
+           .vendor = call.api->vendor,
+           .memory = call.memory};
+  session.sites.Capture(call, thread);
+  if (log::IsLaunch(event.op)) event.launch = ++session.launches;
+  thread.kernel = event.op == kLaunch ? session.kernels.Find(call.address) : nullptr;
+  if (thread.kernel != nullptr) event.kernel = thread.kernel->name;
+
+  const Context context = ContextOf(call);
+  Bookkeeper(session, call, thread).Locate(context);
+  if (!MayAskContext(call)) event.device = last_device;
+}
+
+void RecordEntry(Session& session, const Call& call, ThreadState& thread) {
+  thread.event.start_ns = Now(CLOCK_REALTIME);
+  Bookkeeper books(session, call, thread);
+  log::Ref& name = session.api_names[call.api];
+  if (name == log::kNone) name = session.writer.heap().AddText(CName(call.api->name));
+  thread.event.api = name;
+  books.Enter();
+  session.writer.Append(thread.event);
+}
+
+void RecordReturn(Session& session, const Call& call, ThreadState& thread, int status) {
+  log::Event& event = thread.event;
+  event.end_ns = Now(CLOCK_REALTIME);
+  event.flags |= log::kReturned;
+  if (status == diagnose::kSuccess && call.out != nullptr) {
+    event.address = *call.out;
+    if (call.out_pitch != nullptr) event.bytes = *call.out_pitch * call.rows;
+    // HIP 5.2's hipMallocAsync reports a failure so.
+    if (call.memory == log::Memory::kPool && event.address == 0 && event.bytes != 0) {
+      status = diagnose::kOutOfMemory;
+    }
+  }
+  event.status = status;
+  const bool succeeded = status == diagnose::kSuccess;
+
+  if (log::IsWork(event.op) && !succeeded) {
+    const bool own_fault = log::IsLaunch(event.op) && diagnose::IsSticky(event.vendor, status) &&
+                           call.gpu->LaunchesBlock();
+    if (!own_fault) event.flags |= log::kNoSuspect;
+  }
+  if (event.op == kLaunch && succeeded && thread.kernel == nullptr) {
+    thread.kernel = session.kernels.Add(call.address, call.gpu->KernelName(call));
+    event.kernel = thread.kernel->name;
+  }
+  // The runtime makes a context current during a thread's first call.
+  const bool relocate =
+      thread.context == 0 && event.ordinal == 0 && (succeeded || status == diagnose::kOutOfMemory);
+  const Context context = relocate ? ContextOf(call) : Context();
+
+  Bookkeeper books(session, call, thread);
+  if (context.handle != 0) books.Locate(context);
+  books.Return(succeeded);
+  session.writer.Update(event);
+}
+
+}  // namespace gpuguard::guard

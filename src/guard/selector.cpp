@@ -1,0 +1,84 @@
+#include "guard/selector.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "guard/values.h"
+#include "report/kernel_name.h"
+#include "support/text.h"
+#include "symbols/symbolizer.h"
+
+namespace gpuguard::guard {
+
+std::optional<Selector> Selector::Parse(std::string_view text) {
+  Selector selector;
+  if (const std::optional<bool> all = ParseSwitch(text)) {
+    if (*all) {
+      selector.text_ = "1";
+      selector.ranges_.push_back({0, UINT64_MAX});
+    }
+    return selector;
+  }
+  // A comma inside a template's or a function's arguments belongs to the name.
+  int depth = 0;
+  size_t start = 0;
+  for (size_t i = 0; i <= text.size(); ++i) {
+    if (i == text.size() || (text[i] == ',' && depth <= 0)) {
+      if (!selector.Add(Trim(text.substr(start, i - start)))) return std::nullopt;
+      start = i + 1;
+    } else if (text[i] == '<' || text[i] == '(') {
+      ++depth;
+    } else if (text[i] == '>' || text[i] == ')') {
+      --depth;
+    }
+  }
+  if (selector.globs_.empty() && selector.ranges_.empty()) return std::nullopt;
+  selector.text_ = text;
+  return selector;
+}
+
+bool Selector::Add(std::string_view item) {
+  constexpr std::string_view kLaunch = "launch:";
+  if (item.empty()) return true;
+  if (!Lower(item).starts_with(kLaunch) || item.substr(kLaunch.size()).starts_with(':')) {
+    globs_.emplace_back(item);
+    // No kernel's name starts with a digit; this is a launch number without its prefix.
+    return item[0] < '0' || item[0] > '9';
+  }
+  item.remove_prefix(kLaunch.size());
+  const size_t dash = item.find('-');
+  const auto first = ParseWhole(item.substr(0, dash));
+  auto last = first;
+  if (dash != std::string_view::npos) {
+    const std::string_view end = Trim(item.substr(dash + 1));
+    last = end.empty() ? UINT64_MAX : ParseWhole(end);
+  }
+  if (!first || !last || *first > *last) return false;
+  ranges_.push_back({*first, *last});
+  return true;
+}
+
+bool Selector::ChoosesLaunch(uint64_t number) const {
+  return std::ranges::any_of(ranges_, [number](const Range& range) {
+    return range.first <= number && number <= range.last;
+  });
+}
+
+bool Selector::ChoosesKernel(const std::string& mangled) const {
+  if (globs_.empty()) return false;
+  const std::string full = symbols::Demangle(mangled);
+  const std::string bare = report::BareName(full);
+  const std::string templated = report::WithoutSignature(full);
+  const std::string unqualified =
+      templated.substr(std::min(templated.find(bare + '<'), templated.size()));
+  for (const std::string& name :
+       {mangled, full, templated, unqualified, report::WithoutTemplates(full), bare}) {
+    for (const std::string& glob : globs_) {
+      if (glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace gpuguard::guard

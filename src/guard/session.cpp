@@ -1,0 +1,108 @@
+#include "guard/session.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "guard/large_stack.h"
+#include "guard/values.h"
+#include "log/folder.h"
+#include "report/text.h"
+#include "support/clock.h"
+#include "support/descriptor.h"
+#include "support/dl_error.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+std::string HostName() {
+  utsname system{};
+  return uname(&system) == 0 ? system.nodename : "unknown";
+}
+
+// In microseconds, since a process keeps its pid through exec.
+std::string LogName() {
+  std::string host = HostName();
+  std::ranges::replace(host, '/', '_');
+  return Cat(host, '-', getpid(), '-', Now(CLOCK_REALTIME) / 1000, log::kExtension);
+}
+
+int Rank() {
+  for (const char* name :
+       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* value = getenv(name);
+    const auto rank = ParseWhole(value != nullptr ? value : "");
+    if (rank && *rank <= INT32_MAX) return static_cast<int>(*rank);
+  }
+  return -1;
+}
+
+std::string CommandLine() {
+  std::string command = ReadStart("/proc/self/cmdline", 1024);
+  std::ranges::replace(command, '\0', ' ');
+  return std::string(Trim(command));
+}
+
+}  // namespace
+
+Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
+    : settings(std::move(chosen)),
+      output(settings),
+      file(log::FolderFor(settings.dir), LogName(), settings.log_size),
+      writer(file.memory()),
+      progress(writer.streams(), writer.header().sections[log::kStreams]),
+      ledger(writer.allocations(), writer.header().sections[log::kAllocations]),
+      sites(writer.heap()),
+      kernels(names, writer.heap(), settings.sync) {
+  log::Header& header = writer.header();
+  header.start_ns = header.last_ns = Now(CLOCK_REALTIME);
+  header.loaded_ns = loaded_ns != 0 ? loaded_ns : header.start_ns;
+  header.pid = getpid();
+  header.parent_pid = getppid();
+  header.process_group = getpgrp();
+  header.rank = Rank();
+  header.host = writer.heap().AddText(HostName());
+  header.command = writer.heap().AddText(CommandLine());
+  header.sync_setting = writer.heap().AddText(settings.sync.text());
+
+  for (const std::string& warning : settings.warnings) Notice(warning);
+  if (file.problem().empty()) {
+    output.Info(Cat("recording to ", file.path()));
+  } else {
+    output.Warn(
+        Cat(file.problem(), "; verdicts still print, but leave no report (set GPUGUARD_DIR)"));
+  }
+}
+
+void Session::Notice(std::string_view text, Verbosity shown_at) {
+  if (!writer.heap().AddNotice(text)) return;
+  if (shown_at == Verbosity::kWarn) {
+    output.Warn(text);
+  } else {
+    output.Info(text);
+  }
+}
+
+void Session::PrintVerdict(ThreadState& thread,
+                           const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose) {
+  if (settings.verbosity == Verbosity::kQuiet) return;
+  RunOnLargeStack([&] {
+    const DlErrorKeeper keeper;
+    std::unique_lock lock(mutex);
+    std::unique_lock heap_lock(writer.heap().mutex());
+    log::Snapshot log = log::Read(writer.memory(), log::Parts::kWithoutEvents);
+    heap_lock.unlock();
+    lock.unlock();
+    log.path = file.path();
+    report::SiteNamer namer(thread.symbolizer(), log.heap, log.header.loaded_ns);
+    output.Verdict(report::FindingText(diagnose(log), log, namer, report::Length::kVerdict));
+  });
+}
+
+void Session::CopyLogToFolder(bool last_time) {
+  if (const std::string problem = file.CopyToFolder(last_time); !problem.empty()) Notice(problem);
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <string_view>
+
+#include "diagnose/findings.h"
+#include "guard/kernel_table.h"
+#include "guard/ledger.h"
+#include "guard/output.h"
+#include "guard/progress.h"
+#include "guard/settings.h"
+#include "guard/site_table.h"
+#include "log/file.h"
+#include "log/reader.h"
+#include "log/writer.h"
+
+namespace gpuguard::guard {
+
+// One process's log, and what the policies share. It is made at the first GPU call and never
+// destroyed; a forked child makes its own.
+struct Session {
+  Session(Settings chosen, KernelNames& names, uint64_t loaded_ns);
+
+  // Puts `text` in the report, and the first time on stderr too, if the verbosity allows.
+  void Notice(std::string_view text, Verbosity shown_at = Verbosity::kWarn);
+  // Prints the finding that `diagnose` makes of the log as it stands.
+  void PrintVerdict(ThreadState& thread,
+                    const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose);
+  void CopyLogToFolder(bool last_time);
+
+  const Settings settings;
+  Output output;
+  log::File file;
+
+  // Guards the four below. Never held across a vendor's or a dl* call.
+  std::mutex mutex;
+  log::Writer writer;
+  Progress progress;
+  Ledger ledger;
+  std::unordered_map<const Api*, log::Ref> api_names;
+
+  SiteTable sites;
+  KernelTable kernels;
+  std::atomic<uint64_t> launches = 0;
+  std::atomic<bool> faulted = false;
+  std::atomic<bool> verdict_printed = false;
+};
+
+}  // namespace gpuguard::guard

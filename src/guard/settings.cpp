@@ -1,0 +1,118 @@
+#include "guard/settings.h"
+
+#include <algorithm>
+
+#include "guard/values.h"
+#include "log/writer.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+template <class T>
+bool Set(T& field, std::optional<T> value) {
+  if (value) field = std::move(*value);
+  return value.has_value();
+}
+
+template <class Enum>
+std::optional<Enum> Choice(std::string_view text, std::initializer_list<std::string_view> names) {
+  const auto* name = std::ranges::find(names, Lower(text));
+  if (name == names.end()) return std::nullopt;
+  return static_cast<Enum>(name - names.begin());
+}
+
+std::optional<uint64_t> Within(std::optional<uint64_t> value, uint64_t least, uint64_t most) {
+  return value && *value >= least && *value <= most ? value : std::nullopt;
+}
+
+// An environment file does not expand the tilde as a shell does.
+std::string Path(std::string_view text) {
+  const char* home = getenv("HOME");
+  return text.starts_with("~/") && home != nullptr ? Cat(home, text.substr(1)) : std::string(text);
+}
+
+constexpr Setting kSettings[] = {
+    {"GPUGUARD", "1 or 0", "1", "0 passes everything through",
+     [](std::string_view value, Settings& s) { return Set(s.enabled, ParseSwitch(value)); }},
+    {"GPUGUARD_DIR", "a folder", "", "Where logs go; gpuguard-UID in the temporary folder if unset",
+     [](std::string_view value, Settings& s) { return Set(s.dir, {Path(value)}); }},
+    {"GPUGUARD_LOG_SIZE", "a size from 256K to 4G", "16M", "Size of one log",
+     [](std::string_view value, Settings& s) {
+       return Set(s.log_size, Within(ParseSize(value), log::kMinLogSize, log::kMaxLogSize));
+     }},
+    {"GPUGUARD_TRACE", "stderr or a file", "", "Print one line for each call, with its site",
+     [](std::string_view value, Settings& s) {
+       const std::optional<bool> on = Lower(value) == "stderr" ? true : ParseSwitch(value);
+       return Set(s.trace, {!on ? Path(value) : *on ? "stderr" : ""});
+     }},
+    {"GPUGUARD_VERBOSITY", "quiet, warn, info or debug", "warn", "How much goes to stderr",
+     [](std::string_view value, Settings& s) {
+       return Set(s.verbosity, Choice<Verbosity>(Lower(value) == "warning" ? "warn" : value,
+                                                 {"quiet", "warn", "info", "debug"}));
+     }},
+    {"GPUGUARD_OOM", "auto, throw or return", "auto", "When a failed allocation throws",
+     [](std::string_view value, Settings& s) {
+       return Set(s.oom, Choice<OomMode>(value, {"auto", "throw", "return"}));
+     }},
+    {"GPUGUARD_SYNC", "1, or a list of kernel-name globs and launch:FROM-TO ranges", "",
+     "Wait for the chosen launches, to name a faulting kernel for certain",
+     [](std::string_view value, Settings& s) { return Set(s.sync, Selector::Parse(value)); }},
+    {"GPUGUARD_SYNC_TIMEOUT", "a time from 1ms to 24h", "2s",
+     "How long sync mode waits for a stream",
+     [](std::string_view value, Settings& s) {
+       return Set(s.sync_timeout_ns, Within(ParseDuration(value), 1'000'000, 86'400'000'000'000));
+     }},
+};
+
+// Quotes survive in the environment files of some container tools.
+std::string_view Unquoted(std::string_view value) {
+  value = Trim(value);
+  const bool quoted = value.size() >= 2 && value.front() == value.back() &&
+                      (value.front() == '"' || value.front() == '\'');
+  return quoted ? Trim(value.substr(1, value.size() - 2)) : value;
+}
+
+std::string UnknownName(std::string_view name) {
+  const std::string typed = Lower(name.substr(0, 64));
+  const auto distance = [&](const Setting& setting) {
+    const std::string known = Lower(setting.name);
+    const size_t edits = EditDistance(typed, known);
+    // GPUGUARD_LOG_DIR and GPUGUARD_VERBOSE are far from what was meant, but share a word with it.
+    const std::string word = known.substr(known.rfind('_') + 1, 5);
+    return setting.name != "GPUGUARD" && Contains(typed, word) ? std::min<size_t>(edits, 2) : edits;
+  };
+  const Setting& nearest = *std::ranges::min_element(kSettings, {}, distance);
+  return Cat(Shorten(name, 64), " is not a setting, and is ignored; ",
+             distance(nearest) <= 3 ? Cat("did you mean ", nearest.name, '?')
+                                    : "gpuguard --help lists the settings");
+}
+
+}  // namespace
+
+std::span<const Setting> AllSettings() { return kSettings; }
+
+Settings ReadSettings(const char* const* environment) {
+  Settings settings;
+  for (const Setting& setting : kSettings) {
+    if (!setting.fallback.empty()) setting.apply(setting.fallback, settings);
+  }
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    const std::string_view name = entry.substr(0, entry.find('='));
+    if (name == entry || !StartsWithAny(Lower(name.substr(0, 9)), {"gpuguard", "gpu_guard"}))
+      continue;
+    const std::string_view value = Unquoted(entry.substr(name.size() + 1));
+    const auto* setting = std::ranges::find(kSettings, name, &Setting::name);
+    if (setting == std::end(kSettings)) {
+      settings.warnings.push_back(UnknownName(name));
+    } else if (!value.empty() && !setting->apply(value, settings)) {
+      settings.warnings.push_back(
+          Cat(name, '=', Shorten(value, 64), " is not valid: use ", setting->values,
+              setting->fallback.empty() ? "; it stays off" : "; using ", setting->fallback));
+    }
+  }
+  return settings;
+}
+
+}  // namespace gpuguard::guard

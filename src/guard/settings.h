@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "guard/selector.h"
+
+namespace gpuguard::guard {
+
+enum class Verbosity { kQuiet, kWarn, kInfo, kDebug };
+enum class OomMode { kAuto, kThrow, kReturn };
+
+struct Settings {
+  bool enabled = true;
+  std::string dir;
+  uint64_t log_size = 0;
+  std::string trace;  // Empty, "stderr" or a path.
+  Verbosity verbosity = Verbosity::kWarn;
+  OomMode oom = OomMode::kAuto;
+  Selector sync;
+  uint64_t sync_timeout_ns = 0;
+
+  // One for each variable that was mistyped or has a bad value.
+  std::vector<std::string> warnings;
+};
+
+struct Setting {
+  std::string_view name;
+  std::string_view values;
+  std::string_view fallback;  // Empty if the default is to do nothing.
+  std::string_view meaning;
+  bool (*apply)(std::string_view value, Settings& settings);
+};
+
+std::span<const Setting> AllSettings();
+
+// `environment` is a list of NAME=value that ends in null.
+Settings ReadSettings(const char* const* environment);
+
+}  // namespace gpuguard::guard

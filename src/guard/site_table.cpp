@@ -1,0 +1,133 @@
+#include "guard/site_table.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "callsite/loader.h"
+#include "callsite/python.h"
+#include "support/dl_error.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+constexpr size_t kMostRemembered = size_t{1} << 17;
+
+uint64_t HashOf(std::span<const uintptr_t> frames) {
+  uint64_t hash = frames.size();
+  for (const uintptr_t frame : frames) {
+    hash = (hash ^ frame) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
+  return hash;
+}
+
+bool StartsBackward(const PythonFrame& frame) {
+  return Contains(frame.file, "torch/autograd/") &&
+         (frame.function == "_engine_run_backward" || frame.function == "backward" ||
+          frame.function == "grad");
+}
+
+// PyTorch names these threads only from 2.4 on, and a host may rename them; their roots tell.
+bool IsAutogradThread(std::span<const uintptr_t> frames) {
+  const DlErrorKeeper keeper;
+  return std::ranges::any_of(frames.last(std::min<size_t>(frames.size(), 8)), [](uintptr_t frame) {
+    Dl_info info{};
+    return dladdr(reinterpret_cast<void*>(frame - 1), &info) != 0 && info.dli_sname != nullptr &&
+           Contains(info.dli_sname, "autograd6Engine11thread_init");
+  });
+}
+
+template <class Map>
+void Remember(Map& map, uint64_t key, typename Map::mapped_type value) {
+  if (map.size() >= kMostRemembered) map.clear();
+  map[key] = value;
+}
+
+}  // namespace
+
+log::NativeRecord SiteTable::Locate(uintptr_t address, log::Ref outer) {
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [loaded, record] : modules_) {
+      if (loaded.begin < address && address <= loaded.end) {
+        return {outer, record, address - loaded.bias};
+      }
+    }
+  }
+  const auto loaded = callsite::ModuleAt(address - 1);
+  if (!loaded) return {outer, log::kNone, address};
+  const Module& file = loaded->file;
+  const log::Ref record =
+      heap_.Add(log::ModuleRecord{heap_.AddStackText(file.path), heap_.AddStackText(file.build_id),
+                                  file.file_size, file.modified_ns});
+  const std::lock_guard lock(mutex_);
+  modules_.push_back({*loaded, record});
+  return {outer, record, address - loaded->bias};
+}
+
+log::Ref SiteTable::CaptureNative(std::span<const uintptr_t> frames) {
+  const uint64_t hash = HashOf(frames);
+  {
+    const std::lock_guard lock(mutex_);
+    if (const uint64_t unloads = callsite::UnloadCount(); unloads != unloads_) {
+      unloads_ = unloads;
+      modules_.clear();
+      native_.clear();
+    }
+    if (const auto known = native_.find(hash); known != native_.end()) return known->second;
+  }
+  log::Ref stack = frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone;
+  frames = frames.first(std::min(frames.size(), log::kMaxFrames));
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    stack = heap_.Add(Locate(*frame, stack));
+  }
+  const std::lock_guard lock(mutex_);
+  Remember(native_, hash, stack);
+  return stack;
+}
+
+SiteTable::PythonSite SiteTable::StorePython() {
+  std::vector<PythonFrame> frames = callsite::PythonStack(log::kMaxFrames + 1);
+  PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
+                  !frames.empty() && StartsBackward(frames[0])};
+  frames.resize(std::min(frames.size(), log::kMaxFrames));
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    site.stack = heap_.Add(log::PythonRecord{site.stack, heap_.AddStackText(frame->file),
+                                             heap_.AddStackText(frame->function), frame->line});
+  }
+  return site;
+}
+
+log::Ref SiteTable::CapturePython(const ThreadState& thread) {
+  const uint64_t fingerprint = callsite::PythonFingerprint();
+  if (fingerprint == 0) return log::kNone;
+  std::unique_lock lock(mutex_);
+  PythonSite site;
+  if (const auto known = python_.find(fingerprint); known != python_.end()) {
+    site = known->second;
+  } else {
+    lock.unlock();
+    site = StorePython();
+    lock.lock();
+    Remember(python_, fingerprint, site);
+  }
+  // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
+  if (site.in_backward && !thread.runs_autograd.value_or(false)) backward_ = site.stack;
+  return site.stack;
+}
+
+void SiteTable::Capture(const Call& call, ThreadState& thread) {
+  thread.frames = {thread.frame_buffer.data(),
+                   callsite::CaptureNative(call.caller, thread.frame_buffer)};
+  if (!thread.runs_autograd) thread.runs_autograd = IsAutogradThread(thread.frames);
+  log::Event& event = thread.event;
+  event.site = {CaptureNative(thread.frames), CapturePython(thread)};
+  if (event.site.python == log::kNone && *thread.runs_autograd) {
+    event.site.python = backward_;
+    if (event.site.python != log::kNone) event.flags |= log::kPythonInferred;
+  }
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,213 @@
+#include "guard/sync.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "diagnose/errors.h"
+#include "guard/fault.h"
+#include "guard/large_stack.h"
+#include "report/event_text.h"
+#include "support/clock.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+using enum log::Op;
+
+// After these, a stream that another thread is about to query may be capturing, or gone.
+bool EndangersQueries(log::Op op) {
+  return op == kCaptureBegin || op == kEventWait || op == kStreamDestroy || op == kContextEnd ||
+         op == kContextRelease;
+}
+
+// A default stream has no handle of its own: it can be named only from its context and thread.
+bool CanName(const StreamState& stream, const ThreadState& thread) {
+  if (stream.type == log::StreamType::kLegacy) return stream.context == thread.context;
+  if (stream.type != log::StreamType::kPerThread) return stream.reachable;
+  return stream.context == thread.context && stream.thread == thread.serial;
+}
+
+std::string NameOfLaunch(Session& session, ThreadState& thread) {
+  std::string name;
+  RunOnLargeStack([&] {
+    const report::SiteNamer namer(thread.symbolizer(), log::HeapView(session.writer.heap().Bytes()),
+                                  0);
+    name = report::WorkName(thread.event, namer, 100);
+  });
+  return name;
+}
+
+}  // namespace
+
+std::string SyncPolicy::Timeout() const {
+  return Cat(HumanDuration(session_.settings.sync_timeout_ns), " (GPUGUARD_SYNC_TIMEOUT)");
+}
+
+bool SyncPolicy::Chooses(const ThreadState& thread) const {
+  if (!log::IsLaunch(thread.event.op) || (thread.event.flags & log::kCaptured) != 0) return false;
+  return session_.settings.sync.ChoosesLaunch(thread.event.launch) ||
+         (thread.kernel != nullptr && thread.kernel->chosen);
+}
+
+// Two threads' launches must not overlap. A turn that lasts longer than its waits can is stuck
+// inside the vendor, perhaps waiting for this very thread, and is taken away.
+void SyncPolicy::TakeTurn(ThreadState& thread) {
+  const uint64_t longest = 3 * session_.settings.sync_timeout_ns;
+  for (const Deadline pace(UINT64_MAX);; pace.Pause()) {
+    uint64_t taken = turn_;
+    thread.turn = Now(CLOCK_MONOTONIC);
+    if ((taken == 0 || thread.turn > taken + longest) &&
+        turn_.compare_exchange_strong(taken, thread.turn)) {
+      return;
+    }
+  }
+}
+
+void SyncPolicy::StopQueries(ThreadState& thread) {
+  std::unique_lock lock(session_.mutex);
+  ++hazards_;
+  thread.blocks_queries = true;
+  for (const Deadline deadline(session_.settings.sync_timeout_ns); queries_ != 0; lock.lock()) {
+    lock.unlock();
+    if (!deadline.Pause()) return;
+  }
+}
+
+SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_t id,
+                                  bool after_launch) {
+  Progress& progress = session_.progress;
+  std::unique_lock lock(session_.mutex);
+  const StreamState* stream = progress.Find(id);
+  if (stream == nullptr || !CanName(*stream, thread) || progress.IsOffLimits(*stream)) {
+    return Wait::kCannotAsk;
+  }
+  if (hazards_ != 0 && id != thread.event.stream) return Wait::kBusy;
+  Frontier frontier;
+  progress.AddStream(*stream, frontier);
+  const Address handle = stream->record->handle;
+  const int device = stream->device;
+  ++queries_;
+  lock.unlock();
+  const std::optional<int> status = call.gpu->QueryStream(call, handle);
+  lock.lock();
+  --queries_;
+
+  if (status == diagnose::kNotReady) return Wait::kBusy;
+  if (status == diagnose::kSuccess) {
+    progress.Prove(frontier);
+    if (StreamState* drained = progress.Find(id)) drained->stalled = false;
+    return Wait::kIdle;
+  }
+  if (status && diagnose::IsSticky(thread.event.vendor, *status)) {
+    const uint64_t now = Now(CLOCK_REALTIME);
+    log::Event wait = {.start_ns = now,
+                       .end_ns = now,
+                       .launch = after_launch ? thread.event.launch : 0,
+                       .site = thread.event.site,
+                       .api = session_.writer.heap().AddText("GPUGUARD_SYNC"),
+                       .thread = thread.id,
+                       .stream = id,
+                       .status = *status,
+                       .device = static_cast<int16_t>(device),
+                       .flags = static_cast<uint16_t>(thread.event.flags | log::kReturned),
+                       .op = kGuardWait,
+                       .vendor = thread.event.vendor};
+    session_.writer.Append(wait);
+    lock.unlock();
+    OnFault(session_, thread, wait);
+  }
+  return Wait::kCannotAsk;
+}
+
+SyncPolicy::Wait SyncPolicy::Drain(const Call& call, ThreadState& thread, uint32_t id,
+                                   bool after_launch) {
+  for (const Deadline deadline(session_.settings.sync_timeout_ns); !session_.faulted;) {
+    const Wait state = Poll(call, thread, id, after_launch);
+    if (state != Wait::kBusy) return state;
+    const bool in_time = deadline.Pause();
+    const std::lock_guard lock(session_.mutex);
+    StreamState* stream = session_.progress.Find(id);
+    if (stream == nullptr || stream->stalled) return Wait::kBusy;
+    if (!in_time) {
+      stream->stalled = true;
+      return Wait::kTimedOut;
+    }
+  }
+  return Wait::kCannotAsk;
+}
+
+void SyncPolicy::BeforeCall(const Call& call, ThreadState& thread) {
+  if (EndangersQueries(call.api->op)) StopQueries(thread);
+  thread.stream_was_idle = false;
+  if (session_.faulted || !Chooses(thread)) return;
+  if (thread.kernel != nullptr && thread.kernel->collective) return;
+
+  TakeTurn(thread);
+  std::unique_lock lock(session_.mutex);
+  std::vector<uint32_t> streams = session_.progress.BusyStreams(thread.event.vendor);
+  lock.unlock();
+  // Its own stream may be held up by something that is not work, such as a host function.
+  std::erase(streams, thread.event.stream);
+  streams.push_back(thread.event.stream);
+  for (const uint32_t id : streams) {
+    const Wait state = Drain(call, thread, id, false);
+    thread.stream_was_idle = state == Wait::kIdle;
+    if (state == Wait::kTimedOut) {
+      session_.Notice(Cat("sync mode: a stream was still busy after ", Timeout(),
+                          "; its launches are skipped until it drains"));
+    }
+  }
+}
+
+void SyncPolicy::WaitForLaunch(const Call& call, ThreadState& thread) {
+  Kernel* kernel = thread.kernel;
+  if (kernel != nullptr && kernel->collective) {
+    session_.Notice("sync mode skipped NCCL's kernels, which wait for their peers",
+                    Verbosity::kInfo);
+    return;
+  }
+  std::unique_lock lock(session_.mutex);
+  if (kernel != nullptr ? kernel->exempt.load() : exempt_graphs_.contains(call.address)) {
+    if (StreamState* stream = session_.progress.Find(thread.event.stream)) stream->stalled = true;
+    return;
+  }
+  lock.unlock();
+  if (Drain(call, thread, thread.event.stream, true) != Wait::kTimedOut) return;
+
+  if (thread.stream_was_idle && kernel != nullptr) {
+    kernel->exempt = true;
+  } else if (thread.stream_was_idle) {
+    const std::lock_guard graphs_lock(session_.mutex);
+    exempt_graphs_.insert(call.address);
+  }
+  session_.Notice(Cat("sync mode skipped ", NameOfLaunch(session_, thread), ", unfinished after ",
+                      Timeout(),
+                      thread.stream_was_idle ? ". It is not waited for again, nor is its"
+                                             : ". Nothing is waited for on its",
+                      " stream until that drains"));
+}
+
+void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {
+  if (std::exchange(thread.blocks_queries, false)) {
+    const std::lock_guard lock(session_.mutex);
+    --hazards_;
+  }
+  // A kernel may have got its name, and so its choice, only from this launch.
+  if (!session_.faulted && Chooses(thread)) {
+    chose_any_ = true;
+    if (thread.event.status == diagnose::kSuccess) WaitForLaunch(call, thread);
+  }
+  if (uint64_t turn = std::exchange(thread.turn, 0)) turn_.compare_exchange_strong(turn, 0);
+}
+
+void SyncPolicy::AtExit() {
+  const Selector& selector = session_.settings.sync;
+  if (!chose_any_ && session_.launches != 0 && selector.text() != "1") {
+    session_.Notice(Cat("GPUGUARD_SYNC=", selector.text(), " chose none of ",
+                        Count(session_.launches, "launch", "launches"),
+                        "; gpuguard events shows their names and numbers"));
+  }
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "guard/progress.h"
+#include "log/format.h"
+#include "symbols/symbolizer.h"
+
+namespace gpuguard::guard {
+
+struct Kernel;
+
+// An allocation failure that its thread may yet retry.
+struct PendingOom {
+  uintptr_t caller;
+  const Address* out;
+  log::Oom oom;
+  log::Oom* slot;  // Null if the log had no room.
+};
+
+// All that the engine keeps for one thread. It is on the heap, to keep the thread's stack and its
+// thread-local storage small.
+struct ThreadState {
+  uint64_t serial = 0;  // Unlike the kernel's id, never reused.
+  uint32_t id = 0;
+  std::optional<bool> runs_autograd;
+
+  // The call in progress.
+  log::Event event;
+  ContextId context = 0;
+  Kernel* kernel = nullptr;
+  Frontier frontier;
+  uint64_t version = 0;  // Of the event or block that it uses.
+  uint64_t capture = 0;
+  std::array<uintptr_t, log::kMaxFrames + 1> frame_buffer{};
+  std::span<const uintptr_t> frames;
+
+  // Sync mode's share of it.
+  bool stream_was_idle = false;
+  bool blocks_queries = false;
+  uint64_t turn = 0;
+
+  std::vector<PendingOom> pending_ooms;
+  std::unordered_map<uint64_t, std::string> traced_sites;
+
+  // One for each thread: a shared one would need a lock that is held across dlopen.
+  symbols::Symbolizer& symbolizer() {
+    if (!symbolizer_) symbolizer_ = std::make_unique<symbols::Symbolizer>();
+    return *symbolizer_;
+  }
+
+ private:
+  std::unique_ptr<symbols::Symbolizer> symbolizer_;
+};
+
+}  // namespace gpuguard::guard

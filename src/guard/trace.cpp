@@ -1,0 +1,34 @@
+#include "guard/trace.h"
+
+#include "guard/large_stack.h"
+#include "report/event_text.h"
+#include "support/dl_error.h"
+
+namespace gpuguard::guard {
+namespace {
+
+report::SiteNamer NamerFor(Session& session, ThreadState& thread) {
+  return {thread.symbolizer(), log::HeapView(session.writer.heap().Bytes()), 0};
+}
+
+}  // namespace
+
+const std::string& SiteText(Session& session, ThreadState& thread, const log::Event& event) {
+  std::string& text = thread.traced_sites[uint64_t{event.site.native} << 32 | event.site.python];
+  if (text.empty()) {
+    RunOnLargeStack([&] {
+      const DlErrorKeeper keeper;
+      text = NamerFor(session, thread).Lines(event, 1)[0].Text();
+    });
+  }
+  return text;
+}
+
+void Trace(Session& session, ThreadState& thread) {
+  const std::string& site = SiteText(session, thread, thread.event);
+  RunOnLargeStack([&] {
+    session.output.Trace(report::EventLine(thread.event, NamerFor(session, thread), site));
+  });
+}
+
+}  // namespace gpuguard::guard

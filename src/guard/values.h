@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Values as people type them. Case and surrounding spaces never matter.
+namespace gpuguard::guard {
+
+std::string Lower(std::string_view text);
+std::optional<bool> ParseSwitch(std::string_view text);
+std::optional<uint64_t> ParseWhole(std::string_view text);
+// Bytes. K, KB and KiB all mean 1024.
+std::optional<uint64_t> ParseSize(std::string_view text);
+// Nanoseconds. A bare number is in seconds.
+std::optional<uint64_t> ParseDuration(std::string_view text);
+
+// The fewest letters to add, drop, change or swap.
+size_t EditDistance(std::string_view a, std::string_view b);
+
+}  // namespace gpuguard::guard
