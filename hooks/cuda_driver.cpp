@@ -1,0 +1,5 @@
+#define TABLE "hooks/cuda_driver.inc"
+#define TABLE_ROWS CudaDriverRows
+#define TABLE_VENDOR kCuda
+#define TABLE_LAYER kDriver
+#include "hooks/define_table.h"

@@ -1,0 +1,5 @@
+#define TABLE "hooks/cuda_runtime.inc"
+#define TABLE_ROWS CudaRuntimeRows
+#define TABLE_VENDOR kCuda
+#define TABLE_LAYER kRuntime
+#include "hooks/define_table.h"

@@ -1,0 +1,136 @@
+#include "hooks/describer.h"
+
+#include "guard/engine.h"
+
+namespace gpuguard::hooks {
+namespace {
+
+uint64_t Volume(const Extent& extent) { return extent.width * extent.height * extent.depth; }
+
+uint32_t Blocks(uint32_t threads, uint32_t block) {
+  return block == 0 ? 0 : static_cast<uint32_t>((uint64_t{threads} + block - 1) / block);
+}
+
+}  // namespace
+
+Describer& Describer::On(Address stream) {
+  call_.has_stream = true;
+  call_.stream = stream;
+  return *this;
+}
+
+Describer& Describer::OnDevice(int device) {
+  call_.device = device;
+  return *this;
+}
+
+Describer& Describer::InContext(Address context) {
+  call_.has_context = context != 0;
+  return Of(context);
+}
+
+Describer& Describer::Of(Address address, uint64_t bytes) {
+  call_.address = address;
+  call_.bytes = bytes;
+  return *this;
+}
+
+Describer& Describer::From(Address source) {
+  call_.source = source;
+  return *this;
+}
+
+Describer& Describer::Into(Address* out) {
+  call_.out = out;
+  return *this;
+}
+
+Describer& Describer::Holds(log::Memory memory) {
+  call_.memory = memory;
+  return *this;
+}
+
+Describer& Describer::Allocates(log::Memory memory, Address* out, uint64_t bytes) {
+  return Of(0, bytes).Into(out).Holds(memory);
+}
+
+Describer& Describer::AllocatesRows(Address* out, const size_t* pitch, size_t width, size_t rows) {
+  call_.out_pitch = pitch;
+  call_.rows = rows;
+  return Allocates(log::Memory::kDevice, out, width * rows);
+}
+
+Describer& Describer::Allocates3D(PitchedPtr* out, Extent extent) {
+  if (out == nullptr) return Allocates(log::Memory::kDevice, nullptr, Volume(extent));
+  return AllocatesRows(&out->pointer, &out->pitch, extent.width, extent.height * extent.depth);
+}
+
+Describer& Describer::At(const AllocationProperties* properties) {
+  const bool on_device = properties != nullptr && properties->location.type == kLocationDevice;
+  return on_device ? OnDevice(properties->location.id) : *this;
+}
+
+Describer& Describer::Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared,
+                               Address stream) {
+  call_.grid = {grid.x, grid.y, grid.z};
+  call_.block = {block.x, block.y, block.z};
+  return Of(kernel, shared).On(stream);
+}
+
+Describer& Describer::LaunchesThreads(Address kernel, Dim3 threads, Dim3 block, uint64_t shared,
+                                      Address stream) {
+  const Dim3 grid{Blocks(threads.x, block.x), Blocks(threads.y, block.y),
+                  Blocks(threads.z, block.z)};
+  return Launches(kernel, grid, block, shared, stream);
+}
+
+Describer& Describer::LaunchesUnseen() {
+  guard::NoteBlindSpot(call_.api->vendor, true,
+                       "the program uses a deprecated or multi-device launch call, whose kernels "
+                       "are not followed");
+  return *this;
+}
+
+Describer& Describer::Copies(Address to, Address from, uint64_t bytes) {
+  return Of(to, bytes).From(from);
+}
+
+Describer& Describer::Copies(const Copy2DParams* params) {
+  return params != nullptr ? Of(0, params->width * params->height) : *this;
+}
+
+Describer& Describer::Copies(const Copy3DParams* params) {
+  // With an array, the width is in elements of a size that we do not know.
+  if (params == nullptr || params->from.array != 0 || params->to.array != 0) return *this;
+  return Copies(params->to.linear.pointer, params->from.linear.pointer, Volume(params->extent));
+}
+
+Describer& Describer::Copies(const DriverCopy3DParams* params) {
+  return params != nullptr ? Of(0, Volume(params->extent)) : *this;
+}
+
+// A copy to the host has finished when it returns. One from the host has waited for its stream, but
+// may itself still be on its way; and NVIDIA lists those of up to 64 KiB as asynchronous.
+Describer& Describer::Blocking(int direction) {
+  if (direction == kDeviceToHost && call_.bytes != 0) call_.blocks = guard::Blocks::kEverything;
+  if (direction == kHostToDevice && call_.bytes > 65536) call_.blocks = guard::Blocks::kEarlierWork;
+  return *this;
+}
+
+Describer& Describer::CreatesStream(Address* out, unsigned flags) {
+  call_.new_stream = (flags & kStreamNonBlocking) != 0 ? log::StreamType::kNonBlocking
+                                                       : log::StreamType::kBlocking;
+  return Into(out);
+}
+
+Describer& Describer::CreatesForeignStream(Address* out) {
+  call_.new_stream = log::StreamType::kUnknown;
+  return Into(out);
+}
+
+Describer& Describer::Named(const char* name) {
+  call_.name = name;
+  return *this;
+}
+
+}  // namespace gpuguard::hooks

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "guard/call.h"
+#include "hooks/abi.h"
+
+namespace gpuguard::hooks {
+
+// The words in which a row of a table says what its arguments mean. A null struct is left for the
+// vendor to refuse.
+class Describer {
+ public:
+  explicit Describer(guard::Call& call) : call_(call) {}
+
+  Describer& On(Address stream);
+  Describer& OnDevice(int device);
+  Describer& InContext(Address context);
+  // The block, event, graph or module that the call is about.
+  Describer& Of(Address address, uint64_t bytes = 0);
+  Describer& From(Address source);
+  // Where the call puts the new pointer or handle.
+  Describer& Into(Address* out);
+
+  Describer& Allocates(log::Memory memory, Address* out, uint64_t bytes = 0);
+  Describer& AllocatesRows(Address* out, const size_t* pitch, size_t width, size_t rows);
+  Describer& Allocates3D(PitchedPtr* out, Extent extent);
+  Describer& At(const AllocationProperties* properties);
+  Describer& Holds(log::Memory memory);
+
+  Describer& Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared, Address stream);
+  // For HIP's launches that count threads where the others count blocks.
+  Describer& LaunchesThreads(Address kernel, Dim3 threads, Dim3 block, uint64_t shared,
+                             Address stream);
+  template <class Config>
+  Describer& Launches(Address kernel, const Config* config) {
+    if (config == nullptr) return Of(kernel);
+    return Launches(kernel, config->grid, config->block, config->shared, config->stream);
+  }
+  // For a launch whose streams are not followed.
+  Describer& LaunchesUnseen();
+
+  Describer& Copies(Address to, Address from, uint64_t bytes);
+  Describer& Copies(const Copy2DParams* params);
+  Describer& Copies(const Copy3DParams* params);
+  Describer& Copies(const DriverCopy3DParams* params);
+  // For a copy that is not asynchronous by name; after Copies.
+  Describer& Blocking(int direction);
+
+  Describer& CreatesStream(Address* out, unsigned flags);
+  Describer& CreatesForeignStream(Address* out);
+  Describer& Named(const char* name);
+
+ private:
+  guard::Call& call_;
+};
+
+}  // namespace gpuguard::hooks

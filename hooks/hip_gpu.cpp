@@ -1,0 +1,115 @@
+// The few calls that we make ourselves on HIP. Before ROCm 7 every call overwrites the last error,
+// so ours come just before the program's own, or after one of its own that succeeded.
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "callsite/native.h"
+#include "diagnose/errors.h"
+#include "guard/gpu.h"
+#include "hooks/library.h"
+#include "hooks/provider.h"
+#include "hooks/row.h"
+#include "hooks/stream_query.h"
+#include "support/dl_error.h"
+#include "support/text.h"
+
+namespace gpuguard::hooks {
+namespace {
+
+// One loaded copy of the runtime.
+struct Runtime {
+  uintptr_t begin;
+  uintptr_t end;
+  const Runtime* next;
+  int (*get_device)(int*);
+  int (*get_last_error)();
+  int (*peek_at_last_error)();
+  const char* (*function_name)(Address);
+  StreamFunctions streams;
+};
+
+const Runtime& RuntimeOf(const guard::Call& call) {
+  static constinit std::atomic<const Runtime*> known = nullptr;
+  const auto real = reinterpret_cast<uintptr_t>(call.real);
+  for (const Runtime* runtime = known; runtime != nullptr; runtime = runtime->next) {
+    if (runtime->begin <= real && real < runtime->end) return *runtime;
+  }
+  const DlErrorKeeper keeper;
+  const auto module = callsite::ModuleAt(real);
+  auto* runtime = new Runtime{};
+  runtime->begin = module ? module->begin : real;
+  runtime->end = module ? module->end : real + 1;
+  // `real` may be another interposer's, which has none of these.
+  void* anchor = LookupBeside(call.real, "hipGetDevice");
+  if (anchor == nullptr) anchor = InAnyLibrary("hipGetDevice", "");
+  BindBeside(anchor, "hipGetDevice", runtime->get_device);
+  BindBeside(anchor, "hipGetLastError", runtime->get_last_error);
+  BindBeside(anchor, "hipPeekAtLastError", runtime->peek_at_last_error);
+  BindBeside(anchor, "hipKernelNameRef", runtime->function_name);
+  BindBeside(anchor, "hipThreadExchangeStreamCaptureMode", runtime->streams.exchange_capture_mode);
+  BindBeside(anchor, "hipStreamIsCapturing", runtime->streams.is_capturing);
+  BindBeside(anchor, "hipStreamQuery", runtime->streams.query);
+  runtime->next = known;
+  while (!known.compare_exchange_weak(runtime->next, runtime)) {
+  }
+  return *runtime;
+}
+
+class Hip final : public guard::Gpu {
+ public:
+  guard::Context CurrentContext(const guard::Call& call) override {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local int last_device = -1;
+    const Runtime& runtime = RuntimeOf(call);
+    if (runtime.get_device == nullptr || runtime.peek_at_last_error == nullptr) return {};
+    // A few of HIP's calls leave a pending error alone, and then so must we.
+    int device = last_device;
+    if ((device < 0 || runtime.peek_at_last_error() == diagnose::kSuccess) &&
+        runtime.get_device(&device) != diagnose::kSuccess) {
+      return {};
+    }
+    last_device = call.api->op == log::Op::kSetDevice ? -1 : device;
+    return {static_cast<Address>(device) + 1, device};
+  }
+
+  std::string KernelName(const guard::Call& call) override {
+    const Runtime& runtime = RuntimeOf(call);
+    const bool is_function = ContainsAny(call.api->name, {"Module", "Drv"});
+    const char* name = is_function && runtime.function_name != nullptr
+                           ? runtime.function_name(call.address)
+                           : nullptr;
+    return name != nullptr ? name : "";
+  }
+
+  std::optional<int> QueryStream(const guard::Call& call, Address stream) override {
+    const Runtime& runtime = RuntimeOf(call);
+    // Only ROCm 6.2 and later have a name for the legacy stream.
+    const auto status = QuerySafely(runtime.streams, log::Vendor::kHip,
+                                    stream == guard::kLegacyStream ? 0 : stream);
+    // A success takes our NotReady out of the slot where it went in, and changes nothing elsewhere.
+    if (int device = 0; runtime.get_device != nullptr) runtime.get_device(&device);
+    return status;
+  }
+
+  void ClearLastError(const guard::Call& call) override {
+    if (const auto clear = RuntimeOf(call).get_last_error) clear();
+  }
+
+  bool LaunchesBlock() override {
+    for (const char* name :
+         {"HIP_LAUNCH_BLOCKING", "CUDA_LAUNCH_BLOCKING", "AMD_SERIALIZE_KERNEL"}) {
+      const char* value = getenv(name);
+      if (value != nullptr && std::strcmp(value, "0") != 0) return true;
+    }
+    return false;
+  }
+};
+
+constinit Hip hip;
+
+}  // namespace
+
+guard::Gpu& HipGpu() { return hip; }
+
+}  // namespace gpuguard::hooks

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "guard/engine.h"
+#include "hooks/describer.h"
+#include "hooks/lookup.h"
+#include "hooks/provider.h"
+#include "hooks/row.h"
+
+// The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
+namespace gpuguard::hooks {
+
+template <class... Args>
+[[gnu::noinline]] int Intercept(const Target& target, void (*describe)(Describer, Args...),
+                                Args... args) {
+  const auto real = reinterpret_cast<int (*)(Args...)>(target.real);
+  if (real == nullptr) return kErrorNotInitialized;
+  if (!guard::IsEnabled()) return real(args...);
+
+  const guard::Api& api = target.row->api;
+  guard::Call call{.api = &api,
+                   .gpu = api.vendor == log::Vendor::kHip ? &HipGpu() : &CudaGpu(),
+                   .real = target.real,
+                   .caller = target.caller,
+                   .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
+                   .beneath_runtime = target.beneath_runtime};
+  describe(Describer(call), args...);
+
+  if (!log::IsRecorded(api.op)) {
+    // A module's names go first: they lie in the module, and its handles are about to be reused.
+    if (api.op == log::Op::kForgetKernels) guard::Observe(call);
+    const int status = real(args...);
+    const bool returns_nothing = api.op == log::Op::kNameKernel && call.out == nullptr;
+    if (status != 0 && !returns_nothing) return status;
+    if (api.op == log::Op::kLookUp) {
+      WrapFetched(call);
+    } else if (api.op != log::Op::kForgetKernels) {
+      guard::Observe(call);
+    }
+    return status;
+  }
+
+  for (int attempt = 1;; ++attempt) {
+    if (!guard::Enter(call)) return real(args...);
+    const int status = real(args...);
+    if (!guard::Leave(call, status) || !guard::OnOutOfMemory(call, attempt)) return status;
+  }
+}
+
+template <auto Describe>
+struct Entry;
+
+template <class... Args, void (*Describe)(Describer, Args...)>
+struct Entry<Describe> {
+  template <Export& Symbol>
+  static int Exported(Args... args) {
+    const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
+    return Intercept<Args...>({Symbol.row, Resolve(Symbol, caller), false, caller}, Describe,
+                              args...);
+  }
+
+  template <Row& Hooked, size_t Index>
+  static int Fetched(Args... args) {
+    const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
+    const uintptr_t slot = Hooked.slots[Index];
+    void* real = reinterpret_cast<void*>(slot & ~Row::kBeneath);
+    return Intercept<Args...>({&Hooked, real, (slot & Row::kBeneath) != 0, caller}, Describe,
+                              args...);
+  }
+
+  template <Row& Hooked>
+  static std::array<void*, kSlots> Thunks() {
+    static_assert(kSlots == 4);
+    return {
+        reinterpret_cast<void*>(&Fetched<Hooked, 0>), reinterpret_cast<void*>(&Fetched<Hooked, 1>),
+        reinterpret_cast<void*>(&Fetched<Hooked, 2>), reinterpret_cast<void*>(&Fetched<Hooked, 3>)};
+  }
+};
+
+}  // namespace gpuguard::hooks

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "guard/call.h"
+
+namespace gpuguard::hooks {
+
+// How many distinct functions one row can stand in for at once, among those fetched by name.
+inline constexpr size_t kSlots = 4;
+
+// One hooked function.
+struct Row {
+  guard::Api api;
+  std::array<const char*, 3> versions;  // Its symbol versions; "" for none.
+  std::array<void*, kSlots> (*thunks)();
+
+  // The function behind each thunk, marked if a vendor's runtime may be the one to call it.
+  static constexpr uintptr_t kBeneath = uintptr_t{1} << 63;
+  std::array<std::atomic<uintptr_t>, kSlots> slots{};
+};
+
+// One exported symbol: a row under one of its versions.
+struct Export {
+  struct Binding;
+
+  const Row* row;
+  const char* version;
+  std::atomic<const Binding*> bindings = nullptr;
+};
+
+struct Target {
+  const Row* row;
+  void* real;  // Null if no library defines it.
+  bool beneath_runtime;
+  uintptr_t caller;
+};
+
+std::span<Row* const> CudaRuntimeRows();
+std::span<Row* const> CudaDriverRows();
+std::span<Row* const> HipRows();
+
+guard::Gpu& CudaGpu();
+guard::Gpu& HipGpu();
+
+}  // namespace gpuguard::hooks
