@@ -12,6 +12,33 @@ subdir('src/support')
 subdir('src/callsite')
 subdir('src/symbols')
 subdir('src/unwind')
+subdir('src/log')
+subdir('src/diagnose')
+subdir('src/report')
+subdir('src/guard')
+subdir('hooks')
+
+# The two products are declared here, so that they land at the top of the build folder.
+preload = shared_library('gpuguard',
+  link_whole: [hooks_lib, guard_lib],
+  link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,now',
+              '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions', '-Wl,--exclude-libs,libstdc++.a:libgcc_eh.a:libgcc.a',
+              '-Wl,--version-script=' + meson.current_source_dir() / 'hooks/exports.map'],
+  link_depends: 'hooks/exports.map',
+  dependencies: system_deps,
+  install: true)
+
+install_headers('src/include/gpuguard/gpuguard.h', subdir: 'gpuguard')
+import('pkgconfig').generate(name: 'gpuguard',
+  description: 'The black box for GPU programs; the header needs no linking',
+  variables: {'preload': '${prefix}' / get_option('libdir') / 'libgpuguard.so'})
+
+if get_option('cli')
+  subdir('src/cli')
+  cli = executable('gpuguard', cli_sources,
+    cpp_args: '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version()),
+    include_directories: includes, link_with: cli_libs, dependencies: cli_deps, install: true)
+endif
 
 if get_option('tests')
   subdir('tests')

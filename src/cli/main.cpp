@@ -1,0 +1,75 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "guard/settings.h"
+#include "guard/values.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+namespace {
+
+std::string Footer() {
+  std::string text =
+      "Record a program with: LD_PRELOAD=/path/to/libgpuguard.so PROGRAM\n\n"
+      "Exit status: 0 all well, 1 report found a failure, 2 the command could not do its job.\n\n"
+      "Settings, as environment variables:";
+  for (const guard::Setting& setting : guard::AllSettings()) {
+    text += Cat("\n  ", setting.name, ": ", setting.values,
+                setting.fallback.empty() ? "" : Cat(" (default ", setting.fallback, ')'),
+                "\n      ", setting.meaning);
+  }
+  return text;
+}
+
+std::string CheckCount(const std::string& text) {
+  return guard::ParseWhole(text) ? "" : "needs a whole number, not " + Printable(text);
+}
+
+int Run(int argc, char** argv) {
+  CLI::App app("gpuguard: the black box for GPU programs", "gpuguard");
+  app.set_version_flag("--version", "gpuguard " GPUGUARD_VERSION);
+  app.require_subcommand(0, 1);
+
+  Options options;
+  CLI::App* report = app.add_subcommand("report", "Say what went wrong");
+  CLI::App* events = app.add_subcommand("events", "List the recorded calls, oldest first");
+  for (CLI::App* command : {report, events}) {
+    command->add_option("logs", options.paths,
+                        "Log files or folders; by default the newest run in the log folder");
+  }
+  report->add_flag("--json", options.json, "Print one JSON document");
+  events->add_flag("--json", options.json, "Print one JSON object a line");
+  std::string last;
+  events->add_option("--last", last, "Only the last N calls of each process")
+      ->type_name("N")
+      ->check(CheckCount);
+  app.footer(Footer());
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    std::cerr << "gpuguard: " << Printable(error.what()) << "\nSee gpuguard --help.\n";
+    return kCouldNotRun;
+  }
+  options.last = guard::ParseWhole(last).value_or(options.last);
+  if (*report) return Report(options);
+  if (*events) return Events(options);
+  std::cerr << app.help();
+  return kCouldNotRun;
+}
+
+}  // namespace
+}  // namespace gpuguard::cli
+
+int main(int argc, char** argv) {
+  try {
+    const int status = gpuguard::cli::Run(argc, argv);
+    if (std::cout.flush()) return status;
+    std::cerr << "gpuguard: cannot write the output\n";
+  } catch (const std::exception& error) {
+    std::cerr << "gpuguard: " << gpuguard::Printable(error.what()) << '\n';
+  }
+  return gpuguard::cli::kCouldNotRun;
+}

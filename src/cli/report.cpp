@@ -1,0 +1,114 @@
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/logs.h"
+#include "diagnose/diagnose.h"
+#include "report/event_text.h"
+#include "report/json.h"
+#include "report/text.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+namespace {
+
+using report::Json;
+
+std::string_view StateOf(const log::Snapshot& log) {
+  return log.running ? "running" : log.header.exited != 0 ? "exited" : "vanished";
+}
+
+// After the findings: only then is it known which binaries they needed.
+std::vector<std::string> NotesOn(const log::Snapshot& log, const report::SiteNamer& namer) {
+  std::vector<std::string> notes = diagnose::Notices(log);
+  std::ranges::move(namer.StaleFiles(), std::back_inserter(notes));
+  return notes;
+}
+
+std::vector<log::Event> OpenCalls(const log::Snapshot& log) {
+  return log.running ? diagnose::OpenCalls(log) : std::vector<log::Event>();
+}
+
+Json ProcessJson(const log::Snapshot& log, const std::vector<diagnose::Finding>& findings,
+                 report::SiteNamer& namer) {
+  const log::Section& events = log.header.sections[log::kEvents];
+  Json json = report::ProcessJson(log);
+  json.update({{"command", log.heap.Text(log.header.command)},
+               {"log", log.path},
+               {"state", StateOf(log)},
+               {"started", report::TimeText(log.header.start_ns)},
+               {"calls", events.used},
+               {"calls_in_log", log.events.size()},
+               {"recovered_allocation_failures", log.header.recovered_ooms},
+               {"findings", Json::array()},
+               {"open_calls", Json::array()}});
+  for (const diagnose::Finding& finding : findings) {
+    json["findings"].push_back(report::FindingJson(finding, log, namer));
+  }
+  for (const log::Event& call : OpenCalls(log)) {
+    json["open_calls"].push_back(report::EventJson(call, namer));
+  }
+  json["notices"] = NotesOn(log, namer);
+  return json;
+}
+
+void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>& findings,
+                  report::SiteNamer& namer) {
+  const uint64_t calls = log.header.sections[log::kEvents].used;
+  std::cout << "Process: " << report::ProcessText(log) << " (" << StateOf(log) << ")\n"
+            << "Command: " << Printable(Shorten(log.heap.Text(log.header.command), 200)) << '\n'
+            << "Log:     " << Printable(log.path) << '\n'
+            << "Calls:   " << calls << " since " << report::TimeText(log.header.start_ns)
+            << (log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "")
+            << "\n\n";
+  for (const diagnose::Finding& finding : findings) {
+    std::cout << report::FindingText(finding, log, namer, report::Length::kFull) << '\n';
+  }
+  if (findings.empty()) std::cout << (log.running ? "No failure so far.\n" : "No failure found.\n");
+  for (const log::Event& call : OpenCalls(log)) {
+    std::cout << "Thread " << call.thread << " is inside " << Printable(log.heap.Text(call.api))
+              << " at " << namer.Lines(call, 1)[0].Text() << '\n';
+  }
+  if (log.header.recovered_ooms != 0) {
+    std::cout << "Note: retries recovered " << Count(log.header.recovered_ooms, "failed allocation")
+              << '\n';
+  }
+  for (const std::string& note : NotesOn(log, namer))
+    std::cout << "Note: " << Printable(note) << '\n';
+}
+
+}  // namespace
+
+int Report(const Options& options) {
+  Logs logs(options.paths);
+  symbols::Symbolizer symbolizer;
+  Json json = {{"schema", 1}, {"first_failure", nullptr}, {"processes", Json::array()}};
+  uint64_t first_time = UINT64_MAX;
+  std::string first_process;
+  size_t read = 0;
+
+  logs.ForEach([&](const log::Snapshot& log) {
+    report::SiteNamer namer(symbolizer, log.heap, log.header.loaded_ns);
+    const std::vector<diagnose::Finding> findings = diagnose::Diagnose(log);
+    if (options.json) {
+      json["processes"].push_back(ProcessJson(log, findings, namer));
+    } else {
+      std::cout << (read != 0 ? "\n" : "");
+      PrintProcess(log, findings, namer);
+    }
+    ++read;
+    for (const diagnose::Finding& finding : findings) {
+      if (diagnose::FailureOrder(finding) >= first_time) continue;
+      first_time = diagnose::FailureOrder(finding);
+      first_process = report::ProcessText(log);
+      json["first_failure"] = report::ProcessJson(log);
+    }
+  });
+
+  if (options.json && read != 0) std::cout << report::Dump(json, 2) << '\n';
+  if (!options.json && read > 1 && !first_process.empty()) {
+    std::cout << "\nFirst failure: " << first_process << '\n';
+  }
+  return logs.had_errors() ? kCouldNotRun : first_process.empty() ? kAllWell : kFailureFound;
+}
+
+}  // namespace gpuguard::cli
