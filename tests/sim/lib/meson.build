@@ -1,6 +1,68 @@
 # Every library that scripts/simulate puts in a program's way is built in this folder.
+sim_lib_dir = meson.current_build_dir()
+
+# Compiling a target as one file is several times faster.
+whole = sim_options + ['unity=on', 'unity_size=64']
+per_thread = '-DCUDA_API_PER_THREAD_DEFAULT_STREAM'
+# As in NVIDIA's libraries, a preload cannot change what a library's own names mean to it.
+exports = '-Wl,-Bsymbolic,--version-script=' + sim_source_dir / '@0@'
+
+sim_redirect_lib = shared_library('simgpu_redirect', '../redirect.cpp',
+  cpp_args: ['-DSIM_LIB_DIR="@0@"'.format(sim_lib_dir), '-fno-builtin', '-fno-stack-protector'],
+  link_args: '-nostdlib', override_options: ['b_sanitize=none', 'b_coverage=false'])
 
 sim_model_lib = shared_library('simgpu', sim_model_sources,
-  include_directories: includes, dependencies: system_deps, override_options: sim_options)
+  include_directories: includes, dependencies: system_deps, override_options: sim_options,
+  link_args: '-Wl,-z,nodelete')
 sim_model = declare_dependency(link_with: sim_model_lib, include_directories: includes,
   dependencies: system_deps)
+
+driver_tables = custom_target(output: 'driver_tables.cpp',
+  command: [sim_generate, 'driver', cuda_roots['13'], '@OUTPUT@'])
+sim_driver_lib = shared_library('cuda', sim_driver_sources, driver_tables, soversion: '1',
+  link_whole: static_library('driver_per_thread', sim_driver_stream_sources, cpp_args: per_thread,
+    dependencies: cuda_headers['13'], override_options: whole),
+  dependencies: [sim_model, cuda_headers['13']], override_options: sim_options,
+  link_args: [exports.format('driver/exports.map'), '-Wl,-z,nodelete'])
+
+sim_cudart_libs = {}
+sim_cudart_static_libs = {}
+foreach major, root : cuda_roots
+  headers = cuda_headers[major]
+  errors = custom_target(output: 'errors' + major + '.cpp',
+    command: [sim_generate, 'errors', root, '@OUTPUT@'])
+  missing = custom_target(output: 'missing' + major + '.cpp',
+    command: [sim_generate, 'exports', root / 'lib/libcudart.so', '@OUTPUT@'])
+  shared = {
+    'dependencies': [headers, system_deps],
+    'link_args': exports.format('runtime/exports' + major + '.map'),
+    'link_whole': static_library('runtime_per_thread' + major, sim_runtime_stream_sources,
+      cpp_args: per_thread, dependencies: headers, override_options: whole),
+    'override_options': sim_options,
+  }
+  # Two targets cannot share a name, and so the older runtime spells its version as a suffix.
+  naming = major == '13' ? {'soversion': major} : {'name_suffix': major}
+  sim_cudart_libs += {major: shared_library(major == '13' ? 'cudart' : 'cudart.so',
+    sim_runtime_sources, errors, missing, kwargs: shared + naming)}
+
+  # nvcc links the archive into programs that have no sanitizer's library.
+  hidden = {
+    'dependencies': headers,
+    'gnu_symbol_visibility': 'hidden',
+    'override_options': whole + ['b_sanitize=none'],
+  }
+  sim_cudart_static_libs += {major: static_library(
+    major == '13' ? 'cudart_static' : 'cudart_static' + major, sim_runtime_sources, errors,
+    link_whole: static_library('static_per_thread' + major, sim_runtime_stream_sources,
+      cpp_args: per_thread, kwargs: hidden),
+    kwargs: hidden)}
+endforeach
+
+sim_blas_libs = []
+foreach name, source : {'cublas': '../blas/blas.cpp', 'cublasLt': '../blas/blas_lt.cpp'}
+  missing = custom_target(input: '../blas' / name + '.txt', output: name + '_missing.cpp',
+    command: [sim_generate, 'names', '@INPUT@', '@OUTPUT@'])
+  sim_blas_libs += shared_library(name, source, missing, soversion: '12',
+    link_with: sim_cudart_static_libs['12'], dependencies: [cuda_headers['12'], system_deps],
+    link_args: exports.format('blas' / name + '.map'), override_options: sim_options)
+endforeach

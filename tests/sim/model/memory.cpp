@@ -83,8 +83,16 @@ bool Release(uintptr_t base) {
   if (node.empty()) return false;
   const Block& block = node.mapped();
   if (OwnsPages(block.kind)) munmap(reinterpret_cast<void*>(base), MappedSize(block.size));
-  if (block.kind == MemoryKind::kDevice) Refund(block.device, block.size);
+  if (block.kind == MemoryKind::kDevice && !block.retired) Refund(block.device, block.size);
   return true;
+}
+
+void Retire(uintptr_t base) {
+  Table& table = GetTable();
+  const std::lock_guard lock(table.mutex);
+  Block& block = table.blocks.at(base);
+  block.retired = true;
+  table.used[block.device] -= RoundUp(block.size);
 }
 
 bool Charge(int device, size_t size) {

@@ -30,6 +30,7 @@ struct Block {
   int device = 0;
   uint32_t granted = 0;  // A bit for each device that was given access to this block alone.
   uint64_t id = 0;
+  bool retired = false;
 
   bool on_host() const { return kind == MemoryKind::kPinned || kind == MemoryKind::kRegistered; }
   bool Holds(uintptr_t address, size_t bytes) const {
@@ -43,6 +44,8 @@ void* Allocate(MemoryKind kind, int device, size_t size);
 bool Adopt(Block block);
 // Undoes Allocate or Adopt. False unless a block starts at `base`.
 bool Release(uintptr_t base);
+// Refunds a kDevice block at once, though queued work may use it until Release.
+void Retire(uintptr_t base);
 
 // For device memory that has no address of its own. False when it has run out.
 bool Charge(int device, size_t size);

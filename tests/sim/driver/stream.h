@@ -1,0 +1,45 @@
+#pragma once
+
+#include "tests/sim/driver/context.h"
+#include "tests/sim/driver/operation.h"
+
+namespace gpuguard::sim {
+struct Capture;
+}  // namespace gpuguard::sim
+
+struct CUstream_st {
+  static constexpr char kNoun[] = "stream";
+
+  explicit CUstream_st(CUctx_st& owner) : context(owner), queue(owner.engine) {}
+
+  bool legacy() const { return this == context.legacy_stream; }
+  bool blocking() const { return (flags & CU_STREAM_NON_BLOCKING) == 0; }
+
+  CUctx_st& context;
+  gpuguard::sim::Queue queue;
+  unsigned flags = 0;
+  int priority = 0;
+  uint64_t id = gpuguard::sim::NextId();
+
+  std::shared_ptr<gpuguard::sim::Capture> capture;
+  // What the next captured node will depend on.
+  std::vector<CUgraphNode> frontier;
+};
+
+namespace gpuguard::sim {
+
+using Stream = CUstream_st;
+
+// Takes a handle that has been through SIM_STREAM.
+Stream& GetStream(CUstream handle);
+// As GetStream, for a call that acts on the stream, and so falls under the rules of capture.
+Stream& UseStream(CUstream handle);
+
+// All that the stream's next work must wait for, the legacy stream's barriers included.
+std::vector<Point> Predecessors(const Stream& stream);
+// Queues the task behind its predecessors. The stream must not be capturing.
+Point Enqueue(Stream& stream, Task task);
+// Queues the operation, or captures it.
+void Submit(Stream& stream, Operation operation);
+
+}  // namespace gpuguard::sim
