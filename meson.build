@@ -40,6 +40,9 @@ if get_option('cli')
     include_directories: includes, link_with: cli_libs, dependencies: cli_deps, install: true)
 endif
 
+if get_option('simulator') or get_option('tests')
+  subdir('tests/sim')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,8 +1,10 @@
+add_languages('c', native: false)
+
 gtest = dependency('gtest', main: true)
 gmock = dependency('gmock')
 
 subdir('support')
-subdir('sim')
+subdir('sim/hsa/tests')
 subdir('callsite')
 subdir('symbols')
 subdir('unwind')

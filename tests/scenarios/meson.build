@@ -1,0 +1,49 @@
+scenario_files = files('gpu.h', '../../src/include/gpuguard/gpuguard.h')
+cuda_scenario = {'depend_files': sim_cuda_program['depend_files'] + scenario_files}
+
+solver = shared_library('solver', 'solver_library.c', override_options: 'b_sanitize=none')
+shared_module('logs_are_on_nfs', 'logs_are_on_nfs.c', name_prefix: '',
+  override_options: 'b_sanitize=none')
+executable('by_name', 'by_name.cpp', dependencies: [sim_driver, system_deps])
+
+# NAME.cu becomes NAME_cuda, NAME_static or NAME_hip.
+builds = {
+  'allocation_fails.cu': ['cuda', 'static', 'hip'],
+  'assert_before_cublas.cu': ['cuda'],
+  'captures.cu': ['cuda', 'hip'],
+  'every_kind.cu': ['cuda', 'hip'],
+  'many_threads.cu': ['cuda'],
+  'never_finishes.cu': ['cuda', 'hip'],
+  'oom_handler.cu': ['cuda', 'hip'],
+  'persistent_kernel.cu': ['cuda', 'hip'],
+  'proves_work.cu': ['cuda'],
+  'waits_for_peer.cu': ['cuda', 'hip'],
+  '../../docs/examples/catch_oom.cu': ['cuda'],
+  '../../docs/examples/out_of_bounds.cu': ['cuda', 'static'],
+}
+rules = {
+  'cuda': sim_cuda_program + cuda_scenario,
+  'static': sim_cuda_static_program + cuda_scenario,
+  'hip': hip_program + {'depfile': '@PLAINNAME@.hip.d'},
+}
+foreach source, kinds : builds
+  foreach kind : kinds
+    name = import('fs').stem(source) + '_' + kind
+    custom_target(name, input: source, output: [name, name + '.twin'], kwargs: rules[kind])
+  endforeach
+endforeach
+
+custom_target('extension', input: 'extension.cu', output: ['extension.so', 'extension.so.twin'],
+  kwargs: rules['cuda'] + {
+    'command': [sim_cuda_program['command'], '-shared', '-Xcompiler', '-fPIC'],
+  })
+custom_target('allocator_callback_cuda', input: 'allocator_callback.cu', depends: solver,
+  output: ['allocator_callback_cuda', 'allocator_callback_cuda.twin'],
+  kwargs: rules['cuda'] + {
+    'command': [sim_cuda_program['command'], '-L' + meson.current_build_dir(), '-lsolver',
+                '-Xlinker', '-rpath,' + meson.current_build_dir()],
+  })
+
+test('scenarios', executable('scenarios_test',
+  'command_test.cpp', 'exceptions_test.cpp', 'faults_test.cpp', 'recording_test.cpp',
+  dependencies: guarded), timeout: 900)

@@ -1,0 +1,27 @@
+"""Usage: count_tests.py FOLDER
+
+Adds up GoogleTest's JSON reports. Fails if no test ran, if one failed or, in CI, if one was skipped.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+
+def main(folder: Path) -> int:
+    tests = [
+        test
+        for report in folder.rglob("*.json")
+        for suite in json.loads(report.read_text())["testsuites"]
+        for test in suite["testsuite"]
+    ]
+    failed = sum("failures" in test for test in tests)
+    skipped = sum(test["result"] != "COMPLETED" for test in tests)
+    passed = len(tests) - failed - skipped
+    print(f"{passed} passed, {failed} failed, {skipped} skipped")
+    return 0 if passed and not failed and not (skipped and os.environ.get("CI")) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

@@ -1,0 +1,81 @@
+// PyTorch from PyPI, unchanged, on the simulated GPU.
+
+#include "tests/clients/client.h"
+
+namespace gpuguard::test {
+namespace {
+
+using PyTorch = Guarded;
+
+constexpr char kTrain[] = "docs/examples/train.py";
+
+TEST_F(PyTorch, AHealthyRunPrintsNothingOfOurs) {
+  const Result result = Run(Client(kTrain));
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(Occurrences(result.out, "loss"), 3);
+  EXPECT_EQ(result.err, "");
+  EXPECT_THAT(ProcessReport()["notices"], IsEmpty());
+  const std::vector<Json> launches = EventsOfKind("launch");
+  EXPECT_GT(launches.size(), 60);
+  for (const Json& launch : launches) {
+    ASSERT_TRUE(launch["kernel"].is_string()) << launch["api"];
+    ASSERT_THAT(launch["site"]["summary"], StartsWith("train.py:")) << launch["kernel"];
+  }
+}
+
+TEST_F(PyTorch, TheDefaultVerdictIncludesTheKernel) {
+  const Result result = Run(Client(kTrain), {}, {"--fault", "*GeluCUDAKernel*"});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.err, HasSubstr("CUDA error: an illegal memory access"));
+  EXPECT_EQ(Occurrences(result.err, "gpuguard: "), 1);
+  EXPECT_THAT(result.err, testing::ContainsRegex(SiteOf(kTrain, "x = nn.functional.gelu(x)") +
+                                                 " in forward [^\n]*\n[^\n]*GeluCUDAKernelImpl"));
+  EXPECT_EQ(OnlyFinding("fault")["certain"], false);
+}
+
+TEST_F(PyTorch, SyncModeGivesTheKernelAndItsLine) {
+  struct Case {
+    const char* kernel;
+    const char* line;
+  };
+  for (const auto& [kernel, line] : {Case{"GeluCUDAKernel", "x = nn.functional.gelu(x)"},
+                                     Case{"gemm", "x = self.hidden(x)"},
+                                     Case{"GeluBackward", "loss.backward()"},
+                                     Case{"multi_tensor_apply", "optimizer.step()"}}) {
+    const Result result =
+        Run(Client(kTrain), {{"GPUGUARD_SYNC", "1"}}, {"--fault", std::string("*") + kernel + "*"});
+    EXPECT_THAT(result.err, HasSubstr("Faulting kernel (certain, by sync mode)")) << kernel;
+    EXPECT_THAT(result.err, HasSubstr("launched at  " + SiteOf(kTrain, line))) << kernel;
+    const Json suspects = OnlyFinding("fault")["suspects"];
+    ASSERT_EQ(suspects.size(), 1);
+    EXPECT_THAT(suspects[0]["kernel"], HasSubstr(kernel));
+    EXPECT_EQ(suspects[0]["site"]["python_inferred"], line == std::string("loss.backward()"));
+  }
+}
+
+TEST_F(PyTorch, TheAutogradThreadShowsTheBackwardThatIsRunning) {
+  const std::string script = "tests/clients/backward.py";
+  const Result result = Run(Client(script), {{"GPUGUARD_SYNC", "1"}}, {"--fault", "*GeluBackward*"});
+  EXPECT_THAT(result.err, HasSubstr("launched at  " + SiteOf(script, "second") + " in <module> (inferred)"));
+}
+
+TEST_F(PyTorch, KeepsItsRetryWhichStaysOffStderr) {
+  const Result result = Run(Client("tests/clients/out_of_memory.py", {"recovers"}),
+                            {{"GPUGUARD_OOM", "throw"}}, {"--memory", "1G"});
+  EXPECT_EQ(result.out, "retries 1\n");
+  EXPECT_EQ(result.err, "");
+  EXPECT_EQ(ProcessReport()["recovered_allocation_failures"], 1);
+}
+
+TEST_F(PyTorch, KeepsItsOwnErrorAndTheHoldersAreShown) {
+  const std::string script = "tests/clients/out_of_memory.py";
+  const Result result = Run(Client(script, {"fails"}), {{"GPUGUARD_OOM", "throw"}}, {"--memory", "1G"});
+  EXPECT_EQ(result.out, "OutOfMemoryError\nretries 1\n");
+  EXPECT_THAT(result.err, HasSubstr("cudaMalloc of 700 MiB failed"));
+  EXPECT_THAT(result.err, HasSubstr("called at    " + SiteOf(script, "batch")));
+  EXPECT_THAT(result.err, HasSubstr("600 MiB in 1 block from " + SiteOf(script, "weights")));
+  EXPECT_EQ(OnlyFinding("oom")["outcome"], "caller-recovers");
+}
+
+}  // namespace
+}  // namespace gpuguard::test

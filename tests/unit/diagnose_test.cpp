@@ -1,0 +1,119 @@
+#include "diagnose/diagnose.h"
+
+#include <gmock/gmock.h>
+
+#include "report/text.h"
+#include "support/text.h"
+#include "tests/unit/memory_log.h"
+
+namespace gpuguard::test {
+namespace {
+
+using diagnose::Proof;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+struct Diagnosis : testing::Test, MemoryLog {
+  diagnose::FaultFinding Fault(int status = 700, bool blind = false) {
+    writer.FreezeFault({.site = {}, .status = status, .device = 0, .op = log::Op::kDeviceSync}, blind);
+    return diagnose::DiagnoseFault(Read()).value_or(diagnose::FaultFinding());
+  }
+
+  std::vector<std::string> Suspects(const diagnose::FaultFinding& fault) {
+    std::vector<std::string> names(fault.suspects.size());
+    std::ranges::transform(fault.suspects, names.begin(), [log = Read()](const auto& suspect) {
+      return log.heap.Text(suspect.calls.first.kernel);
+    });
+    return names;
+  }
+
+  guard::StreamState& stream = NewStream();
+};
+
+TEST_F(Diagnosis, OneUnfinishedKernelIsCertainHoweverLongTheRunWas) {
+  for (int i = 0; i < 5000; ++i) Submit(stream, "healthy");
+  Sync(stream);
+  Submit(stream, "culprit");
+  Poll(5000);
+  const auto fault = Fault();
+  EXPECT_THAT(Suspects(fault), ElementsAre("culprit"));
+  EXPECT_EQ(fault.proof, Proof::kElimination);
+}
+
+TEST_F(Diagnosis, NotIfUnfinishedWorkHasFallenOutOfTheLog) {
+  for (int i = 0; i < 5000; ++i) Submit(stream, "same");
+  const auto fault = Fault();
+  EXPECT_EQ(fault.proof, Proof::kNone);
+  EXPECT_THAT(fault.doubts, ElementsAre(HasSubstr(Cat(5000 - fault.suspects.at(0).calls.count,
+                                                      " more unfinished calls"))));
+}
+
+TEST_F(Diagnosis, NotIfACopyIsUnfinishedToo) {
+  Submit(stream, "copy", log::Op::kCopy);
+  Submit(stream, "kernel");
+  const auto fault = Fault();
+  EXPECT_THAT(Suspects(fault), ElementsAre("kernel", "copy"));
+  EXPECT_EQ(fault.proof, Proof::kNone);
+}
+
+TEST_F(Diagnosis, NotIfLaunchesMayHaveBypassedUs) {
+  Submit(stream, "kernel");
+  EXPECT_EQ(Fault(700, true).proof, Proof::kNone);
+}
+
+TEST_F(Diagnosis, NotIfTheErrorCanComeFromOutside) {
+  Submit(stream, "kernel");
+  EXPECT_EQ(Fault(810).proof, Proof::kNone);
+}
+
+TEST_F(Diagnosis, AnotherGpusKernelRanksLastButStaysASuspect) {
+  Submit(NewStream(log::StreamType::kNonBlocking, 1), "peer");
+  Submit(stream, "local");
+  EXPECT_THAT(Suspects(Fault()), ElementsAre("local", "peer"));
+}
+
+TEST_F(Diagnosis, ALaunchThatWasRefusedNeverRan) {
+  log::Event refused = Submit(stream, "refused");
+  refused.flags |= log::kNoSuspect;
+  writer.Update(refused);
+  Submit(stream, "culprit");
+  const auto fault = Fault();
+  EXPECT_THAT(Suspects(fault), ElementsAre("culprit"));
+  EXPECT_EQ(fault.proof, Proof::kElimination);
+}
+
+TEST_F(Diagnosis, LaterCallsCannotEraseTheEvidence) {
+  Submit(stream, "culprit");
+  Fault();
+  for (int i = 0; i < 5000; ++i) Submit(stream, "echo");
+  EXPECT_THAT(Suspects(std::get<diagnose::FaultFinding>(diagnose::Diagnose(Read()).at(0))),
+              ElementsAre("culprit"));
+}
+
+TEST_F(Diagnosis, AVerdictFitsAScreenAndCountsWhatItLeavesOut) {
+  for (int i = 0; i < 50; ++i) Submit(stream, Cat("kernel", i));
+  const auto fault = Fault();
+  const log::Snapshot log = Read();
+  symbols::Symbolizer symbolizer;
+  report::SiteNamer namer(symbolizer, log.heap, 0);
+  const std::string verdict = report::FindingText(fault, log, namer, report::Length::kVerdict);
+  EXPECT_LE(std::ranges::count(verdict, '\n'), 52);
+  EXPECT_THAT(verdict, HasSubstr("and 7 more calls"));
+  EXPECT_THAT(verdict, testing::EndsWith("GPUGUARD_SYNC=1\n"));
+  EXPECT_THAT(report::FindingText(fault, log, namer, report::Length::kFull), HasSubstr("kernel49"));
+}
+
+TEST_F(Diagnosis, WorkInFlightIsAFindingOnlyIfTheProcessVanished) {
+  EXPECT_THAT(diagnose::Diagnose(Read()), testing::IsEmpty());
+  Submit(stream, "kernel");
+  log::Snapshot log = Read();
+  EXPECT_EQ(diagnose::Diagnose(log).size(), 1);
+  log.running = true;
+  EXPECT_THAT(diagnose::Diagnose(log), testing::IsEmpty());
+  log.running = false;
+  log.header.exited = 1;
+  EXPECT_THAT(diagnose::Diagnose(log), testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace gpuguard::test

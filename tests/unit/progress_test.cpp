@@ -1,0 +1,93 @@
+#include <gtest/gtest.h>
+
+#include "tests/unit/memory_log.h"
+
+namespace gpuguard::test {
+namespace {
+
+using guard::Frontier;
+using guard::StreamState;
+using enum log::StreamType;
+
+struct Progress : testing::Test, MemoryLog {
+  StreamState& Default(guard::Address handle, guard::ContextId in, uint64_t thread = 1) {
+    return *progress.Use(log::Vendor::kCuda, handle, in, 0, thread);
+  }
+};
+
+TEST_F(Progress, AWaitDoesNotCoverWorkSubmittedAfterItBegan) {
+  StreamState& stream = NewStream();
+  Submit(stream, "before");
+  Frontier wait;
+  progress.AddStream(stream, wait);
+  Submit(stream, "during");
+  progress.Prove(wait);
+  EXPECT_EQ(stream.record->proved, 1);
+}
+
+TEST_F(Progress, NorWorkWhoseCallHasNotReturnedOrAnyAfterIt) {
+  StreamState& stream = NewStream();
+  progress.BeginWork(stream);
+  Submit(stream, "overtook it");
+  Sync(stream);
+  EXPECT_EQ(stream.record->proved, 0);
+  progress.EndWork(stream);
+  Sync(stream);
+  EXPECT_TRUE(stream.idle());
+}
+
+TEST_F(Progress, TheLegacyStreamOrdersOnlyBlockingStreamsOfItsContext) {
+  StreamState& blocking = NewStream(kBlocking);
+  StreamState& non_blocking = NewStream(kNonBlocking);
+  StreamState& unknown = Default(0x999, context);
+  StreamState& elsewhere = Default(guard::kLegacyStream, progress.Identify(log::Vendor::kCuda, {0x20, 0}));
+  for (StreamState* stream : {&blocking, &non_blocking, &unknown, &elsewhere}) Submit(*stream, "k");
+  Frontier ahead;
+  progress.AddImplicit(Default(guard::kLegacyStream, context), ahead);
+  EXPECT_EQ(ahead, (Frontier{{blocking.id(), 1}}));
+
+  Frontier whole_context;
+  progress.AddContext(context, whole_context);
+  progress.Prove(whole_context);
+  EXPECT_TRUE(non_blocking.idle());
+  EXPECT_FALSE(unknown.idle());
+  EXPECT_FALSE(elsewhere.idle());
+}
+
+TEST_F(Progress, AReusedHandleIsANewStream) {
+  StreamState& old = NewStream();
+  Submit(old, "k");
+  progress.Destroy(old);
+  Sync(*progress.Create(log::Vendor::kCuda, old.record->handle, kNonBlocking, context, 0));
+  EXPECT_FALSE(old.idle());
+}
+
+TEST_F(Progress, OverlappingRecordsOfOneEventProveNothing) {
+  const Frontier frontier = {{NewStream().id(), 1}};
+  const uint64_t first = progress.ResetEvent(5);
+  const uint64_t second = progress.ResetEvent(5);
+  progress.SetEvent(5, first, frontier, 0);
+  progress.SetEvent(5, second, frontier, 0);
+  EXPECT_TRUE(progress.FindEvent(5)->frontier.empty());
+}
+
+TEST_F(Progress, FinishedStreamsMakeRoomAndUnfinishedOnesDoNot) {
+  for (uint64_t thread = 0; thread < 1000; ++thread) {
+    StreamState& stream = thread % 2 == 0 ? NewStream() : Default(guard::kPerThreadStream, context, thread);
+    Submit(stream, "k");
+    Sync(stream);
+    if (thread % 2 == 0) progress.Destroy(stream);
+  }
+  const log::Section& table = writer.header().sections[log::kStreams];
+  EXPECT_EQ(table.dropped, 0);
+  for (uint32_t i = 0; i < table.capacity; ++i) {
+    StreamState& stream = NewStream();
+    Submit(stream, "k");
+    progress.Destroy(stream);
+  }
+  EXPECT_EQ(progress.Create(log::Vendor::kCuda, 3, kBlocking, context, 0), nullptr);
+  EXPECT_EQ(table.dropped, 1);
+}
+
+}  // namespace
+}  // namespace gpuguard::test
