@@ -2,15 +2,26 @@
 # The real Python clients that the tests run on the simulated GPU. Source common.sh first.
 
 SYSTEM_PYTHON=${SYSTEM_PYTHON:-/usr/bin/python3}
-CLIENT_PACKAGES=(torch==2.10.0 numpy==2.2.6)
+# PyTorch pins Triton and cuda-bindings.
+TORCH_PACKAGES=(torch==2.10.0 numpy==2.2.6)
+NUMBA_PACKAGES=(numba-cuda==0.30.4 numba==0.68.1 cuda-core==0.6.0
+  nvidia-cuda-nvcc-cu12==12.8.93 nvidia-cuda-cccl-cu12==12.8.90)
 
-make_clients() {
+install_torch() {
   # Triton compiles its launcher against Python's headers.
   need_packages python3-venv python3-dev
   "$SYSTEM_PYTHON" -m venv "$1"
-  "$1/bin/pip" install -q --no-compile "${CLIENT_PACKAGES[@]}"
+  "$1/bin/pip" install -q --no-compile "${TORCH_PACKAGES[@]}"
 }
 
+install_numba() {
+  "$1/bin/pip" install -q --no-compile "${TORCH_PACKAGES[@]}" "${NUMBA_PACKAGES[@]}"
+  mkdir "$1/.numba"
+}
+
+# Two steps, so that a new pin for Numba does not fetch PyTorch's gigabytes again.
 need_clients() {
-  once "$DOWNLOADS_DIR/clients" "${CLIENT_PACKAGES[*]}" make_clients "$DOWNLOADS_DIR/clients"
+  local folder=$DOWNLOADS_DIR/clients
+  once "$folder" "${TORCH_PACKAGES[*]}" install_torch "$folder"
+  once "$folder/.numba" "${NUMBA_PACKAGES[*]}" install_numba "$folder"
 }

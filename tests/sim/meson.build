@@ -52,3 +52,4 @@ sim_cuda_static_program = cuda_rule + {
   'command': [sim_build_cuda, '--static', sim_cudart_static_libs['13'], cuda_arguments],
 }
 
+subdir('tests')

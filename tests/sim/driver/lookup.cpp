@@ -1,5 +1,6 @@
 // cuGetProcAddress and the names of errors. All of these work before cuInit.
 #include <cstring>
+#include <utility>
 
 #include "tests/sim/driver/call.h"
 #include "tests/sim/generated.h"
@@ -15,13 +16,15 @@ CUresult Find(const char* name, void** function, int version, cuuint64_t flags,
   }
   *function = nullptr;
   auto result = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-  // For each name, the oldest form comes first, and the per-thread forms last.
+  // For each name, the oldest form comes first, and the per-thread forms last. Like NVIDIA's
+  // driver, this falls back on a legacy form only for a name that has no per-thread one.
+  bool per_thread = false;
   for (const EntryPoint* entry = kEntryPoints; entry->name != nullptr; ++entry) {
     if (std::strcmp(entry->name, name) != 0) continue;
+    if (entry->per_thread && flags != CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) break;
+    if (std::exchange(per_thread, entry->per_thread) != entry->per_thread) *function = nullptr;
     result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
-    const bool wanted =
-        !entry->per_thread || flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
-    if (wanted && entry->version <= version) *function = reinterpret_cast<void*>(entry->function);
+    if (entry->version <= version) *function = reinterpret_cast<void*>(entry->function);
   }
   OutIfWanted(status, *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : result);
   return CUDA_SUCCESS;

@@ -1,4 +1,7 @@
 // Runs the case that its argument names, and prints what the host saw.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cassert>
 #include <cstdio>
 #include <string>
@@ -45,10 +48,31 @@ __global__ void spin(volatile int* flag) {
 // Would print twice if the twin ran the program's constructors.
 const int kGreeted = std::printf("start ");
 
+// Forks before the first GPU call. The child writes to a block that the parent shares with it.
+int ShareWithChild() {
+  int channel[2];
+  if (pipe(channel) != 0) return -1;
+  cudaIpcMemHandle_t handle;
+  void* block = nullptr;
+  if (fork() == 0) {
+    if (read(channel[0], &handle, sizeof handle) != sizeof handle) _exit(1);
+    cudaIpcOpenMemHandle(&block, handle, cudaIpcMemLazyEnablePeerAccess);
+    store<<<1, 1>>>(static_cast<int*>(block), 0);
+    _exit(cudaIpcCloseMemHandle(block));
+  }
+  cudaMalloc(&block, 4);
+  cudaIpcGetMemHandle(&handle, block);
+  int value = 0;
+  if (write(channel[1], &handle, sizeof handle) == sizeof handle) wait(nullptr);
+  cudaMemcpy(&value, block, sizeof value, cudaMemcpyDeviceToHost);
+  return value;
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
   const std::string name = arguments[1];
+  if (name == "ipc") std::printf("%d ", ShareWithChild());
   int* data = nullptr;
   cudaMalloc(&data, 1024);
   cudaMemset(data, 0, 1024);
