@@ -52,6 +52,13 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
   return result == CUDA_SUCCESS && *function == nullptr ? CUDA_ERROR_NOT_FOUND : result;
 }
 
+// The tables are undocumented, so there are none. NVIDIA's compiler libraries ask, and do without.
+CUresult cuGetExportTable(const void** table, const CUuuid*) {
+  Trace(__func__);
+  OutIfWanted(table, nullptr);
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuGetErrorName(CUresult error, const char** name) {
   Trace(__func__);
   return Answer(ErrorName(kDriverErrors, error), name);

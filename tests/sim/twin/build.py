@@ -5,6 +5,8 @@ Compiles the kernels of SOURCE for the host, into the twin library OUTPUT. The f
 vendor's runtime header available, as in: -I TOOLKIT/include -include cuda_runtime.h
 """
 
+from __future__ import annotations
+
 import os
 import re
 import subprocess
@@ -60,11 +62,12 @@ def table(assembly: str) -> str:
     signatures = run("c++filt", *names).splitlines() if names else []
     rows = "".join(
         f'gpuguard::sim::Adapter<{address_of(signature)}>::Entry("{name}"),\n'
-        for name, signature in zip(names, signatures, strict=True)
+        for name, signature in zip(names, signatures)
     )
     return (
         f'#include "{HERE}/entry.h"\n'
-        f"constinit const gpuguard::sim::TwinEntry gpuguard::sim::kTwinEntries[] = {{{rows}{{}}}};\n"
+        "constinit const gpuguard::sim::TwinEntry gpuguard::sim::kTwinEntries[] =\n"
+        f"{{{rows}{{}}}};\n"
     )
 
 

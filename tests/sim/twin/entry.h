@@ -16,7 +16,7 @@ struct Adapter<kKernel> {
 
   // Not instrumented: the arguments lie in the simulator's own memory.
   template <size_t... kIndex>
-  [[gnu::no_sanitize_address, gnu::no_sanitize_undefined]] static void Spread(
+  __attribute__((no_sanitize("kernel-address", "alignment"))) static void Spread(
       const void* const* arguments, std::index_sequence<kIndex...>) {
     kKernel(*static_cast<const Parameters*>(arguments[kIndex])...);
   }
