@@ -5,6 +5,7 @@ ROW(cuMemAllocPitch_v2, UNVERSIONED, kAlloc, (Address* out, size_t* pitch, size_
 ROW(cuMemAllocManaged, UNVERSIONED, kAlloc, (Address* out, size_t bytes, unsigned), call.Allocates(kManaged, out, bytes))
 ROW(cuMemAllocHost_v2, UNVERSIONED, kAlloc, (Address* out, size_t bytes), call.Allocates(kPinned, out, bytes))
 ROW(cuMemHostAlloc, UNVERSIONED, kAlloc, (Address* out, size_t bytes, unsigned), call.Allocates(kPinned, out, bytes))
+ROW(cuMemHostRegister, UNVERSIONED, kAlloc, (Address block, size_t bytes, unsigned), call.Of(block, bytes).Holds(kPinned))
 ROW(cuMemHostRegister_v2, UNVERSIONED, kAlloc, (Address block, size_t bytes, unsigned), call.Of(block, bytes).Holds(kPinned))
 ROW(cuArrayCreate_v2, UNVERSIONED, kAlloc, (Address* out, Address), call.Allocates(kArray, out))
 ROW(cuArray3DCreate_v2, UNVERSIONED, kAlloc, (Address* out, Address), call.Allocates(kArray, out))
@@ -13,6 +14,7 @@ ROW_PTSZ(cuMemAllocAsync, UNVERSIONED, kAlloc, (Address* out, size_t bytes, Addr
 ROW_PTSZ(cuMemAllocFromPoolAsync, UNVERSIONED, kAlloc, (Address* out, size_t bytes, Address, Address stream), call.Allocates(kPool, out, bytes).On(stream))
 ROW(cuIpcOpenMemHandle, UNVERSIONED, kAlloc, (Address* out, IpcHandle, unsigned), call.Allocates(kIpc, out))
 ROW(cuIpcOpenMemHandle_v2, UNVERSIONED, kAlloc, (Address* out, IpcHandle, unsigned), call.Allocates(kIpc, out))
+ROW(cuMemPoolImportPointer, UNVERSIONED, kAlloc, (Address* out, Address, Address), call.Allocates(kIpc, out))
 
 ROW(cuMemFree_v2, UNVERSIONED, kFree, (Address block), call.Of(block))
 ROW(cuMemFreeHost, UNVERSIONED, kFree, (Address block), call.Of(block))
@@ -37,7 +39,9 @@ ROW(cuLaunchCooperativeKernelMultiDevice, UNVERSIONED, kOther, (Address, unsigne
 ROW(cuLaunch, UNVERSIONED, kOther, (Address), call.LaunchesUnseen())
 ROW(cuLaunchGrid, UNVERSIONED, kOther, (Address, int, int), call.LaunchesUnseen())
 ROW(cuLaunchGridAsync, UNVERSIONED, kOther, (Address, int, int, Address), call.LaunchesUnseen())
-ROW_PTSZ(cuGraphLaunch, UNVERSIONED, kGraphLaunch, (Address graph, Address stream), call.Of(graph).On(stream))
+// Launches then go into a graphics command list, which runs when the graphics API says so.
+ROW_PTSZ(cuStreamBeginCaptureToCig, UNVERSIONED, kOther, (Address, Address), call.LaunchesUnseen())
+ROW_PTSZ(cuGraphLaunch, UNVERSIONED, kGraphLaunch, (Address exec, Address stream), call.Of(exec).On(stream))
 
 ROW_PTDS(cuMemcpy, UNVERSIONED, kCopy, (Address to, Address from, size_t bytes), call.Copies(to, from, bytes))
 ROW_PTSZ(cuMemcpyAsync, UNVERSIONED, kCopy, (Address to, Address from, size_t bytes, Address stream), call.Copies(to, from, bytes).On(stream))
@@ -67,6 +71,9 @@ ROW_PTSZ(cuMemcpyBatchAsync, UNVERSIONED, kCopy, (Address, Address, Address, siz
 ROW_PTSZ(cuMemcpyBatchAsync_v2, UNVERSIONED, kCopy, (Address, Address, Address, size_t, Address, Address, size_t, Address stream), call.On(stream))
 ROW_PTSZ(cuMemcpy3DBatchAsync, UNVERSIONED, kCopy, (size_t, Address, Address, uint64_t, Address stream), call.On(stream))
 ROW_PTSZ(cuMemcpy3DBatchAsync_v2, UNVERSIONED, kCopy, (size_t, Address, uint64_t, Address stream), call.On(stream))
+ROW_PTSZ(cuMemcpyWithAttributesAsync, UNVERSIONED, kCopy, (Address to, Address from, size_t bytes, Address, Address stream), call.Copies(to, from, bytes).On(stream))
+ROW_PTSZ(cuMemcpy3DWithAttributesAsync, UNVERSIONED, kCopy, (Address, uint64_t, Address stream), call.On(stream))
+ROW_PTSZ(cuFabricCpyBatchAsync, UNVERSIONED, kCopy, (size_t, Address, uint64_t, Address stream), call.On(stream))
 ROW_PTSZ(cuMemBatchDecompressAsync, UNVERSIONED, kCopy, (Address, size_t, unsigned, Address, Address stream), call.On(stream))
 
 ROW_PTDS(cuMemsetD8_v2, UNVERSIONED, kSet, (Address to, uint8_t, size_t count), call.Of(to, count))
@@ -103,6 +110,8 @@ ROW(cuGreenCtxRecordEvent, UNVERSIONED, kEventRecord, (Address, Address event), 
 ROW_PTSZ(cuStreamWaitEvent, UNVERSIONED, kEventWait, (Address stream, Address event, unsigned), call.Of(event).On(stream))
 ROW(cuEventDestroy, UNVERSIONED, kEventDestroy, (Address event), call.Of(event))
 ROW(cuEventDestroy_v2, UNVERSIONED, kEventDestroy, (Address event), call.Of(event))
+ROW(cuEventElapsedTime, UNVERSIONED, kOther, (Address, Address, Address))
+ROW(cuEventElapsedTime_v2, UNVERSIONED, kOther, (Address, Address, Address))
 
 ROW(cuStreamCreate, UNVERSIONED, kStreamCreate, (Address* out, unsigned flags), call.CreatesStream(out, flags))
 ROW(cuStreamCreateWithPriority, UNVERSIONED, kStreamCreate, (Address* out, unsigned flags, int), call.CreatesStream(out, flags))
@@ -110,6 +119,7 @@ ROW(cuGreenCtxStreamCreate, UNVERSIONED, kStreamCreate, (Address* out, Address, 
 ROW(cuStreamDestroy, UNVERSIONED, kStreamDestroy, (Address stream), call.On(stream))
 ROW(cuStreamDestroy_v2, UNVERSIONED, kStreamDestroy, (Address stream), call.On(stream))
 ROW_PTSZ(cuLaunchHostFunc, UNVERSIONED, kStreamOther, (Address stream, Address, Address), call.On(stream))
+ROW_PTSZ(cuLaunchHostFunc_v2, UNVERSIONED, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
 ROW_PTSZ(cuStreamAddCallback, UNVERSIONED, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
 ROW_PTSZ(cuStreamWaitValue32, UNVERSIONED, kStreamOther, (Address stream, Address at, uint32_t, unsigned), call.Of(at).On(stream))
 ROW_PTSZ(cuStreamWaitValue64, UNVERSIONED, kStreamOther, (Address stream, Address at, uint64_t, unsigned), call.Of(at).On(stream))
@@ -119,6 +129,7 @@ ROW_PTSZ(cuStreamWaitValue64_v2, UNVERSIONED, kStreamOther, (Address stream, Add
 ROW_PTSZ(cuStreamBeginCapture, UNVERSIONED, kCaptureBegin, (Address stream), call.On(stream))
 ROW_PTSZ(cuStreamBeginCapture_v2, UNVERSIONED, kCaptureBegin, (Address stream, int), call.On(stream))
 ROW_PTSZ(cuStreamBeginCaptureToGraph, UNVERSIONED, kCaptureBegin, (Address stream, Address, Address, Address, size_t, int), call.On(stream))
+ROW_PTSZ(cuStreamBeginRecaptureToGraph, UNVERSIONED, kCaptureBegin, (Address stream, int, Address, Address, Address), call.On(stream))
 ROW_PTSZ(cuStreamEndCapture, UNVERSIONED, kCaptureEnd, (Address stream, Address* out), call.On(stream).Into(out))
 ROW(cuGraphInstantiate, UNVERSIONED, kGraph, (Address* out, Address graph, Address, Address, size_t), call.From(graph).Into(out))
 ROW(cuGraphInstantiate_v2, UNVERSIONED, kGraph, (Address* out, Address graph, Address, Address, size_t), call.From(graph).Into(out))
@@ -139,6 +150,7 @@ ROW(cuDevicePrimaryCtxReset_v2, UNVERSIONED, kContextEnd, (int device), call.OnD
 ROW(cuDevicePrimaryCtxRelease, UNVERSIONED, kContextRelease, (int device), call.OnDevice(device))
 ROW(cuDevicePrimaryCtxRelease_v2, UNVERSIONED, kContextRelease, (int device), call.OnDevice(device))
 ROW(cuGreenCtxDestroy, UNVERSIONED, kContextRelease, (Address))
+ROW(cuCtxDetach, UNVERSIONED, kContextRelease, (Address))
 ROW(cuMemGetInfo_v2, UNVERSIONED, kOther, (Address, Address))
 
 ROW(cuModuleGetFunction, UNVERSIONED, kNameKernel, (Address* out, Address module, const char* name), call.Into(out).From(module).Named(name))

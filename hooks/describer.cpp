@@ -86,8 +86,8 @@ Describer& Describer::LaunchesThreads(Address kernel, Dim3 threads, Dim3 block, 
 
 Describer& Describer::LaunchesUnseen() {
   guard::NoteBlindSpot(call_.api->vendor, true,
-                       "the program uses a deprecated or multi-device launch call, whose kernels "
-                       "are not followed");
+                       "the program launches kernels in a way that is not followed: a deprecated "
+                       "or multi-device call, or a graphics command list");
   return *this;
 }
 

@@ -20,6 +20,7 @@ ROW(hipMipmappedArrayCreate, HIP_4_2, kAlloc, (Address* out, Address, unsigned),
 ROW(hipMallocAsync, HIP_5_1, kAlloc, (Address* out, size_t bytes, Address stream), call.Allocates(kPool, out, bytes).On(stream))
 ROW(hipMallocFromPoolAsync, HIP_5_1, kAlloc, (Address* out, size_t bytes, Address, Address stream), call.Allocates(kPool, out, bytes).On(stream))
 ROW(hipIpcOpenMemHandle, HIP_4_2, kAlloc, (Address* out, IpcHandle, unsigned), call.Allocates(kIpc, out))
+ROW(hipMemPoolImportPointer, HIP_5_1, kAlloc, (Address* out, Address, Address), call.Allocates(kIpc, out))
 
 ROW(hipFree, HIP_4_2, kFree, (Address block), call.Of(block))
 ROW(hipFreeHost, HIP_4_2, kFree, (Address block), call.Of(block))
@@ -56,7 +57,7 @@ ROW(hipLaunchByPtr, HIP_4_2, kOther, (Address), call.LaunchesUnseen())
 ROW(hipLaunchCooperativeKernelMultiDevice, HIP_4_2, kOther, (Address, int, unsigned), call.LaunchesUnseen())
 ROW(hipExtLaunchMultiKernelMultiDevice, HIP_4_2, kOther, (Address, int, unsigned), call.LaunchesUnseen())
 ROW(hipModuleLaunchCooperativeKernelMultiDevice, HIP_5_5, kOther, (Address, unsigned, unsigned), call.LaunchesUnseen())
-ROW_SPT(hipGraphLaunch, HIP_4_3, HIP_5_3, kGraphLaunch, (Address graph, Address stream), call.Of(graph).On(stream))
+ROW_SPT(hipGraphLaunch, HIP_4_3, HIP_5_3, kGraphLaunch, (Address exec, Address stream), call.Of(exec).On(stream))
 
 ROW_SPT(hipMemcpy, HIP_4_2, HIP_5_2, kCopy, (Address to, Address from, size_t bytes, int direction), call.Copies(to, from, bytes).Blocking(direction))
 ROW_SPT(hipMemcpyAsync, HIP_4_2, HIP_5_2, kCopy, (Address to, Address from, size_t bytes, int, Address stream), call.Copies(to, from, bytes).On(stream))
@@ -128,11 +129,15 @@ ROW_SPT(hipStreamSynchronize, HIP_4_2, HIP_5_2, kStreamSync, (Address stream), c
 ROW_SPT(hipStreamQuery, HIP_4_2, HIP_5_2, kStreamQuery, (Address stream), call.On(stream))
 ROW(hipEventSynchronize, HIP_4_2, kEventSync, (Address event), call.Of(event))
 ROW(hipEventQuery, HIP_4_2, kEventQuery, (Address event), call.Of(event))
+// These prove nothing, since we do not follow HIP's contexts; they may still report a fault.
+ROW(hipCtxSynchronize, HIP_4_2, kOther, ())
+ROW(hipExecutionCtxSynchronize, HIP_7_14, kOther, (Address))
 
 ROW(hipEventCreate, HIP_4_2, kEventCreate, (Address* out), call.Into(out))
 ROW(hipEventCreateWithFlags, HIP_4_2, kEventCreate, (Address* out, unsigned), call.Into(out))
 ROW_SPT(hipEventRecord, HIP_4_2, HIP_5_2, kEventRecord, (Address event, Address stream), call.Of(event).On(stream))
 ROW(hipEventRecordWithFlags, HIP_6_4, kEventRecord, (Address event, Address stream, unsigned), call.Of(event).On(stream))
+ROW(hipExecutionCtxRecordEvent, HIP_7_14, kEventRecord, (Address, Address event), call.Of(event))
 ROW_SPT(hipStreamWaitEvent, HIP_4_2, HIP_5_2, kEventWait, (Address stream, Address event, unsigned), call.Of(event).On(stream))
 ROW(hipEventDestroy, HIP_4_2, kEventDestroy, (Address event), call.Of(event))
 ROW(hipEventElapsedTime, HIP_4_2, kOther, (Address, Address, Address))
@@ -142,6 +147,7 @@ ROW(hipStreamCreateWithFlags, HIP_4_2, kStreamCreate, (Address* out, unsigned fl
 ROW(hipStreamCreateWithPriority, HIP_4_2, kStreamCreate, (Address* out, unsigned flags, int), call.CreatesStream(out, flags))
 // Nothing is documented of its order against the null stream, so none is assumed.
 ROW(hipExtStreamCreateWithCUMask, HIP_4_2, kStreamCreate, (Address* out, unsigned, Address), call.CreatesStream(out, kStreamNonBlocking))
+ROW(hipExecutionCtxStreamCreate, HIP_7_14, kStreamCreate, (Address* out, Address, unsigned, int), call.CreatesForeignStream(out))
 ROW(hipStreamDestroy, HIP_4_2, kStreamDestroy, (Address stream), call.On(stream))
 ROW_SPT(hipLaunchHostFunc, HIP_5_3, HIP_5_3, kStreamOther, (Address stream, Address, Address), call.On(stream))
 ROW_SPT(hipStreamAddCallback, HIP_4_2, HIP_5_3, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
@@ -162,6 +168,7 @@ ROW(hipPeekAtLastError, HIP_4_2, kLastError, ())
 ROW(hipExtGetLastError, HIP_6_0, kLastError, ())
 ROW(hipSetDevice, HIP_4_2, kSetDevice, (int device), call.OnDevice(device))
 ROW(hipDeviceReset, HIP_4_2, kContextEnd, ())
+ROW(hipExecutionCtxDestroy, HIP_7_14, kContextRelease, (Address))
 ROW(hipMemGetInfo, HIP_4_2, kOther, (Address, Address))
 
 ROW(__hipRegisterFunction, HIP_4_2, kNameKernel, (Address module, Address stub, Address, const char* name, unsigned, Address, Address, Address, Address, Address), call.Of(stub).From(module).Named(name))

@@ -53,12 +53,19 @@ bool IsVariantOf(std::string_view symbol, std::string_view name) {
 
 bool SubmitsWork(std::string_view name) {
   return StartsWithAny(name, {"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "hipLaunch",
-                              "hipModuleLaunch", "hipMemcpy", "hipMemset"});
+                              "hipModuleLaunch", "hipExtLaunch", "hipDrvLaunch", "hipMemcpy",
+                              "hipExtMemcpy", "hipDrvMemcpy", "hipMemset"});
+}
+
+// Where only later forms have rows, the driver's plain name is the form from before CUDA 3.2. Its
+// pointers have 32 bits, and a context of any later kind refuses it.
+bool IsObsolete(log::Vendor vendor, const char* name, void* real) {
+  return vendor == log::Vendor::kCuda && LookupBeside(real, name) == real;
 }
 
 // The vendors answer with one of their own exports. Its address tells the ABI and the meaning of
 // stream 0 for any version and flags, future ones included, which a list of versions could not.
-void* WrapByAddress(log::Vendor vendor, std::string_view name, void* real) {
+void* WrapByAddress(log::Vendor vendor, const char* name, void* real) {
   bool hooked = false;
   Row* match = nullptr;
   for (Row* row : RowsFor(name)) {
@@ -67,8 +74,9 @@ void* WrapByAddress(log::Vendor vendor, std::string_view name, void* real) {
     if (match == nullptr && Exports(*row, real)) match = row;
   }
   if (match != nullptr) return Wrap(*match, real, vendor == log::Vendor::kCuda);
-  if (hooked || SubmitsWork(name))
+  if (hooked ? !IsObsolete(vendor, name, real) : SubmitsWork(name)) {
     NoteUnseen(vendor, name, "in a form that gpuguard does not know");
+  }
   return real;
 }
 

@@ -44,3 +44,4 @@
 #define HIP_6_5(F, ...) F(0, "hip_6.5", __VA_ARGS__)
 #define HIP_7_1(F, ...) F(0, "hip_7.1", __VA_ARGS__)
 #define HIP_7_2(F, ...) F(0, "hip_7.2", __VA_ARGS__)
+#define HIP_7_14(F, ...) F(0, "hip_7.14", __VA_ARGS__)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tests/abi/declarations.h"
+#include "tests/abi/rows.h"
+
+namespace gpuguard::test {
+
+// How a row's declaration, `ours`, differs from the vendor's: in the way that arguments are passed,
+// in what their names say that they mean, and in the layout of the structs that they reach.
+std::vector<std::string> Differences(const Row& row, const Function& ours, const Function& real);
+
+bool IsStream(const Parameter& real);
+
+}  // namespace gpuguard::test

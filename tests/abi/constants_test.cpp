@@ -1,0 +1,124 @@
+// The numbers that we mirror, against the vendors' headers.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+
+#include "diagnose/errors.h"
+#include "support/text.h"
+#include "tests/abi/releases.h"
+
+namespace gpuguard::test {
+namespace {
+
+// In the order of Table. Empty where we never use the constant with that API.
+const std::map<std::string, std::array<std::string, 3>> kSpellings = {
+    {"kHostToDevice", {"", "cudaMemcpyHostToDevice", "hipMemcpyHostToDevice"}},
+    {"kDeviceToHost", {"", "cudaMemcpyDeviceToHost", "hipMemcpyDeviceToHost"}},
+    {"kLocationDevice", {"CU_MEM_LOCATION_TYPE_DEVICE", "", ""}},
+    {"kStreamNonBlocking",
+     {"CU_STREAM_NON_BLOCKING", "cudaStreamNonBlocking", "hipStreamNonBlocking"}},
+    {"kCaptureModeRelaxed", {"CU_STREAM_CAPTURE_MODE_RELAXED", "", "hipStreamCaptureModeRelaxed"}},
+    {"kCaptureStatusNone", {"CU_STREAM_CAPTURE_STATUS_NONE", "", "hipStreamCaptureStatusNone"}},
+    {"kErrorNotInitialized",
+     {"CUDA_ERROR_NOT_INITIALIZED", "cudaErrorInitializationError", "hipErrorNotInitialized"}},
+    {"kLegacyStream", {"CU_STREAM_LEGACY", "cudaStreamLegacy", "hipStreamLegacy"}},
+    {"kPerThreadStream", {"CU_STREAM_PER_THREAD", "cudaStreamPerThread", "hipStreamPerThread"}},
+};
+
+const Constant* Find(const Release& release, const std::string& name) {
+  for (const std::string& key : {name, kMacro + name}) {
+    const auto found = release.headers.constants.find(key);
+    if (found != release.headers.constants.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+TEST(Constants, HaveTheVendorsValues) {
+  std::vector<std::string> absent;
+  size_t checked = 0;
+  for (const auto& [name, ours] : StandIns().constants) {
+    const bool mirrored = ours.file.ends_with("hooks/abi.h") || ours.file.ends_with("guard/call.h");
+    if (!mirrored || !ours.enumeration.empty()) continue;
+    ASSERT_TRUE(kSpellings.contains(name)) << name << " is paired with no name of the vendors'";
+    ++checked;
+    for (const Release& release : Releases()) {
+      const std::string& spelling = kSpellings.at(name)[static_cast<size_t>(release.table)];
+      if (spelling.empty() || release.headers.constants.empty()) continue;
+      if (const Constant* real = Find(release, spelling)) {
+        EXPECT_EQ(ours.value, real->value) << spelling << " in " << release.name;
+      } else {
+        absent.push_back(spelling + " in " + release.name);
+      }
+    }
+  }
+  EXPECT_EQ(checked, kSpellings.size());
+  EXPECT_THAT(absent, testing::ElementsAre("hipStreamLegacy in HIP 5.2"));
+}
+
+// The status codes of a release that have this number.
+std::vector<std::string> StatusNames(const Release& release, int code) {
+  std::vector<std::string> names;
+  for (const auto& [name, constant] : release.headers.constants) {
+    const std::string& type = constant.enumeration;
+    if (constant.value == code && (type == "cudaError" || type == "hipError_t"))
+      names.push_back(name);
+  }
+  return names;
+}
+
+TEST(Errors, HaveTheVendorsNames) {
+  for (const diagnose::Error& error : diagnose::KnownErrors()) {
+    for (const Release& release : Releases()) {
+      if (release.table == Table::kDriver) continue;
+      const auto names = StatusNames(release, error.code);
+      const bool newest = release.name == "cudart 13.5" || release.name == "HIP 7.1";
+      const std::string ours(release.table == Table::kHip ? error.hip_name : error.cuda_name);
+      // By name, since HIP has other meanings for some of these numbers.
+      if (ours.empty()) {
+        const std::string twin = Cat("hip", error.cuda_name.substr(4));
+        EXPECT_EQ(Find(release, twin), nullptr) << twin << " in " << release.name;
+        continue;
+      }
+      if (names.empty() && !newest) continue;
+      EXPECT_THAT(names, testing::Contains(ours)) << error.code << " in " << release.name;
+    }
+  }
+}
+
+// NVIDIA's headers say of each sticky code that nothing can be done after it.
+std::set<int64_t> StickyCodes(const Release& release, const std::string& enumeration) {
+  std::set<int64_t> codes;
+  for (const auto& [name, constant] : release.headers.constants) {
+    if (constant.enumeration == enumeration &&
+        ContainsAny(constant.comment, {"relaunch", "cannot be used anymore"})) {
+      codes.insert(constant.value);
+    }
+  }
+  return codes;
+}
+
+TEST(Errors, AreStickyWhereNvidiaSaysSo) {
+  std::set<int64_t> ours;
+  for (const diagnose::Error& error : diagnose::KnownErrors()) {
+    if (diagnose::IsSticky(log::Vendor::kCuda, error.code)) ours.insert(error.code);
+  }
+  EXPECT_THAT(ours, testing::ContainerEq(StickyCodes(ReleaseNamed("cudart 13.5"), "cudaError")));
+  EXPECT_THAT(ours,
+              testing::ContainerEq(StickyCodes(ReleaseNamed("cuda.h 13.5"), "cudaError_enum")));
+}
+
+TEST(Errors, ThatTheEngineActsOnHaveTheSameNumbersInTheDriver) {
+  for (const Release& release : Releases()) {
+    if (release.table != Table::kDriver || release.headers.constants.empty()) continue;
+    const auto& constants = release.headers.constants;
+    EXPECT_EQ(constants.at("CUDA_SUCCESS").value, diagnose::kSuccess);
+    EXPECT_EQ(constants.at("CUDA_ERROR_OUT_OF_MEMORY").value, diagnose::kOutOfMemory);
+    EXPECT_EQ(constants.at("CUDA_ERROR_NOT_READY").value, diagnose::kNotReady);
+  }
+}
+
+}  // namespace
+}  // namespace gpuguard::test
