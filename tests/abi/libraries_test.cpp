@@ -72,6 +72,8 @@ TEST_P(EveryRow, PassesOnACallWithNullArgumentsAndRecordsItOnce) {
   const std::string library = Download(GetParam().library);
   std::vector<std::string> requests;
   for (const Symbol& symbol : ExportsOf(library)) {
+    // The driver itself follows this one's null pointer.
+    if (symbol.name.starts_with("cuMemcpy3DPeer")) continue;
     const auto row = std::ranges::find(Rows(), symbol.name, &Row::symbol);
     if (row != Rows().end() && log::IsRecorded(row->op)) requests.push_back("call " + symbol.name);
   }
