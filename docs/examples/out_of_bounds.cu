@@ -31,6 +31,7 @@ int main() {
 
   float first = 0;
   const cudaError_t status = cudaMemcpy(&first, output, sizeof first, cudaMemcpyDeviceToHost);
-  std::printf("The program itself learns only this: cudaMemcpy gave %s\n", cudaGetErrorName(status));
+  std::printf("The program itself learns only this: cudaMemcpy gave %s\n",
+              cudaGetErrorName(status));
   return status == cudaSuccess ? 0 : 1;
 }

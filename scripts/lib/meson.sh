@@ -39,7 +39,7 @@ configure_simulator() {
 }
 
 configure_tests() {
-  need_packages libgtest-dev libgmock-dev clang binutils dwz python3 hipcc libamdhip64-dev \
+  need_packages libgtest-dev libgmock-dev clang libclang-dev binutils dwz python3 hipcc libamdhip64-dev \
     libhsa-runtime-dev
   configure_simulator -Dtests=true "$@"
 }

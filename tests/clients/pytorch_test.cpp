@@ -38,10 +38,9 @@ TEST_F(PyTorch, SyncModeGivesTheKernelAndItsLine) {
     const char* kernel;
     const char* line;
   };
-  for (const auto& [kernel, line] : {Case{"GeluCUDAKernel", "x = nn.functional.gelu(x)"},
-                                     Case{"gemm", "x = self.hidden(x)"},
-                                     Case{"GeluBackward", "loss.backward()"},
-                                     Case{"multi_tensor_apply", "optimizer.step()"}}) {
+  for (const auto& [kernel, line] :
+       {Case{"GeluCUDAKernel", "x = nn.functional.gelu(x)"}, Case{"gemm", "x = self.hidden(x)"},
+        Case{"GeluBackward", "loss.backward()"}, Case{"multi_tensor_apply", "optimizer.step()"}}) {
     const Result result =
         Run(Client(kTrain), {{"GPUGUARD_SYNC", "1"}}, {"--fault", std::string("*") + kernel + "*"});
     EXPECT_THAT(result.err, HasSubstr("Faulting kernel (certain, by sync mode)")) << kernel;
@@ -55,8 +54,10 @@ TEST_F(PyTorch, SyncModeGivesTheKernelAndItsLine) {
 
 TEST_F(PyTorch, TheAutogradThreadShowsTheBackwardThatIsRunning) {
   const std::string script = "tests/clients/backward.py";
-  const Result result = Run(Client(script), {{"GPUGUARD_SYNC", "1"}}, {"--fault", "*GeluBackward*"});
-  EXPECT_THAT(result.err, HasSubstr("launched at  " + SiteOf(script, "second") + " in <module> (inferred)"));
+  const Result result =
+      Run(Client(script), {{"GPUGUARD_SYNC", "1"}}, {"--fault", "*GeluBackward*"});
+  EXPECT_THAT(result.err,
+              HasSubstr("launched at  " + SiteOf(script, "second") + " in <module> (inferred)"));
 }
 
 TEST_F(PyTorch, KeepsItsRetryWhichStaysOffStderr) {
@@ -69,7 +70,8 @@ TEST_F(PyTorch, KeepsItsRetryWhichStaysOffStderr) {
 
 TEST_F(PyTorch, KeepsItsOwnErrorAndTheHoldersAreShown) {
   const std::string script = "tests/clients/out_of_memory.py";
-  const Result result = Run(Client(script, {"fails"}), {{"GPUGUARD_OOM", "throw"}}, {"--memory", "1G"});
+  const Result result =
+      Run(Client(script, {"fails"}), {{"GPUGUARD_OOM", "throw"}}, {"--memory", "1G"});
   EXPECT_EQ(result.out, "OutOfMemoryError\nretries 1\n");
   EXPECT_THAT(result.err, HasSubstr("cudaMalloc of 700 MiB failed"));
   EXPECT_THAT(result.err, HasSubstr("called at    " + SiteOf(script, "batch")));

@@ -19,7 +19,9 @@ NOINLINE void Allocate() {
   std::printf("returned %d\n", status);
 }
 
-NOINLINE void AllocatePinned() { std::printf("returned %d\n", GPU_HOST_ALLOC(&block, kTooMuch, 0)); }
+NOINLINE void AllocatePinned() {
+  std::printf("returned %d\n", GPU_HOST_ALLOC(&block, kTooMuch, 0));
+}
 NOINLINE void AllocateAsync() {
   std::printf("returned %d\n", GPU(MallocAsync)(&block, kTooMuch, NewStream()));
 }
@@ -106,7 +108,8 @@ int main(int argc, char** argv) {
   if (mode == "exception") Catching<std::exception>(Allocate);
   if (mode == "catch-all") CatchingAll();
   if (mode == "inner-generic") Catching<std::bad_alloc>([] { Catching<std::exception>(Allocate); });
-  if (mode == "inner-unrelated") Catching<std::bad_alloc>([] { Catching<std::logic_error>(Allocate); });
+  if (mode == "inner-unrelated")
+    Catching<std::bad_alloc>([] { Catching<std::logic_error>(Allocate); });
   if (mode == "no-handler") Allocate();
   if (mode == "other-thread") Catching<std::bad_alloc>([] { std::thread(Allocate).join(); });
   if (mode == "noexcept") Catching<std::bad_alloc>(InNoexcept);

@@ -119,8 +119,9 @@ TEST_P(OnBothVendors, EveryThrowPrintsTheWayOut) {
 
 TEST_P(OnBothVendors, AHandlerCanFreeMemoryAndRetry) {
   const Result result = Handle("retry");
-  EXPECT_EQ(result.out, "active 1, handler set 1\nhandler: " + GetParam() +
-                            "Malloc, 167772160 bytes, GPU 0, attempt 1\nreturned 0\nlast error 0\n");
+  EXPECT_EQ(result.out,
+            "active 1, handler set 1\nhandler: " + GetParam() +
+                "Malloc, 167772160 bytes, GPU 0, attempt 1\nreturned 0\nlast error 0\n");
   EXPECT_EQ(result.err, "");
   EXPECT_EQ(EventsOfKind("free").size(), 1);
 }
@@ -145,7 +146,8 @@ TEST_P(OnBothVendors, AHandlersExceptionNeverEndsTheProcess) {
 }
 
 TEST_P(OnBothVendors, AHandlerIsNotCalledForItsOwnFailures) {
-  EXPECT_THAT(Handle("reenter").out, EndsWith("set 1\ninside the handler: 2\nreturned 2\nlast error 2\n"));
+  EXPECT_THAT(Handle("reenter").out,
+              EndsWith("set 1\ninside the handler: 2\nreturned 2\nlast error 2\n"));
 }
 
 TEST_P(OnBothVendors, TheHeaderWorksWithoutThePreload) {
@@ -169,9 +171,9 @@ TEST_F(Exceptions, NeverBeneathAStaticRuntime) {
 }
 
 TEST_F(Exceptions, NeverAcrossAnInterpreter) {
-  const Result result =
-      Run({"python3", SourcePath("tests/scenarios/uses_extension.py"), Scenario("extension.so"), "oom"},
-          kThrowMode);
+  const Result result = Run(
+      {"python3", SourcePath("tests/scenarios/uses_extension.py"), Scenario("extension.so"), "oom"},
+      kThrowMode);
   EXPECT_EQ(result.out, "returned 2\n");
   EXPECT_THAT(result.err, HasSubstr(SiteOf("uses_extension.py", "allocate")));
   EXPECT_EQ(OnlyFinding("oom")["outcome"], "interpreter");

@@ -20,8 +20,9 @@ TEST_F(Faults, ByDefaultTheUnfinishedLaunchesAreSuspectsAndNoneIsAccused) {
   const Command command = {Scenario("out_of_bounds_cuda")};
   const Result result = Run(command, {{"RANK", "3"}});
   EXPECT_EQ(result.out, RunUnguarded(command).out);
-  EXPECT_THAT(result.err,
-              StartsWith("gpuguard: illegal memory access (cudaErrorIllegalAddress) on GPU 0, rank 3,"));
+  EXPECT_THAT(
+      result.err,
+      StartsWith("gpuguard: illegal memory access (cudaErrorIllegalAddress) on GPU 0, rank 3,"));
   EXPECT_THAT(result.err, HasSubstr("launched at  " + Scatter() + " in Step\n"));
   EXPECT_THAT(result.err, Not(HasSubstr("(certain")));
   EXPECT_THAT(result.err, Not(HasSubstr("stub")));
@@ -35,7 +36,8 @@ TEST_F(Faults, ByDefaultTheUnfinishedLaunchesAreSuspectsAndNoneIsAccused) {
 TEST_F(Faults, TheSettingThatTheVerdictEndsWithNamesTheKernel) {
   const std::string err = Run({Scenario("out_of_bounds_cuda")}).err;
   const size_t value = err.rfind("GPUGUARD_SYNC=") + 14;
-  Run({Scenario("out_of_bounds_cuda")}, {{"GPUGUARD_SYNC", err.substr(value, err.size() - value - 1)}});
+  Run({Scenario("out_of_bounds_cuda")},
+      {{"GPUGUARD_SYNC", err.substr(value, err.size() - value - 1)}});
   EXPECT_EQ(OnlyFinding("fault")["certain"], true);
 }
 
@@ -46,7 +48,8 @@ TEST_F(Faults, SyncModePinpointsAnOutOfBoundsWrite) {
       const Result result = Run({Scenario(program)}, {{"GPUGUARD_SYNC", selector}});
       EXPECT_THAT(result.err, HasSubstr("Faulting kernel (certain, by sync mode): scatter<float>   "
                                         "grid 8, block 128, default stream, launch 2\n"
-                                        "    launched at  " + Scatter() + " in Step\n"));
+                                        "    launched at  " +
+                                        Scatter() + " in Step\n"));
       EXPECT_EQ(Occurrences(result.err, "gpuguard: "), 1);
       EXPECT_THAT(SuspectsOf(OnlyFinding("fault")), ElementsAre("void scatter<float>"));
     }
@@ -72,9 +75,11 @@ TEST_F(Faults, F1TheCopyIsOnlyTheMessenger) {
   EXPECT_EQ(result.out, "first copy 0\nsecond copy 700\n");
   EXPECT_THAT(result.err, HasSubstr("(certain, nothing else was unfinished): gather"));
   EXPECT_THAT(result.err, HasSubstr(SiteOf("extension.cu", "gather")));
-  EXPECT_THAT(result.err, HasSubstr(SiteOf(script, "launch") + " in look_up    extension.launch_gather("));
-  EXPECT_THAT(result.err, HasSubstr("Reported later by cudaMemcpy at " + SiteOf(script, "messenger") +
-                                    " in <module>, which is not the cause."));
+  EXPECT_THAT(result.err,
+              HasSubstr(SiteOf(script, "launch") + " in look_up    extension.launch_gather("));
+  EXPECT_THAT(result.err,
+              HasSubstr("Reported later by cudaMemcpy at " + SiteOf(script, "messenger") +
+                        " in <module>, which is not the cause."));
   const Json frames = OnlyFinding("fault")["suspects"][0]["site"]["python"];
   EXPECT_EQ(PlaceOf(frames.at(0)), SiteOf(script, "launch"));
   EXPECT_EQ(PlaceOf(frames.at(1)), SiteOf(script, "bad index"));
@@ -85,7 +90,8 @@ TEST_F(Faults, F3APersistentKernelIsNamedAfterItsPollsHaveLappedTheRing) {
     mode["GPUGUARD_LOG_SIZE"] = "256K";
     const Result result = Run({Scenario("persistent_kernel_cuda"), "fault"}, mode);
     EXPECT_EQ(result.out, "round 0: 0\nround 1: 0\nround 2: 716\n");
-    EXPECT_EQ(Occurrences(result.err, "sync mode skipped loop_kernel"), mode.count("GPUGUARD_SYNC"));
+    EXPECT_EQ(Occurrences(result.err, "sync mode skipped loop_kernel"),
+              mode.count("GPUGUARD_SYNC"));
     const Json finding = OnlyFinding("fault");
     EXPECT_EQ(finding["error"], "cudaErrorMisalignedAddress");
     EXPECT_EQ(finding["certain"], true);
@@ -119,7 +125,8 @@ TEST_F(Faults, F4NcclKernelsAreNeverWaitedFor) {
 }
 
 TEST_F(Faults, F5TheFirstErrorGetsTheVerdictAndLaterOnesAreEchoes) {
-  const Result result = Run({Scenario("assert_before_cublas_cuda")}, {{"GPUGUARD_LOG_SIZE", "256K"}});
+  const Result result =
+      Run({Scenario("assert_before_cublas_cuda")}, {{"GPUGUARD_LOG_SIZE", "256K"}});
   EXPECT_THAT(result.out, EndsWith("cublasCreate failed\nlater 710\n"));
   EXPECT_EQ(Occurrences(result.err, "gpuguard: "), 1);
   const Json finding = OnlyFinding("fault");
@@ -131,8 +138,8 @@ TEST_F(Faults, F5TheFirstErrorGetsTheVerdictAndLaterOnesAreEchoes) {
 }
 
 TEST_F(Faults, WorkThatTheProgramProvedFinishedIsNoSuspect) {
-  for (const char* mode : {"device", "stream", "query", "event", "event-query", "wait", "legacy-copy",
-                           "blocking-stream", "first-call-of-thread"}) {
+  for (const char* mode : {"device", "stream", "query", "event", "event-query", "wait",
+                           "legacy-copy", "blocking-stream", "first-call-of-thread"}) {
     Run({Scenario("proves_work_cuda"), mode});
     const Json finding = OnlyFinding("fault");
     EXPECT_THAT(SuspectsOf(finding), ElementsAre("culprit")) << mode;
@@ -141,9 +148,9 @@ TEST_F(Faults, WorkThatTheProgramProvedFinishedIsNoSuspect) {
 }
 
 TEST_F(Faults, AWaitThatCoversOtherWorkProvesNothing) {
-  for (const char* mode : {"none", "other-stream", "other-device", "event-too-early", "destroyed",
-                           "non-blocking-stream", "legacy-empty-copy", "legacy-device-copy",
-                           "other-threads-stream"}) {
+  for (const char* mode :
+       {"none", "other-stream", "other-device", "event-too-early", "destroyed",
+        "non-blocking-stream", "legacy-empty-copy", "legacy-device-copy", "other-threads-stream"}) {
     Run({Scenario("proves_work_cuda"), mode});
     const Json finding = OnlyFinding("fault");
     EXPECT_THAT(SuspectsOf(finding), testing::IsSupersetOf({"earlier", "culprit"})) << mode;
@@ -158,7 +165,8 @@ TEST_F(Faults, ASelectorDrainsOtherStreamsFirst) {
 
 TEST_F(Faults, SyncModeIsCertainAcrossThreads) {
   for (int run = 0; run < 5; ++run) {
-    Run({Scenario("many_threads_cuda"), "fault"}, {{"GPUGUARD_SYNC", "1"}, {"GPUGUARD_SYNC_TIMEOUT", "60"}});
+    Run({Scenario("many_threads_cuda"), "fault"},
+        {{"GPUGUARD_SYNC", "1"}, {"GPUGUARD_SYNC_TIMEOUT", "60"}});
     const Json finding = OnlyFinding("fault");
     EXPECT_THAT(SuspectsOf(finding), ElementsAre("culprit"));
     EXPECT_EQ(finding["certain"], true);
@@ -171,10 +179,12 @@ TEST_F(Faults, ManyThreadsGetOneVerdictThatHoldsTheCulprit) {
   EXPECT_THAT(SuspectsOf(OnlyFinding("fault")), testing::Contains("culprit"));
 }
 
+// HIP 5.2 loses the last launch, on a stream that joined the capture, with or without us.
 TEST_F(Faults, SyncModeNeverSpoilsACapture) {
   for (const char* program : {"captures_cuda", "captures_hip"}) {
     const Result result = Run({Scenario(program)}, kSync);
-    EXPECT_EQ(result.out, "status 0, sums 111 10\n") << program;
+    EXPECT_THAT(result.out, testing::MatchesRegex("status 0, sums 1?11 10\n")) << program;
+    EXPECT_EQ(result.out, RunUnguarded({Scenario(program)}).out) << program;
     EXPECT_EQ(result.err, "") << program;
   }
 }
@@ -184,7 +194,8 @@ TEST_F(Faults, AGraphIsASuspectAsAWholeAndItsCapturedLaunchesAreNot) {
   const Json finding = OnlyFinding("fault");
   EXPECT_EQ(finding["certain"], false);
   EXPECT_THAT(SuspectsOf(finding), ElementsAre("cudaGraphLaunch"));
-  EXPECT_THAT(finding["suspects"][0]["site"]["summary"], StartsWith(SiteOf("captures.cu", "replay")));
+  EXPECT_THAT(finding["suspects"][0]["site"]["summary"],
+              StartsWith(SiteOf("captures.cu", "replay")));
 }
 
 TEST_F(Faults, QuietKeepsTheVerdictForTheReport) {

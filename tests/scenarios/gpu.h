@@ -18,12 +18,12 @@
 #endif
 
 // Ends the scenario if a call that it relies on fails.
-#define MUST(call)                                          \
-  do {                                                      \
-    if (const int status_ = (call)) {                       \
-      std::printf("%s failed with %d\n", #call, status_);   \
-      std::exit(99);                                        \
-    }                                                       \
+#define MUST(call)                                        \
+  do {                                                    \
+    if (const int status_ = (call)) {                     \
+      std::printf("%s failed with %d\n", #call, status_); \
+      std::exit(99);                                      \
+    }                                                     \
   } while (false)
 
 constexpr size_t kTooMuch = size_t{1} << 46;

@@ -23,11 +23,11 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
     const std::vector<Json> events = Events();
     Names kinds;
     for (const Json& event : events) kinds.push_back(event["kind"]);
-    ASSERT_THAT(kinds, testing::ElementsAreArray({"device", "alloc", "stream", "event", "set", "launch",
-                                                  "last-error", "event", "sync", "query", "copy",
-                                                  "capture", "launch", "capture", "graph",
-                                                  "graph-launch", "sync", "stream", "free", "device",
-                                                  "last-error"}));
+    ASSERT_THAT(kinds, testing::ElementsAreArray(
+                           {"device",     "alloc",   "stream",    "event",        "set",  "launch",
+                            "last-error", "event",   "sync",      "query",        "copy", "capture",
+                            "launch",     "capture", "graph",     "graph-launch", "sync", "stream",
+                            "free",       "device",  "last-error"}));
     const Json& alloc = events[1];
     EXPECT_EQ(alloc["api"], build + "Malloc");
     EXPECT_EQ(alloc["bytes"], 4096);
@@ -55,7 +55,8 @@ TEST_F(Recording, InlinedFramesAreNamed) {
   for (const char* program : {"every_kind_cuda", "every_kind_hip"}) {
     Run({Scenario(program)});
     const Json frames = EventsOfKind("launch").at(0)["site"]["native"];
-    const auto inlined = std::ranges::find(frames, SiteOf("every_kind.cu", "inlined launch"), PlaceOf);
+    const auto inlined =
+        std::ranges::find(frames, SiteOf("every_kind.cu", "inlined launch"), PlaceOf);
     ASSERT_NE(inlined, frames.end()) << frames.dump(1);
     EXPECT_EQ((*inlined)["inlined"], true);
     EXPECT_EQ(PlaceOf(inlined[1]), SiteOf("every_kind.cu", "caller of inlined launch"));
@@ -67,7 +68,8 @@ TEST_F(Recording, TheDriverIsSeenByEveryRoute) {
     SCOPED_TRACE(route);
     const Result result = Run({Scenario("by_name"), route}, {}, {"--fault", "*kernel*"});
     // What comes from cuGetProcAddress may be called by a vendor's runtime.
-    EXPECT_EQ(result.out, route == "resolver" ? "returned 2\nstatus 700\n" : "caught\nstatus 700\n");
+    EXPECT_EQ(result.out,
+              route == "resolver" ? "returned 2\nstatus 700\n" : "caught\nstatus 700\n");
     EXPECT_EQ(EventsOfKind("alloc").size(), 2);
     const Json suspect = Findings().at(1)["suspects"].at(0);
     EXPECT_EQ(suspect["kernel"], "kernel(float*)");
@@ -77,9 +79,10 @@ TEST_F(Recording, TheDriverIsSeenByEveryRoute) {
 }
 
 TEST_F(Recording, TheRuntimesAreSeenThroughDlsym) {
-  for (const auto& [library, prefix] : {std::pair<std::string, std::string>("libcudart.so.12", "cuda"),
-                                        {"libcudart.so.13", "cuda"},
-                                        {"libamdhip64.so", "hip"}}) {
+  for (const auto& [library, prefix] :
+       {std::pair<std::string, std::string>("libcudart.so.12", "cuda"),
+        {"libcudart.so.13", "cuda"},
+        {"libamdhip64.so", "hip"}}) {
     const Result result =
         Run({"python3", SourcePath("tests/scenarios/runtime_by_name.py"), library, prefix});
     EXPECT_EQ(result.out, "0\n0\n") << library << result.err;
@@ -94,7 +97,8 @@ TEST_F(Recording, ThreadsAreToldApart) {
   EXPECT_EQ(Run({Scenario("many_threads_cuda")}).out, "status 0\n");
   std::map<std::pair<int, int>, int> launches;
   for (const Json& event : EventsOfKind("launch")) ++launches[{event["thread"], event["stream"]}];
-  EXPECT_THAT(launches, testing::AllOf(testing::SizeIs(4), testing::Each(testing::Pair(testing::_, 200))));
+  EXPECT_THAT(launches,
+              testing::AllOf(testing::SizeIs(4), testing::Each(testing::Pair(testing::_, 200))));
 }
 
 TEST_F(Recording, TraceGoesToStderrOrAFile) {
@@ -107,15 +111,16 @@ TEST_F(Recording, TraceGoesToStderrOrAFile) {
   EXPECT_EQ(Run({Scenario("every_kind_cuda")}, {{"GPUGUARD_TRACE", folder_ / "trace"}}).err, "");
   EXPECT_THAT(ReadFile(folder_ / "trace"), testing::ContainsRegex(line));
 
-  const Result failed = Run({Scenario("every_kind_cuda")}, {{"GPUGUARD_TRACE", folder_ / "no/trace"}});
+  const Result failed =
+      Run({Scenario("every_kind_cuda")}, {{"GPUGUARD_TRACE", folder_ / "no/trace"}});
   EXPECT_EQ(failed.status, 0);
   EXPECT_THAT(failed.err, testing::MatchesRegex("gpuguard: cannot write the trace [^\n]*\n"));
 }
 
 TEST_F(Recording, NoGpuCallMeansNoFileAndNoOutput) {
-  const Result result = Run({"python3", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])",
-                             Scenario("extension.so")},
-                            {{"GPUGUARD_TYPO", "1"}, {"GPUGUARD_VERBOSITY", "debug"}});
+  const Result result = Run(
+      {"python3", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", Scenario("extension.so")},
+      {{"GPUGUARD_TYPO", "1"}, {"GPUGUARD_VERBOSITY", "debug"}});
   EXPECT_EQ(result.status, 0);
   EXPECT_EQ(result.err, "");
   EXPECT_FALSE(std::filesystem::exists(folder_ / "logs"));
@@ -131,8 +136,9 @@ TEST_F(Recording, SwitchedOffItDoesNothing) {
 TEST_F(Recording, ABadSettingCostsOneWarning) {
   const Result result = Run({Scenario("every_kind_cuda")}, {{"GPUGUARD_SNYC", "1"}});
   EXPECT_EQ(result.status, 0);
-  EXPECT_EQ(result.err,
-            "gpuguard: GPUGUARD_SNYC is not a setting, and is ignored; did you mean GPUGUARD_SYNC?\n");
+  EXPECT_EQ(
+      result.err,
+      "gpuguard: GPUGUARD_SNYC is not a setting, and is ignored; did you mean GPUGUARD_SYNC?\n");
 }
 
 TEST_F(Recording, TheLogIsPrivateAndHasItsSize) {

@@ -76,10 +76,12 @@ std::string Preload() { return BuildPath("libgpuguard.so"); }
 std::string Scenario(const std::string& name) { return BuildPath("tests/scenarios/" + name); }
 
 std::string SiteOf(const std::string& source, const std::string& label) {
-  std::istringstream lines(ReadFile(SourcePath(Contains(source, "/") ? source : "tests/scenarios/" + source)));
+  std::istringstream lines(
+      ReadFile(SourcePath(Contains(source, "/") ? source : "tests/scenarios/" + source)));
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
-    if (line.ends_with("site: " + label) || Trim(line) == label) return Cat(BaseName(source), ':', number);
+    if (line.ends_with("site: " + label) || Trim(line) == label)
+      return Cat(BaseName(source), ':', number);
   }
   throw std::invalid_argument(Cat(source, " has no site ", label));
 }

@@ -27,7 +27,8 @@ class Guarded : public testing::Test {
   // `flags` are for scripts/simulate.
   static Command Simulated(const Command& command, const Command& flags = {});
   Environment Preloaded(Environment environment = {}) const;
-  Result Run(const Command& command, const Environment& environment = {}, const Command& flags = {});
+  Result Run(const Command& command, const Environment& environment = {},
+             const Command& flags = {});
   static Result RunUnguarded(const Command& command, const Command& flags = {});
 
   // The gpuguard command, with GPUGUARD_DIR set.

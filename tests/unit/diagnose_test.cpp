@@ -15,7 +15,8 @@ using testing::HasSubstr;
 
 struct Diagnosis : testing::Test, MemoryLog {
   diagnose::FaultFinding Fault(int status = 700, bool blind = false) {
-    writer.FreezeFault({.site = {}, .status = status, .device = 0, .op = log::Op::kDeviceSync}, blind);
+    writer.FreezeFault({.site = {}, .status = status, .device = 0, .op = log::Op::kDeviceSync},
+                       blind);
     return diagnose::DiagnoseFault(Read()).value_or(diagnose::FaultFinding());
   }
 

@@ -106,8 +106,12 @@ class Ledger : public testing::Test {
  protected:
   log::Event Block(uint64_t address, uint64_t bytes, log::Ref site,
                    log::Memory memory = log::Memory::kDevice, int16_t device = 0) {
-    return {.sequence = ++sequence_, .address = address, .bytes = bytes, .site = {site, 0},
-            .device = device, .memory = memory};
+    return {.sequence = ++sequence_,
+            .address = address,
+            .bytes = bytes,
+            .site = {site, 0},
+            .device = device,
+            .memory = memory};
   }
   log::Oom Holders() {
     log::Oom oom{.call = Block(0, 1, 0)};
@@ -116,7 +120,8 @@ class Ledger : public testing::Test {
   }
 
   MemoryLog log_;
-  guard::Ledger ledger_{log_.writer.allocations(), log_.writer.header().sections[log::kAllocations]};
+  guard::Ledger ledger_{log_.writer.allocations(),
+                        log_.writer.header().sections[log::kAllocations]};
   uint64_t sequence_ = 0;
 };
 
@@ -161,7 +166,8 @@ TEST_F(Ledger, WhatDoesNotFitIsOwnedUpTo) {
   for (uint64_t i = 1; i <= log_.writer.allocations().size() + 3; ++i) {
     ledger_.Allocate(Block(i << 12, 1, 8), 1);
   }
-  EXPECT_THAT(diagnose::Notices(log_.Read()), ElementsAre(HasSubstr("live allocations (3 dropped)")));
+  EXPECT_THAT(diagnose::Notices(log_.Read()),
+              ElementsAre(HasSubstr("live allocations (3 dropped)")));
 }
 
 }  // namespace

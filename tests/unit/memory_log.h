@@ -11,7 +11,8 @@ namespace gpuguard::test {
 
 // The smallest log, in memory, with one context.
 struct MemoryLog {
-  guard::StreamState& NewStream(log::StreamType type = log::StreamType::kNonBlocking, int device = 0) {
+  guard::StreamState& NewStream(log::StreamType type = log::StreamType::kNonBlocking,
+                                int device = 0) {
     return *progress.Create(log::Vendor::kCuda, ++last_handle, type, context, device);
   }
 
@@ -38,7 +39,8 @@ struct MemoryLog {
 
   void Poll(size_t times) {
     for (size_t i = 0; i < times; ++i) {
-      log::Event event{.site = {}, .status = 600, .flags = log::kReturned, .op = log::Op::kStreamQuery};
+      log::Event event{
+          .site = {}, .status = 600, .flags = log::kReturned, .op = log::Op::kStreamQuery};
       writer.Append(event);
     }
   }

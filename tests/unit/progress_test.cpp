@@ -40,7 +40,8 @@ TEST_F(Progress, TheLegacyStreamOrdersOnlyBlockingStreamsOfItsContext) {
   StreamState& blocking = NewStream(kBlocking);
   StreamState& non_blocking = NewStream(kNonBlocking);
   StreamState& unknown = Default(0x999, context);
-  StreamState& elsewhere = Default(guard::kLegacyStream, progress.Identify(log::Vendor::kCuda, {0x20, 0}));
+  StreamState& elsewhere =
+      Default(guard::kLegacyStream, progress.Identify(log::Vendor::kCuda, {0x20, 0}));
   for (StreamState* stream : {&blocking, &non_blocking, &unknown, &elsewhere}) Submit(*stream, "k");
   Frontier ahead;
   progress.AddImplicit(Default(guard::kLegacyStream, context), ahead);
@@ -73,7 +74,8 @@ TEST_F(Progress, OverlappingRecordsOfOneEventProveNothing) {
 
 TEST_F(Progress, FinishedStreamsMakeRoomAndUnfinishedOnesDoNot) {
   for (uint64_t thread = 0; thread < 1000; ++thread) {
-    StreamState& stream = thread % 2 == 0 ? NewStream() : Default(guard::kPerThreadStream, context, thread);
+    StreamState& stream =
+        thread % 2 == 0 ? NewStream() : Default(guard::kPerThreadStream, context, thread);
     Submit(stream, "k");
     Sync(stream);
     if (thread % 2 == 0) progress.Destroy(stream);

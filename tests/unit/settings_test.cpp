@@ -34,7 +34,8 @@ TEST(Settings, AreReadAsPeopleTypeThem) {
   for (const char* on : {"1", "on", "True", " YES\r", "\"1\""}) {
     EXPECT_EQ(With(Cat("GPUGUARD_SYNC=", on)).sync.text(), "1") << on;
   }
-  for (const char* off : {"0", "Off", "false\r", "no"}) EXPECT_FALSE(With(Cat("GPUGUARD=", off)).enabled);
+  for (const char* off : {"0", "Off", "false\r", "no"})
+    EXPECT_FALSE(With(Cat("GPUGUARD=", off)).enabled);
   for (const char* size : {"2G", "2GiB", "2 gb", "2048m", "2147483648", "2.0G"}) {
     EXPECT_EQ(With(Cat("GPUGUARD_LOG_SIZE=", size)).log_size, uint64_t{2} << 30) << size;
   }
@@ -80,7 +81,8 @@ TEST(Settings, TheManualListsEachOneAndNamesNoOther) {
                                     setting.fallback.empty() ? "unset" : setting.fallback, " |")));
   }
   const std::string manual =
-      test::RunCommand({"sh", "-c", "cat \"$0\"/README.md \"$0\"/docs/*.md", test::SourcePath("")}).out;
+      test::RunCommand({"sh", "-c", "cat \"$0\"/README.md \"$0\"/docs/*.md", test::SourcePath("")})
+          .out;
   const std::regex name("GPUGUARD_[A-Z_]+");
   for (std::sregex_iterator found(manual.begin(), manual.end(), name), end; found != end; ++found) {
     EXPECT_THAT(With(found->str() + "=").warnings, IsEmpty());

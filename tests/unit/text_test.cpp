@@ -32,9 +32,11 @@ TEST(KernelName, LosesItsSignatureButNotItsMeaning) {
   EXPECT_EQ(WithoutSignature("std::enable_if<true, void>::type ns::k<a<b, c>, 2>(a<b, c>)"),
             "ns::k<a<b, c>, 2>");
   EXPECT_EQ(BareName("void ns::k<ns::Op<int> >(int)"), "k");
-  EXPECT_EQ(ShortName("void at::native::elementwise<4, at::native::GeluImpl(at::Iterator&)::{lambda()#2}"
-                      "::operator()() const::{lambda(float)#1}, std::array<char*, 2ul> >(int)", 60),
-            "elementwise<4, GeluImpl, array<char*, 2ul>>");
+  EXPECT_EQ(
+      ShortName("void at::native::elementwise<4, at::native::GeluImpl(at::Iterator&)::{lambda()#2}"
+                "::operator()() const::{lambda(float)#1}, std::array<char*, 2ul> >(int)",
+                60),
+      "elementwise<4, GeluImpl, array<char*, 2ul>>");
 }
 
 TEST(Ownership, TheUsersFilesAreToldFromPackagesAndFrameworks) {
