@@ -16,6 +16,7 @@ subdir('src/log')
 subdir('src/diagnose')
 subdir('src/report')
 subdir('src/guard')
+subdir('src/relink')
 subdir('hooks')
 
 # The two products are declared here, so that they land at the top of the build folder.

@@ -137,6 +137,9 @@ ROW(cuGraphInstantiateWithFlags, UNVERSIONED, kGraph, (Address* out, Address gra
 ROW_PTSZ(cuGraphInstantiateWithParams, UNVERSIONED, kGraph, (Address* out, Address graph, Address), call.From(graph).Into(out))
 ROW(cuGraphExecUpdate, UNVERSIONED, kGraph, (Address exec, Address graph, Address, Address), call.Of(exec).From(graph))
 ROW(cuGraphExecUpdate_v2, UNVERSIONED, kGraph, (Address exec, Address graph, Address), call.Of(exec).From(graph))
+ROW(cuGraphAddEventRecordNode, UNVERSIONED, kGraph, (Address, Address graph, Address, size_t, Address event), call.Of(graph).Records(event))
+ROW(cuGraphEventRecordNodeSetEvent, UNVERSIONED, kGraph, (Address, Address event), call.Records(event))
+ROW(cuGraphExecEventRecordNodeSetEvent, UNVERSIONED, kGraph, (Address exec, Address, Address event), call.Of(exec).Records(event))
 ROW(cuGraphExecDestroy, UNVERSIONED, kGraph, (Address exec), call.Of(exec))
 
 ROW(cuCtxCreate_v2, UNVERSIONED, kSetDevice, (Address* out, unsigned, int device), call.Into(out).OnDevice(device))

@@ -91,8 +91,8 @@ class Cuda final : public guard::Gpu {
   void ClearLastError(const guard::Call& call) override {
     if (call.api->layer == guard::Layer::kDriver) return;
     const DlErrorKeeper keeper;
-    int (*get_last_error)() = nullptr;
-    BindBeside(call.real, "cudaGetLastError", get_last_error);
+    int (*get_last_error)() = call.get_last_error;
+    if (get_last_error == nullptr) BindBeside(call.real, "cudaGetLastError", get_last_error);
     if (get_last_error != nullptr) get_last_error();
   }
 

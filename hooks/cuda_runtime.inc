@@ -106,6 +106,9 @@ ROW(cudaGraphInstantiateWithFlags, CUDA_ALL, kGraph, (Address* out, Address grap
 ROW_PTSZ(cudaGraphInstantiateWithParams, CUDA_12_13, kGraph, (Address* out, Address graph, Address), call.From(graph).Into(out))
 ROW_AS(cudaGraphExecUpdate11, cudaGraphExecUpdate, CUDA_11, kGraph, (Address exec, Address graph, Address, Address), call.Of(exec).From(graph))
 ROW(cudaGraphExecUpdate, CUDA_12_13, kGraph, (Address exec, Address graph, Address), call.Of(exec).From(graph))
+ROW(cudaGraphAddEventRecordNode, CUDA_ALL, kGraph, (Address, Address graph, Address, size_t, Address event), call.Of(graph).Records(event))
+ROW(cudaGraphEventRecordNodeSetEvent, CUDA_ALL, kGraph, (Address, Address event), call.Records(event))
+ROW(cudaGraphExecEventRecordNodeSetEvent, CUDA_ALL, kGraph, (Address exec, Address, Address event), call.Of(exec).Records(event))
 ROW(cudaGraphExecDestroy, CUDA_ALL, kGraph, (Address exec), call.Of(exec))
 
 ROW(cudaGetLastError, CUDA_ALL, kLastError, ())

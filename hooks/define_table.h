@@ -33,7 +33,8 @@
   static void Describe_##id WITH_DESCRIBER parameters { __VA_ARGS__; }              \
   static constinit Row row_##id{{#symbol, log::Op::op, log::Vendor::TABLE_VENDOR, guard::Layer::TABLE_LAYER, per_thread}, \
                                 {versions(VERSION_NAME, )},                         \
-                                &Entry<Describe_##id>::Thunks<row_##id>};           \
+                                &Entry<Describe_##id>::Thunks<row_##id>,            \
+                                &Entry<Describe_##id>::Relinked<row_##id, log::Op::op>}; \
   versions(DEFINE_EXPORT, id, symbol)
 
 #define LIST_HOOK(id, ...) &row_##id,

@@ -128,6 +128,11 @@ Describer& Describer::CreatesForeignStream(Address* out) {
   return Into(out);
 }
 
+Describer& Describer::Records(Address event, Address second) {
+  call_.side_events = {event, second};
+  return *this;
+}
+
 Describer& Describer::Named(const char* name) {
   call_.name = name;
   return *this;

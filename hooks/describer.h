@@ -47,6 +47,7 @@ class Describer {
 
   Describer& CreatesStream(Address* out, unsigned flags);
   Describer& CreatesForeignStream(Address* out);
+  Describer& Records(Address event, Address second = 0);
   Describer& Named(const char* name);
 
  private:

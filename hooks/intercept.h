@@ -5,6 +5,7 @@
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
 #include "hooks/row.h"
+#include "relink/link.h"
 
 // The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
 namespace gpuguard::hooks {
@@ -20,6 +21,7 @@ template <class... Args>
   guard::Call call{.api = &api,
                    .gpu = api.vendor == log::Vendor::kHip ? &HipGpu() : &CudaGpu(),
                    .real = target.real,
+                   .get_last_error = target.get_last_error,
                    .caller = target.caller,
                    .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
                    .beneath_runtime = target.beneath_runtime};
@@ -65,6 +67,18 @@ struct Entry<Describe> {
     void* real = reinterpret_cast<void*>(slot & ~Row::kBeneath);
     return Intercept<Args...>({&Hooked, real, (slot & Row::kBeneath) != 0, caller}, Describe,
                               args...);
+  }
+
+  template <Row& Hooked, log::Op Kind>
+  static void* Relinked() {
+    if constexpr (Kind == log::Op::kAlloc) {
+      return reinterpret_cast<void*>(+[](const relink::Link* link, Args... args) {
+        return Intercept<Args...>({&Hooked, link->real, false, link->caller, link->get_last_error},
+                                  Describe, args...);
+      });
+    } else {
+      return nullptr;
+    }
   }
 
   template <Row& Hooked>

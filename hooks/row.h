@@ -17,6 +17,7 @@ struct Row {
   guard::Api api;
   std::array<const char*, 3> versions;  // Its symbol versions; "" for none.
   std::array<void*, kSlots> (*thunks)();
+  void* (*relinked)();  // What gpuguard_relinked gives for it.
 
   // The function behind each thunk, marked if a vendor's runtime may be the one to call it.
   static constexpr uintptr_t kBeneath = uintptr_t{1} << 63;
@@ -37,6 +38,7 @@ struct Target {
   void* real;  // Null if no library defines it.
   bool beneath_runtime;
   uintptr_t caller;
+  int (*get_last_error)() = nullptr;
 };
 
 std::span<Row* const> CudaRuntimeRows();

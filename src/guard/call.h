@@ -36,8 +36,9 @@ struct Call {
   const Api* api = nullptr;
   Gpu* gpu = nullptr;
   void* real = nullptr;
-  uintptr_t caller = 0;  // The return address.
-  uintptr_t frame = 0;   // The hook's place on the stack.
+  int (*get_last_error)() = nullptr;  // Of a static runtime, which exports nothing.
+  uintptr_t caller = 0;               // The return address.
+  uintptr_t frame = 0;                // The hook's place on the stack.
   bool beneath_runtime = false;
 
   bool has_stream = false;
@@ -53,6 +54,8 @@ struct Call {
   std::array<uint32_t, 3> grid{};
   std::array<uint32_t, 3> block{};
   const char* name = nullptr;
+  std::array<Address, 2>
+      side_events{};  // Events that it records, or has a graph record, on the side.
 
   // Read only after the call has succeeded.
   Address* out = nullptr;

@@ -22,6 +22,13 @@ auto FindPending(ThreadState& thread, const Call& call) {
   });
 }
 
+// A framework's allocator serves every tensor from one instruction, and retries before it returns
+// to Python. A smaller block for another line is the program going on after the framework's error.
+bool IsRetry(const log::Oom& failure, const log::Event& success) {
+  return failure.outcome != log::OomOutcome::kCallerRecovers ||
+         success.site.python == failure.call.site.python || success.bytes >= failure.call.bytes;
+}
+
 void Store(log::Oom& slot, log::Oom oom) {
   const log::OomState state = std::exchange(oom.state, kEmpty);
   slot = oom;
@@ -108,7 +115,7 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
 
 void NoteAllocation(Session& session, const Call& call, ThreadState& thread) {
   const auto pending = FindPending(thread, call);
-  if (pending == thread.pending_ooms.end()) return;
+  if (pending == thread.pending_ooms.end() || !IsRetry(pending->oom, thread.event)) return;
   {
     const std::lock_guard lock(session.mutex);
     if (pending->slot != nullptr && IsStillPending(*pending)) {

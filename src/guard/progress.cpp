@@ -186,7 +186,14 @@ void Progress::SetEvent(Address handle, uint64_t version, const Frontier& fronti
     ResetEvent(handle);
     return;
   }
-  events_[handle] = {capture == 0 ? frontier : Frontier(), capture, ++last_version_};
+  EventState& event = events_[handle];
+  const bool in_graph = event.in_graph || capture != 0;
+  event = {in_graph ? Frontier() : frontier, capture, ++last_version_, in_graph};
+}
+
+void Progress::GiveEventToGraph(Address handle) {
+  ResetEvent(handle);
+  events_[handle].in_graph = true;
 }
 
 void Progress::DestroyEvent(Address handle, uint64_t version) {

@@ -42,6 +42,7 @@ struct EventState {
   Frontier frontier;
   uint64_t capture = 0;
   uint64_t version = 0;
+  bool in_graph = false;  // Any replay may record it again, so it proves nothing.
 };
 
 // What is known to have finished. It claims only what the vendors document. Not thread-safe.
@@ -77,6 +78,8 @@ class Progress {
   // Forgets what the event stood for, and returns its new version.
   uint64_t ResetEvent(Address handle);
   void SetEvent(Address handle, uint64_t version, const Frontier& frontier, uint64_t capture);
+  void GiveEventToGraph(Address handle);
+  void CreateEvent(Address handle) { events_.erase(handle); }
   void DestroyEvent(Address handle, uint64_t version);
 
   void BeginCapture(StreamState& stream) { stream.capture = ++last_version_; }

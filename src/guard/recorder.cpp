@@ -94,6 +94,14 @@ void Bookkeeper::Enter() {
   thread_.capture = stream != nullptr ? stream->capture : 0;
   const bool live = stream != nullptr && stream->capture == 0;
 
+  for (const Address event : call_.side_events) {
+    if (event == 0) continue;
+    if (live) {
+      progress_.ResetEvent(event);
+    } else {
+      progress_.GiveEventToGraph(event);
+    }
+  }
   if (log::IsWork(event_.op) && live) {
     if (log::IsLaunch(event_.op) || call_.blocks != Blocks::kNothing) {
       progress_.AddImplicit(*stream, frontier);
@@ -185,7 +193,7 @@ void Bookkeeper::Succeed() {
       progress_.Merge(thread_.frontier, stream->waits);
       break;
     case kEventCreate:
-      progress_.ResetEvent(event_.address);
+      progress_.CreateEvent(event_.address);
       break;
     case kEventDestroy:
       progress_.DestroyEvent(call_.address, thread_.version);

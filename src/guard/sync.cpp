@@ -87,6 +87,7 @@ SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_
   progress.AddStream(*stream, frontier);
   const Address handle = stream->record->handle;
   const int device = stream->device;
+  const log::StreamType type = stream->type;
   ++queries_;
   lock.unlock();
   const std::optional<int> status = call.gpu->QueryStream(call, handle);
@@ -112,7 +113,8 @@ SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_
                        .device = static_cast<int16_t>(device),
                        .flags = static_cast<uint16_t>(thread.event.flags | log::kReturned),
                        .op = kGuardWait,
-                       .vendor = thread.event.vendor};
+                       .vendor = thread.event.vendor,
+                       .stream_type = type};
     session_.writer.Append(wait);
     lock.unlock();
     OnFault(session_, thread, wait);

@@ -70,8 +70,9 @@ Explanation Explain(const log::Oom& oom, const log::HeapView& heap) {
               returned(Cat(Printable(heap.Text(oom.detail)), " deals with it by itself")),
               "Catch that library's own error; no setting changes this."};
     case kBeneathRuntime:
-      return {"beneath-runtime", returned("the call came through a vendor's runtime or library"),
-              "For your own code, link with nvcc -cudart shared to get an exception."};
+      return {
+          "beneath-runtime", returned("the call came through a vendor's runtime or library"),
+          "For your own code, link with -cudart shared or gpuguard-relink to get an exception."};
     case kNoCxxRuntime:
       return {"no-cxx-runtime", returned("the handler's C++ runtime is linked statically"),
               "Link libstdc++ dynamically to get an exception."};

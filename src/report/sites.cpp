@@ -86,7 +86,11 @@ std::string SiteNamer::SourceLine(const PythonFrame& frame) {
 
 std::vector<SiteLine> SiteNamer::PythonLines(log::Ref stack, size_t limit) {
   const std::vector<PythonFrame> frames = heap_.Python(stack).frames;
-  const auto owner = [](const PythonFrame& frame) { return OwnerOfPython(frame.file); };
+  // Code from a string is generated, as by torch.compile, unless it is the program (python -c).
+  const auto owner = [&](const PythonFrame& frame) {
+    const bool generated = frame.file == "<string>" && frames.back().file != frame.file;
+    return generated ? Owner::kFramework : OwnerOfPython(frame.file);
+  };
   Owner best = Owner::kFramework;
   for (const PythonFrame& frame : frames) best = std::min(best, owner(frame));
 

@@ -28,6 +28,8 @@ const Spellings kHandles = {
 
 // What the vendors call the other parameters that we name.
 const Spellings kNames = {
+    {"start_event", "startEvent"},
+    {"stop_event", "stopEvent"},
     {"at", "ptr|addr|devPtr"},
     {"block", "blockDim|blockDimX|dimBlocks|dptr|devPtr|dev_ptr|hostPtr|p|ptr|*[aA]rray"},
     {"bx", "blockDimX|localWorkSizeX"},

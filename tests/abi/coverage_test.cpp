@@ -52,6 +52,8 @@ bool Matches(const std::string& pattern, const std::string& name) {
 }
 
 bool IsLeftOut(const std::string& name) {
+  // These let a graph record an event, which then no longer proves what it did.
+  if (Matches("*Graph@(AddEventRecordNode|?(Exec)EventRecordNodeSetEvent)", name)) return false;
   return std::ranges::any_of(kLeftOut, [&](const LeftOut& group) {
     return std::ranges::any_of(group.patterns, [&](const auto& one) { return Matches(one, name); });
   });

@@ -79,7 +79,7 @@ TEST(Preload, RegistersNoStaticDestructor) {
 
 TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   std::set<std::string> expected = HookedSymbols();
-  expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload"});
+  expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
   EXPECT_THAT(Exported(Preload()), testing::ContainerEq(expected));
   EXPECT_THAT(Exported(Careless()), testing::Contains("cudaMalloc@@libcudart.so.12"));
 }

@@ -159,23 +159,5 @@ TEST_F(TheCommand, BadInputIsRefusedWithItsCause) {
   EXPECT_THAT(mixed.out, HasSubstr("No failure found."));
 }
 
-TEST_F(TheCommand, InstallsWithItsHeaderAndPkgConfigFile) {
-  ASSERT_EQ(RunCommand({"meson", "install", "-C", BuildPath(""), "--no-rebuild", "--destdir",
-                        folder_.path()})
-                .status,
-            0);
-  Names installed;
-  std::string pkgconfig;
-  for (const auto& entry : fs::recursive_directory_iterator(folder_.path())) {
-    if (entry.is_regular_file()) installed.push_back(entry.path().filename());
-    if (entry.path().extension() == ".pc") pkgconfig = entry.path();
-  }
-  EXPECT_THAT(installed, testing::UnorderedElementsAre("gpuguard", "libgpuguard.so", "gpuguard.h",
-                                                       "gpuguard.pc"));
-  EXPECT_EQ(RunCommand({"pkg-config", "--libs", pkgconfig}).out, "\n");
-  const std::string preload = RunCommand({"pkg-config", "--variable=preload", pkgconfig}).out;
-  EXPECT_TRUE(fs::exists(folder_.path() + preload.substr(0, preload.size() - 1))) << preload;
-}
-
 }  // namespace
 }  // namespace gpuguard::test

@@ -182,11 +182,24 @@ TEST_F(Exceptions, NeverAcrossAnInterpreter) {
 TEST_F(Exceptions, F2AFailureInsideALibrarysCallbackIsCaughtAtTheSolve) {
   for (const auto& [mode, unguarded] : {std::pair("stale", "solve: 2\nsolve: 2\n"),
                                         std::pair("null", "solve: 700\nsolve: 700\n")}) {
-    const Command command = {Scenario("allocator_callback_cuda"), mode};
-    EXPECT_EQ(RunUnguarded(command).out, unguarded);
-    const Result result = Run(command);
-    EXPECT_EQ(result.out, "solve: out of memory\nsolve: 0\n");
-    EXPECT_THAT(result.err, HasSubstr(SiteOf("allocator_callback.cu", "solve")));
+    for (const char* program : {"allocator_callback_cuda", "allocator_callback_relinked"}) {
+      const Command command = {Scenario(program), mode};
+      EXPECT_EQ(RunUnguarded(command).out, unguarded) << program;
+      const Result result = Run(command);
+      EXPECT_EQ(result.out, "solve: out of memory\nsolve: 0\n") << program;
+      EXPECT_THAT(result.err, HasSubstr(SiteOf("allocator_callback.cu", "solve")));
+      EXPECT_EQ(EventsOfKind("alloc").size(), 2) << program;
+    }
+  }
+}
+
+TEST_F(Exceptions, RelinkingGivesAStaticRuntimeTheHandlerToo) {
+  for (const char* mode : {"retry", "give-up", "throw", "throw-uncaught", "reenter"}) {
+    const Command relinked = {Scenario("oom_handler_relinked"), mode};
+    const Command shared = {Scenario("oom_handler_cuda"), mode};
+    const Command flags = {"--memory", "256M"};
+    EXPECT_EQ(Run(relinked, {}, flags).out, Run(shared, {}, flags).out);
+    EXPECT_EQ(RunUnguarded(relinked, flags).out, RunUnguarded(shared, flags).out);
   }
 }
 

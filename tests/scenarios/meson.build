@@ -37,13 +37,22 @@ custom_target('extension', input: 'extension.cu', output: ['extension.so', 'exte
   kwargs: rules['cuda'] + {
     'command': [sim_cuda_program['command'], '-shared', '-Xcompiler', '-fPIC'],
   })
-custom_target('allocator_callback_cuda', input: 'allocator_callback.cu', depends: solver,
-  output: ['allocator_callback_cuda', 'allocator_callback_cuda.twin'],
-  kwargs: rules['cuda'] + {
-    'command': [sim_cuda_program['command'], '-L' + meson.current_build_dir(), '-lsolver',
-                '-Xlinker', '-rpath,' + meson.current_build_dir()],
-  })
+with_solver = ['-L' + meson.current_build_dir(), '-lsolver',
+               '-Xlinker', '-rpath,' + meson.current_build_dir()]
+relinked = [sim_cuda_static_program['command'], '-Xlinker=' + relink_flags, relink_lib]
+foreach name, command : {
+  'allocator_callback_cuda': [sim_cuda_program['command'], with_solver],
+  'allocator_callback_relinked': [relinked, with_solver],
+}
+  custom_target(name, input: 'allocator_callback.cu', output: [name, name + '.twin'],
+    depends: solver, kwargs: rules['cuda'] + {'command': command})
+endforeach
+# Not position-independent, which is where a weak reference can go unbound.
+custom_target('oom_handler_relinked', input: 'oom_handler.cu',
+  output: ['oom_handler_relinked', 'oom_handler_relinked.twin'],
+  kwargs: rules['cuda'] + {'command': [relinked, '-Xcompiler', '-no-pie']})
 
 test('scenarios', executable('scenarios_test',
   'command_test.cpp', 'exceptions_test.cpp', 'faults_test.cpp', 'recording_test.cpp',
-  dependencies: guarded), timeout: 900)
+  'install_test.cpp',
+  cpp_args: '-DTOOLKIT="@0@"'.format(cuda_roots['13']), dependencies: guarded), timeout: 900)

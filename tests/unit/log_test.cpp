@@ -18,7 +18,7 @@ using testing::HasSubstr;
 std::string WholeReport(const log::Snapshot& log) {
   symbols::Symbolizer symbolizer;
   report::SiteNamer namer(symbolizer, log.heap, 0);
-  std::string text = Join(diagnose::Notices(log), "\n");
+  std::string text = Join(diagnose::Notices(log), "\n") + "\n";
   for (const diagnose::Finding& finding : diagnose::Diagnose(log)) {
     text += report::FindingText(finding, log, namer, report::Length::kFull);
   }

@@ -72,6 +72,19 @@ TEST_F(Progress, OverlappingRecordsOfOneEventProveNothing) {
   EXPECT_TRUE(progress.FindEvent(5)->frontier.empty());
 }
 
+TEST_F(Progress, AnEventThatAGraphMayRecordProvesNothingUntilItsHandleIsReused) {
+  const Frontier frontier = {{NewStream().id(), 1}};
+  progress.GiveEventToGraph(5);
+  progress.SetEvent(6, progress.ResetEvent(6), {}, 1);
+  for (const guard::Address event : {5, 6}) {
+    progress.SetEvent(event, progress.ResetEvent(event), frontier, 0);
+    EXPECT_TRUE(progress.FindEvent(event)->frontier.empty());
+    progress.CreateEvent(event);
+    progress.SetEvent(event, progress.ResetEvent(event), frontier, 0);
+    EXPECT_EQ(progress.FindEvent(event)->frontier, frontier);
+  }
+}
+
 TEST_F(Progress, FinishedStreamsMakeRoomAndUnfinishedOnesDoNot) {
   for (uint64_t thread = 0; thread < 1000; ++thread) {
     StreamState& stream =

@@ -1,0 +1,7 @@
+#include "hooks/lookup.h"
+#include "relink/link.h"
+
+void* gpuguard_relinked(const char* name) noexcept {
+  const gpuguard::hooks::Row* row = gpuguard::hooks::FindRow(name);
+  return row != nullptr ? row->relinked() : nullptr;
+}

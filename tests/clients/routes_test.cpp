@@ -1,0 +1,81 @@
+// Real clients that reach the GPU by different routes, each with a fault traced to its Python line.
+
+#include "tests/clients/client.h"
+
+namespace gpuguard::test {
+namespace {
+
+constexpr char kModes[] = "tests/clients/torch_modes.py";
+
+class Routes : public Guarded {
+ protected:
+  // Returns the verdict of sync mode. Without it, the kernel must be among the suspects.
+  std::string Trace(const Command& command, const std::string& kernel, const std::string& site,
+                    Environment environment = {}) {
+    environment["TRITON_CACHE_DIR"] = folder_ / "triton";
+    environment["TORCHINDUCTOR_CACHE_DIR"] = folder_ / "torchinductor_test";
+    const Command flags = {"--memory", "1G", "--fault", "*" + kernel + "*"};
+    const auto is_culprit = [&](const Json& suspect) {
+      const bool named = suspect["kind"] == "graph-launch" ||
+                         suspect["kernel"].get<std::string>().find(kernel) != std::string::npos;
+      return named && suspect["site"]["summary"].get<std::string>().starts_with(site + " ");
+    };
+
+    Result result;
+    for (const char* sync : {"0", "1"}) {
+      environment["GPUGUARD_SYNC"] = sync;
+      result = Run(command, environment, flags);
+      EXPECT_NE(result.status, 0);
+      const Json process = ProcessReport();
+      const Json suspects = process["findings"].back().at("suspects");
+      EXPECT_TRUE(std::ranges::any_of(suspects, is_culprit)) << result.err;
+      EXPECT_TRUE(*sync == '0' || suspects.size() == 1) << result.err;
+      EXPECT_THAT(process["notices"], IsEmpty());
+    }
+    return result.err;
+  }
+
+  void TraceForCertain(const Command& command, const std::string& kernel, const std::string& site,
+                       const Environment& environment = {}) {
+    EXPECT_THAT(Trace(command, kernel, site, environment), HasSubstr("(certain, by sync mode)"));
+  }
+
+  void TraceScript(const std::string& script) {
+    TraceForCertain(Client(script), "double_values", SiteOf(script, "launch"));
+  }
+
+  void TraceAllocator(const std::string& setting, const std::string& api) {
+    TraceForCertain(Client(kModes, {"allocator"}), "Gelu", SiteOf(kModes, "allocator"),
+                    {{"PYTORCH_ALLOC_CONF", setting},
+                     {"PYTORCH_CUDA_ALLOC_CONF", setting},
+                     {"GPUGUARD_OOM", "throw"}});
+    Json oom = Findings().at(0);
+    EXPECT_EQ(oom["api"], api);
+    EXPECT_EQ(oom["outcome"], "caller-recovers");
+    EXPECT_THAT(oom["holders"].at(0)["site"]["summary"], StartsWith(SiteOf(kModes, "held")));
+  }
+};
+
+TEST_F(Routes, CudaGraphs) {
+  EXPECT_THAT(Trace(Client(kModes, {"graph"}), "Gelu", SiteOf(kModes, "graph")),
+              HasSubstr("1. cudaGraphLaunch"));
+}
+
+TEST_F(Routes, TorchCompile) {
+  TraceForCertain(Client(kModes, {"compile"}), "fused_add_gelu", SiteOf(kModes, "compile"));
+}
+
+TEST_F(Routes, ExpandableSegments) { TraceAllocator("expandable_segments:True", "cuMemCreate"); }
+TEST_F(Routes, TheAsyncAllocator) { TraceAllocator("backend:cudaMallocAsync", "cudaMallocAsync"); }
+
+TEST_F(Routes, DataLoaderWorkersLeaveNoLogs) {
+  TraceForCertain(Client(kModes, {"loader"}), "Gelu", SiteOf(kModes, "loader"));
+  EXPECT_EQ(LogFiles().size(), 2);
+}
+
+TEST_F(Routes, Triton) { TraceScript("tests/clients/triton_kernel.py"); }
+TEST_F(Routes, Numba) { TraceScript("tests/clients/numba_kernel.py"); }
+TEST_F(Routes, CudaBindings) { TraceScript("tests/clients/bindings_kernel.py"); }
+
+}  // namespace
+}  // namespace gpuguard::test
