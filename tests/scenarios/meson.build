@@ -5,6 +5,14 @@ solver = shared_library('solver', 'solver_library.c', override_options: 'b_sanit
 shared_module('logs_are_on_nfs', 'logs_are_on_nfs.c', name_prefix: '',
   override_options: 'b_sanitize=none')
 executable('by_name', 'by_name.cpp', dependencies: [sim_driver, system_deps])
+executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)
+foreach name, runtime : {'12': sim_cudart12, '13': sim_cudart13, 'static': sim_cudart13_static}
+  executable('runtime_variants_' + name, 'runtime_variants.cpp', dependencies: runtime)
+  executable('runtime_variants_' + name + '_per_thread', 'runtime_variants.cpp',
+    dependencies: runtime, cpp_args: '-DCUDA_API_PER_THREAD_DEFAULT_STREAM')
+endforeach
+custom_target('hip_variants', input: 'hip_variants.hip',
+  output: ['hip_variants', 'hip_variants.twin'], kwargs: hip_program)
 
 # NAME.cu becomes NAME_cuda, NAME_static or NAME_hip.
 builds = {
@@ -54,5 +62,5 @@ custom_target('oom_handler_relinked', input: 'oom_handler.cu',
 
 test('scenarios', executable('scenarios_test',
   'command_test.cpp', 'exceptions_test.cpp', 'faults_test.cpp', 'recording_test.cpp',
-  'install_test.cpp',
+  'install_test.cpp', 'variants_test.cpp',
   cpp_args: '-DTOOLKIT="@0@"'.format(cuda_roots['13']), dependencies: guarded), timeout: 900)
