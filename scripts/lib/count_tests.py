@@ -1,6 +1,6 @@
 """Usage: count_tests.py FOLDER
 
-Adds up GoogleTest's JSON reports. Fails if no test ran, if one failed or, in CI, if one was skipped.
+Adds up GoogleTest's JSON reports. Fails if no test ran, if one failed or, in CI, was skipped.
 """
 
 import json

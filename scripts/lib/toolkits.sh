@@ -26,7 +26,7 @@ fetch_toolkit() {
 }
 
 need_toolkits() {
-  local root=$DOWNLOADS_DIR/toolkits
-  once "$root/cuda13" "${CUDA13_PACKAGES[*]}" fetch_toolkit "$root/cuda13" "${CUDA13_PACKAGES[@]}"
-  once "$root/cuda12" "${CUDA12_PACKAGES[*]}" fetch_toolkit "$root/cuda12" "${CUDA12_PACKAGES[@]}"
+  local parent=$DOWNLOADS_DIR/toolkits
+  once "$parent/cuda13" "${CUDA13_PACKAGES[*]}" fetch_toolkit "$parent/cuda13" "${CUDA13_PACKAGES[@]}"
+  once "$parent/cuda12" "${CUDA12_PACKAGES[*]}" fetch_toolkit "$parent/cuda12" "${CUDA12_PACKAGES[@]}"
 }

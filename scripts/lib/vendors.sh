@@ -13,12 +13,12 @@ conda_files() {
 }
 
 need_vendors() {
-  local root=$DOWNLOADS_DIR/vendors
+  local parent=$DOWNLOADS_DIR/vendors
   need_packages libamdhip64-dev
-  once "$root/cuda11" "${CUDA11_PACKAGES[*]}" fetch_toolkit "$root/cuda11" "${CUDA11_PACKAGES[@]}"
-  once "$root/cuda-newest" "${CUDA_NEWEST_PACKAGES[*]}" \
-    fetch_toolkit "$root/cuda-newest" "${CUDA_NEWEST_PACKAGES[@]}"
-  conda_files "$root/cuda12-static" cuda-cudart-static_linux-64=12.9.79
-  conda_files "$root/driver" cuda-compat-impl=595.45.04
-  conda_environment "$root/hip6" hip-runtime-amd=6.3.3
+  once "$parent/cuda11" "${CUDA11_PACKAGES[*]}" fetch_toolkit "$parent/cuda11" "${CUDA11_PACKAGES[@]}"
+  once "$parent/cuda-newest" "${CUDA_NEWEST_PACKAGES[*]}" \
+    fetch_toolkit "$parent/cuda-newest" "${CUDA_NEWEST_PACKAGES[@]}"
+  conda_files "$parent/cuda12-static" cuda-cudart-static_linux-64=12.9.79
+  conda_files "$parent/driver" cuda-compat-impl=595.45.04
+  conda_environment "$parent/hip6" hip-runtime-amd=6.3.3
 }
