@@ -1,11 +1,20 @@
 #include "tests/support/guarded.h"
 
+#include <cstdlib>
 #include <filesystem>
 #include <sstream>
 
 #include "support/text.h"
 
 namespace gpuguard::test {
+namespace {
+
+std::string Product(const std::string& name) {
+  const char* folder = getenv("TEST_PRODUCT_DIR");
+  return folder != nullptr ? Cat(folder, '/', name) : BuildPath(name);
+}
+
+}  // namespace
 
 Command Guarded::Simulated(const Command& command, const Command& flags) {
   Command whole = {SourcePath("scripts/simulate")};
@@ -32,7 +41,7 @@ Result Guarded::RunUnguarded(const Command& command, const Command& flags) {
 }
 
 Result Guarded::Cli(Command arguments) const {
-  arguments.insert(arguments.begin(), BuildPath("gpuguard"));
+  arguments.insert(arguments.begin(), Product("gpuguard"));
   return RunCommand(arguments, {{"GPUGUARD_DIR", folder_ / "logs"}});
 }
 
@@ -71,7 +80,10 @@ std::vector<std::string> Guarded::LogFiles() const {
   return files;
 }
 
-std::string Preload() { return BuildPath("libgpuguard.so"); }
+std::string Preload() {
+  const char* runtime = getenv("TEST_SANITIZER_RUNTIME");
+  return (runtime != nullptr ? Cat(runtime, ':') : "") + Product("libgpuguard.so");
+}
 
 std::string Scenario(const std::string& name) { return BuildPath("tests/scenarios/" + name); }
 

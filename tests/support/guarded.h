@@ -44,7 +44,8 @@ class Guarded : public testing::Test {
   TempDir folder_;
 };
 
-// The value of LD_PRELOAD that loads the product.
+// The value of LD_PRELOAD that loads the product. TEST_PRODUCT_DIR names another build to take it
+// and the command from, and TEST_SANITIZER_RUNTIME the libraries that must be loaded before it.
 std::string Preload();
 std::string Scenario(const std::string& name);
 // "NAME:LINE" of the line that is LABEL, or ends in "site: LABEL". A bare name is a scenario's.
