@@ -15,6 +15,8 @@
 namespace gpuguard::guard {
 namespace {
 
+constinit std::atomic<bool> started_without_stderr = false;
+
 // spdlog's own sinks go through stdio, whose locks and buffers are the host's, and keep a
 // descriptor that the host may close and reuse. Its formatter takes the time-zone lock.
 class Sink final : public spdlog::sinks::sink {
@@ -26,7 +28,7 @@ class Sink final : public spdlog::sinks::sink {
     const std::string line =
         Cat(std::string_view(message.payload.data(), message.payload.size()), '\n');
     if (path_.empty()) {
-      WriteAll(STDERR_FILENO, line);
+      WriteToStderr(line);
       return;
     }
     const Descriptor file(open(
@@ -65,6 +67,15 @@ void Say(spdlog::logger& logger, spdlog::level::level_enum level, std::string_vi
 
 }  // namespace
 
+void NoteWhetherStderrIsOpen() noexcept {
+  started_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0;
+}
+
+// A redirection is meant to be inherited, so a descriptor that closes on exec is not one.
+void WriteToStderr(std::string_view text) noexcept {
+  if (!started_without_stderr && fcntl(STDERR_FILENO, F_GETFD) == 0) WriteAll(STDERR_FILENO, text);
+}
+
 // Not in spdlog's registry, which has a static destructor.
 struct Output::Loggers {
   spdlog::logger messages{"gpuguard", std::make_shared<Sink>()};
@@ -76,6 +87,10 @@ Output::Output(const Settings& settings) : loggers_(std::make_unique<Loggers>())
   constexpr std::array kLevels = {spdlog::level::off, spdlog::level::warn, spdlog::level::info,
                                   spdlog::level::debug};
   loggers_->messages.set_level(kLevels[static_cast<size_t>(settings.verbosity)]);
+  // spdlog's own handler would print through the host's stdio, and then carry on.
+  for (spdlog::logger* logger : {&loggers_->messages, &loggers_->trace}) {
+    logger->set_error_handler([](const std::string& /*what*/) { throw; });
+  }
   if (settings.trace.empty()) return;
   loggers_->trace_sink = settings.trace == "stderr"
                              ? std::make_shared<Sink>()

@@ -1,5 +1,6 @@
 #include "guard/process.h"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -7,16 +8,18 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <utility>
 
 #include "callsite/native.h"
 #include "callsite/python.h"
 #include "guard/engine.h"
 #include "guard/large_stack.h"
 #include "guard/oom.h"
-#include "guard/values.h"
+#include "guard/output.h"
 #include "log/shared_memory.h"
 #include "support/clock.h"
-#include "support/descriptor.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
@@ -24,29 +27,71 @@ namespace {
 
 enum class Switch { kUnread, kOn, kOff };
 
-// What outlives a fork. A hook can run before our constructor and after any destructor, so this is
-// made on first use and never destroyed.
+// No lock is taken for a fork. The host's fork handlers run inside ours and may make calls, or wait
+// for a thread that is making one; and _Fork and clone run no handlers at all. So a child sorts out
+// what it has inherited when it first needs it.
+
+// What a child keeps, unless another thread was changing it at the fork. A hook can run before our
+// constructor and after any destructor, so this is made on first use and never destroyed.
 struct Inherited {
+  bool IsWhole() {
+    if (std::try_lock(names.mutex(), blind_spots_mutex) != -1) return false;
+    names.mutex().unlock();
+    blind_spots_mutex.unlock();
+    return true;
+  }
+
   KernelNames names;
-  std::mutex start_mutex;  // Also guards `blind_spots`.
+  std::mutex blind_spots_mutex;
   std::vector<std::string> blind_spots;
-  pthread_key_t thread_key{};
-  bool has_thread_key = false;
+};
+
+// What a child must not keep: the kernel gives it this page as zeros, which is the initial state.
+// The parent's engine is abandoned whole, with whatever locks its other threads held.
+struct Own {
+  std::mutex start_mutex;
+  std::atomic<Inherited*> inherited = nullptr;
+  std::atomic<Engine*> engine = nullptr;
+  pid_t pid = 0;
 };
 
 constinit std::atomic<Switch> main_switch = Switch::kUnread;
-constinit std::atomic<Inherited*> inherited = nullptr;
-constinit std::atomic<Engine*> running = nullptr;
+constinit std::atomic<Own*> own_page = nullptr;
 constinit std::atomic<uint64_t> loaded_ns = 0;
 constinit std::atomic<uint64_t> threads = 0;
 constinit std::array<std::atomic<bool>, 2> misses_launches{};
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadLocals locals{};
 
+// Written under the start mutex, here or in an ancestor.
+constinit Inherited* newest_inherited = nullptr;
+constinit pthread_key_t thread_key{};
+constinit bool has_thread_key = false;
+
+Own& ThisProcess() {
+  if (Own* made = own_page) return *made;
+  void* page =
+      mmap(nullptr, sizeof(Own), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  madvise(page, sizeof(Own), MADV_WIPEONFORK);
+  Own* fresh = new (page) Own;
+  Own* first = nullptr;
+  if (own_page.compare_exchange_strong(first, fresh)) return *fresh;
+  munmap(page, sizeof(Own));
+  return *first;
+}
+
 Inherited& Shared() {
-  if (Inherited* made = inherited) return *made;
-  auto fresh = std::make_unique<Inherited>();
-  Inherited* first = nullptr;
-  return inherited.compare_exchange_strong(first, fresh.get()) ? *fresh.release() : *first;
+  Own& own = ThisProcess();
+  if (Inherited* known = own.inherited) return *known;
+  const std::lock_guard lock(own.start_mutex);
+  if (own.inherited == nullptr) {
+    own.pid = getpid();
+    if (newest_inherited == nullptr || !newest_inherited->IsWhole()) {
+      newest_inherited = new Inherited;
+    }
+    own.inherited = newest_inherited;
+  }
+  return *own.inherited;
 }
 
 void EndThread(void* state) {
@@ -54,46 +99,55 @@ void EndThread(void* state) {
   Shielded([state] { delete static_cast<ThreadState*>(state); });
 }
 
-void BeforeFork() {
-  Shared().start_mutex.lock();
-  Shared().names.mutex().lock();
-}
-
-void AfterFork() {
-  Shared().names.mutex().unlock();
-  Shared().start_mutex.unlock();
-}
-
-// The parent's engine is abandoned whole, with whatever locks its other threads held.
 void AfterForkInChild() {
-  AfterFork();
-  if (const Engine* parent = running.exchange(nullptr)) parent->session.file.Disown();
+  // Before Linux 4.14 the page is not wiped.
+  if (Own* own = own_page; own != nullptr && own->pid != getpid()) new (own) Own;
+  // A signal handler has forked, and may return to code that is writing the parent's log.
+  if (locals.in_engine && locals.owner != nullptr) locals.owner->session.file.StandIn();
 }
 
 [[gnu::constructor]] void AtLoad() {
   loaded_ns = Now(CLOCK_REALTIME);
   if (!IsEnabled()) return;
   Shielded([] {
-    Shared();
-    pthread_atfork(BeforeFork, AfterFork, AfterForkInChild);
+    NoteWhetherStderrIsOpen();
+    pthread_atfork(nullptr, nullptr, AfterForkInChild);
   });
 }
 
-// Destroys nothing: other libraries' destructors and other threads may still make calls.
-[[gnu::destructor]] void AtExit() {
-  Engine* engine = running;
+void ReportUnrecovered() {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([engine] { GiveUpOnAllRetries(engine->session, ThisThread(*engine)); });
+}
+
+// Destroys nothing: other threads may still make calls.
+void CloseLog() {
+  Engine* engine = RunningEngine();
   if (engine == nullptr) return;
   Shielded([engine] {
     Session& session = engine->session;
-    GiveUpOnAllRetries(session, ThisThread(*engine));
-    if (!session.settings.sync.empty()) engine->sync.AtExit();
     {
       const std::lock_guard lock(session.mutex);
       session.writer.header().last_ns = Now(CLOCK_REALTIME);
       log::Publish(session.writer.header().exited, 1);
     }
+    if (!session.settings.sync.empty() && IsEnabled()) engine->sync.AtExit();
     session.CopyLogToFolder(true);
   });
+}
+
+void AfterEveryDestructor(int /*status*/, void* /*argument*/) {
+  ReportUnrecovered();
+  CloseLog();
+}
+
+// The program's libraries are ended after a preload, and may make calls then, even the first of the
+// process. A handler that is registered now runs after them; the reports do not wait for it, since
+// one of those destructors may crash.
+[[gnu::destructor]] void AtExit() {
+  ReportUnrecovered();
+  if (on_exit(AfterEveryDestructor, nullptr) != 0) CloseLog();
 }
 
 void NoteLimitations(Session& session) {
@@ -111,7 +165,11 @@ void NoteLimitations(Session& session) {
 
 ThreadLocals& Locals() noexcept { return locals; }
 KernelNames& Names() { return Shared().names; }
-Engine* RunningEngine() noexcept { return running; }
+
+Engine* RunningEngine() noexcept {
+  const Own* own = own_page;
+  return own != nullptr ? own->engine.load() : nullptr;
+}
 
 bool IsEnabled() noexcept {
   if (main_switch == Switch::kUnread) {
@@ -125,21 +183,25 @@ bool IsEnabled() noexcept {
 }
 
 Engine* StartEngine() {
-  if (Engine* engine = running) return engine;
+  if (Engine* engine = RunningEngine()) return engine;
   Inherited& shared = Shared();
-  std::unique_lock lock(shared.start_mutex);
-  if (Engine* engine = running) return engine;
+  Own& own = ThisProcess();
+  std::unique_lock lock(own.start_mutex);
+  if (Engine* engine = own.engine) return engine;
   // Read only now, so that a script can set them after its imports.
   Settings settings = ReadSettings(environ);
   if (!settings.enabled) main_switch = Switch::kOff;
   if (main_switch == Switch::kOff) return nullptr;
-  if (!shared.has_thread_key) {
-    shared.has_thread_key = pthread_key_create(&shared.thread_key, EndThread) == 0;
-  }
+  if (!has_thread_key) has_thread_key = pthread_key_create(&thread_key, EndThread) == 0;
   Engine* engine = nullptr;
   RunOnLargeStack([&] { engine = new Engine(std::move(settings), shared.names, loaded_ns); });
-  for (const std::string& text : shared.blind_spots) engine->session.Notice(text, Verbosity::kInfo);
-  running = engine;
+  {
+    const std::lock_guard spots_lock(shared.blind_spots_mutex);
+    own.engine = engine;
+    for (const std::string& text : shared.blind_spots) {
+      engine->session.Notice(text, Verbosity::kInfo);
+    }
+  }
   lock.unlock();
   RunOnLargeStack([engine] { NoteLimitations(engine->session); });
   return engine;
@@ -147,37 +209,36 @@ Engine* StartEngine() {
 
 ThreadState& ThisThread(const Engine& engine) {
   if (locals.state != nullptr && locals.owner == &engine) return *locals.state;
-  delete locals.state;
-  locals.state = nullptr;
-  locals.state = new ThreadState;
+  // The old state stays until there is a new one, since the thread's key still points to it.
+  delete std::exchange(locals.state, new ThreadState);
   locals.owner = &engine;
   locals.state->serial = ++threads;
   locals.state->id = static_cast<uint32_t>(syscall(SYS_gettid));
-  if (Shared().has_thread_key) pthread_setspecific(Shared().thread_key, locals.state);
+  if (has_thread_key) pthread_setspecific(thread_key, locals.state);
   return *locals.state;
 }
 
 // Without the loggers, which may be what has failed, and without allocating.
 void Fail(const char* why) noexcept {
   if (main_switch.exchange(Switch::kOff) == Switch::kOff) return;
-  if (Engine* engine = running) {
+  if (Engine* engine = RunningEngine()) {
     log::Publish(engine->session.writer.header().stopped, 1);
     if (engine->session.settings.verbosity == Verbosity::kQuiet) return;
   }
   std::array<char, 200> line{};
   snprintf(line.data(), line.size(),
            "gpuguard: switching off after a failure of its own (%.100s)\n", why);
-  WriteAll(STDERR_FILENO, line.data());
+  WriteToStderr(line.data());
 }
 
 void NoteBlindSpot(log::Vendor vendor, bool hides_launches, std::string_view text) noexcept {
   if (hides_launches) misses_launches[static_cast<size_t>(vendor)] = true;
   const auto note = [text] {
     Inherited& shared = Shared();
-    const std::lock_guard lock(shared.start_mutex);
+    const std::lock_guard lock(shared.blind_spots_mutex);
     if (std::ranges::find(shared.blind_spots, text) != shared.blind_spots.end()) return;
     shared.blind_spots.emplace_back(text);
-    if (Engine* engine = running) engine->session.Notice(text, Verbosity::kInfo);
+    if (Engine* engine = RunningEngine()) engine->session.Notice(text, Verbosity::kInfo);
   };
   if (!locals.in_engine) {
     Shielded(note);

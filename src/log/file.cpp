@@ -77,6 +77,8 @@ std::string File::Create(const std::string& path, uint64_t size) {
   if (error == 0) {
     void* memory = mmap(nullptr, size, kReadWrite, MAP_SHARED, file.get(), 0);
     if (memory != MAP_FAILED) {
+      // In a child it would hold the lock too, and make a dead parent look alive.
+      madvise(memory, size, MADV_DONTFORK);
       memory_ = {static_cast<char*>(memory), size};
       return {};
     }
@@ -102,10 +104,11 @@ std::string File::CopyToFolder(bool last_time) const {
   return {};
 }
 
-void File::Disown() const {
-  [[maybe_unused]] void* same =
-      mmap(memory_.data(), memory_.size(), kReadWrite,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+void File::StandIn() const {
+  // Not MAP_FIXED: the child may have put something else there already.
+  void* memory = mmap(memory_.data(), memory_.size(), kReadWrite,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory != MAP_FAILED && memory != memory_.data()) munmap(memory, memory_.size());
 }
 
 }  // namespace gpuguard::log

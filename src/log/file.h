@@ -20,8 +20,8 @@ class File {
 
   // For a folder on the network, copies the local live log there. Returns why not, if that fails.
   std::string CopyToFolder(bool last_time) const;
-  // In a forked child: lets go of the parent's file, and of the lock that shows it to be alive.
-  void Disown() const;
+  // A forked child has no mapping of the file. This puts scratch memory in its place.
+  void StandIn() const;
 
  private:
   std::string Create(const std::string& path, uint64_t size);
