@@ -233,6 +233,13 @@ TEST_F(Signals, AHandlerMayMakeCalls) {
   EXPECT_EQ(result.err, "");
 }
 
+TEST_F(Signals, AHandlerMayForkWhileWeRecord) {
+  const Result result = Compare({Host("forks_in_signal_handler")});
+  EXPECT_EQ(result.out, "child 0\n");
+  EXPECT_EQ(result.err, "");
+  EXPECT_THAT(Events(), SizeIs(6 + 1));
+}
+
 class Storage : public Harmless {
  protected:
   static Environment Faking(const std::string& condition, Environment environment = {}) {

@@ -19,9 +19,10 @@ harmless_hosts = [
 ]
 foreach name : [
   'calls_in_fork_handlers', 'calls_in_signal_handler', 'captures_a_graph', 'child_makes_calls',
-  'dies_before_its_child', 'ends_threads', 'forks_among_threads', 'frees_unseen_pointers',
-  'handles_segv', 'loses_stderr', 'reads_results', 'reuses_descriptors', 'runs_commands',
-  'shows_its_state', 'starves_the_preload', 'threads_at_exit', 'tiny_stack', 'works',
+  'dies_before_its_child', 'ends_threads', 'forks_among_threads', 'forks_in_signal_handler',
+  'frees_unseen_pointers', 'handles_segv', 'loses_stderr', 'reads_results', 'reuses_descriptors',
+  'runs_commands', 'shows_its_state', 'starves_the_preload', 'threads_at_exit', 'tiny_stack',
+  'works',
 ]
   harmless_hosts += executable(name, 'hosts' / name + '.cpp', dependencies: host_deps,
     override_options: host_options)

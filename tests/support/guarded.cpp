@@ -9,9 +9,9 @@
 namespace gpuguard::test {
 namespace {
 
-std::string Product(const std::string& name) {
-  const char* folder = getenv("TEST_PRODUCT_DIR");
-  return folder != nullptr ? Cat(folder, '/', name) : BuildPath(name);
+std::string Product(const char* variable, const std::string& name) {
+  const char* chosen = getenv(variable);
+  return chosen != nullptr ? chosen : BuildPath(name);
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ Result Guarded::RunUnguarded(const Command& command, const Command& flags) {
 }
 
 Result Guarded::Cli(Command arguments) const {
-  arguments.insert(arguments.begin(), Product("gpuguard"));
+  arguments.insert(arguments.begin(), Product("TEST_CLI", "gpuguard"));
   return RunCommand(arguments, {{"GPUGUARD_DIR", folder_ / "logs"}});
 }
 
@@ -80,10 +80,7 @@ std::vector<std::string> Guarded::LogFiles() const {
   return files;
 }
 
-std::string Preload() {
-  const char* runtime = getenv("TEST_SANITIZER_RUNTIME");
-  return (runtime != nullptr ? Cat(runtime, ':') : "") + Product("libgpuguard.so");
-}
+std::string Preload() { return Product("TEST_PRELOAD", "libgpuguard.so"); }
 
 std::string Scenario(const std::string& name) { return BuildPath("tests/scenarios/" + name); }
 

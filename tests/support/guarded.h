@@ -31,7 +31,7 @@ class Guarded : public testing::Test {
              const Command& flags = {});
   static Result RunUnguarded(const Command& command, const Command& flags = {});
 
-  // The gpuguard command, with GPUGUARD_DIR set.
+  // The gpuguard command, with GPUGUARD_DIR set. TEST_CLI names another build of it.
   Result Cli(Command arguments) const;
   // These are of the newest run's first process.
   Json ProcessReport() const;
@@ -44,8 +44,7 @@ class Guarded : public testing::Test {
   TempDir folder_;
 };
 
-// The value of LD_PRELOAD that loads the product. TEST_PRODUCT_DIR names another build to take it
-// and the command from, and TEST_SANITIZER_RUNTIME the libraries that must be loaded before it.
+// The value of LD_PRELOAD that loads the product. TEST_PRELOAD overrides it.
 std::string Preload();
 std::string Scenario(const std::string& name);
 // "NAME:LINE" of the line that is LABEL, or ends in "site: LABEL". A bare name is a scenario's.

@@ -5,8 +5,7 @@ namespace {
 
 void Register() {
   pthread_atfork([] { printf("before %d\n", cudaFree(nullptr)); },
-                 [] { printf("parent %d\n", cudaFree(nullptr)); },
-                 [] { cudaDeviceSynchronize(); });
+                 [] { printf("parent %d\n", cudaFree(nullptr)); }, [] { cudaDeviceSynchronize(); });
 }
 
 [[gnu::section(".preinit_array"), gnu::used]] void (*const kBeforeAnyLibrary)() = Register;

@@ -27,8 +27,9 @@ int main() {
   Show("pitch", []() -> int { return cudaMallocPitch(&pointer, &pitch, 1 << 20, 1 << 30); });
   Show("pool", []() -> int { return cudaMallocAsync(&pointer, kTooMuch, nullptr); });
   Show("nowhere", []() -> int { return cudaMalloc(nullptr, 256); });
-  Show("stream",
-       []() -> int { return cudaStreamCreateWithFlags(reinterpret_cast<cudaStream_t*>(&pointer), 99); });
+  Show("stream", []() -> int {
+    return cudaStreamCreateWithFlags(reinterpret_cast<cudaStream_t*>(&pointer), 99);
+  });
   Show("device", []() -> int { return cudaSetDevice(99); });
   Show("fault", Fault);
   Show("after", []() -> int { return cudaMalloc(&pointer, 256); });

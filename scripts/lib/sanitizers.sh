@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Runs the suites against a product that was built with sanitizers. The simulator, the hosts and
+# the suites that only start programs come from the ordinary build.
+# Source common.sh and meson.sh first.
+
+# Tests that cannot work with a sanitizer's runtime in LD_PRELOAD.
+UNSANITIZABLE=(
+  # The runtime loads the system's libstdc++ first.
+  'Downloaded*'
+  # Its frames and thread-local storage do not fit.
+  'Threads.ATinyStack*'
+  # The host has a malloc of its own, or its own copy of the runtime.
+  'OwnFailure.*' 'StartAndEnd.AHostBuiltWithAsan'
+)
+
+# What ThreadSanitizer runs.
+THREADED=(
+  '*Threads*' 'Faults.F3APersistent*' 'Faults.SyncModeNeverSpoils*' 'StartAndEnd.CallsFrom*'
+)
+
+# sanitizer_build NAME SANITIZERS TARGET...
+sanitizer_build() {
+  local BUILD_DIR=$BUILD_DIR/$1
+  configure -Dtests=true -Dtoolkits="$DOWNLOADS_DIR/toolkits" -Db_sanitize="$2" \
+    -Doptimization=0 -Ddebug=false -Dcpp_args=-g1 && compile "${@:3}"
+}
+
+# sanitizer_suite NAME PROGRAM PATTERN...: any process's report fails it, seen by a test or not.
+sanitizer_suite() (
+  local name=$1 program=$2 IFS=: status=0 report
+  local log=$BUILD_DIR/$name/logs/${program##*/}
+  local results=${GTEST_OUTPUT:-json:$BUILD_DIR/results}
+  mkdir -p "${log%/*}"
+  rm -f "$log".*
+
+  # Signals are left to the hosts, some of which mean to die of them. Our singletons leak by design.
+  local common=log_path=$log.report:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:use_sigaltstack=0
+  export ASAN_OPTIONS=$common:detect_leaks=0:intercept_tls_get_addr=0:quarantine_size_mb=16
+  # Beside ASan, GCC's UBSan ignores log_path for all but the summary, which is off by default.
+  export UBSAN_OPTIONS=$common:print_stacktrace=1:print_summary=1
+  export TSAN_OPTIONS=$common:atexit_sleep_ms=0:suppressions=$ROOT/tests/support/tsan.supp
+  # The runtime looks for the C++ functions that it wraps only once, as it starts.
+  TEST_PRELOAD=$(c++ -print-file-name="lib$name.so"):libstdc++.so.6:$BUILD_DIR/$name/libgpuguard.so
+  export TEST_PRELOAD
+  if [[ $name == tsan ]]; then
+    # Under LD_AUDIT, which the simulator uses, the loader sizes static TLS before it sees a library.
+    export GLIBC_TUNABLES=glibc.rtld.optional_static_tls=1048576
+  else
+    export TEST_CLI=$BUILD_DIR/$name/gpuguard
+  fi
+  # A version manager's shim would start the runtime in dozens of shells.
+  PATH=${SYSTEM_PYTHON%/*}:$PATH
+
+  say "$name: ${program##*/}"
+  GTEST_OUTPUT=${results%/}/$name/ "$program" --gtest_brief=1 \
+    --gtest_filter="${*:3}-${UNSANITIZABLE[*]}" >"$log.txt" 2>&1 || status=1
+  ((status == 0)) || cat "$log.txt" >&2
+  for report in "$log".report.*; do
+    [[ -f $report ]] || continue
+    cat "$report" >&2
+    status=1
+  done
+  return "$status"
+)
+
+# Needs the ordinary build to be complete. Results go under GTEST_OUTPUT, in asan/ and tsan/.
+test_with_sanitizers() {
+  local suite status=0
+  sanitizer_build asan address,undefined libgpuguard.so gpuguard tests/unit/unit_test || return
+  sanitizer_build tsan thread libgpuguard.so || return
+
+  sanitizer_suite asan "$BUILD_DIR/asan/tests/unit/unit_test" '*' || status=1
+  for suite in scenarios harmless; do
+    sanitizer_suite asan "$BUILD_DIR/tests/$suite/${suite}_test" '*' || status=1
+    sanitizer_suite tsan "$BUILD_DIR/tests/$suite/${suite}_test" "${THREADED[@]}" || status=1
+  done
+  return "$status"
+}
