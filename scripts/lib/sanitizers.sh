@@ -34,7 +34,8 @@ sanitizer_suite() (
   rm -f "$log".*
 
   # Signals are left to the hosts, some of which mean to die of them. Our singletons leak by design.
-  local common=log_path=$log.report:handle_segv=0:handle_sigbus=0:handle_sigfpe=0:use_sigaltstack=0
+  local common=log_path=$log.report:use_sigaltstack=0
+  common+=:handle_segv=0:handle_sigbus=0:handle_sigfpe=0
   export ASAN_OPTIONS=$common:detect_leaks=0:intercept_tls_get_addr=0:quarantine_size_mb=16
   # Beside ASan, GCC's UBSan ignores log_path for all but the summary, which is off by default.
   export UBSAN_OPTIONS=$common:print_stacktrace=1:print_summary=1
@@ -65,14 +66,30 @@ sanitizer_suite() (
 
 # Needs the ordinary build to be complete. Results go under GTEST_OUTPUT, in asan/ and tsan/.
 test_with_sanitizers() {
-  local suite status=0
-  sanitizer_build asan address,undefined libgpuguard.so gpuguard tests/unit/unit_test || return
-  sanitizer_build tsan thread libgpuguard.so || return
+  local suite longest status=0 tests=$BUILD_DIR/tests
+  sanitizer_build asan address,undefined libgpuguard.so gpuguard || return
 
-  sanitizer_suite asan "$BUILD_DIR/asan/tests/unit/unit_test" '*' || status=1
-  for suite in scenarios harmless; do
-    sanitizer_suite asan "$BUILD_DIR/tests/$suite/${suite}_test" '*' || status=1
-    sanitizer_suite tsan "$BUILD_DIR/tests/$suite/${suite}_test" "${THREADED[@]}" || status=1
-  done
+  # This one keeps a core busy for as long as all the rest takes.
+  sanitizer_suite asan "$tests/scenarios/scenarios_test" '*' &
+  longest=$!
+  sanitizer_suite asan "$tests/harmless/harmless_test" '*' || status=1
+
+  if sanitizer_build tsan thread libgpuguard.so; then
+    for suite in scenarios harmless; do
+      sanitizer_suite tsan "$tests/$suite/${suite}_test" "${THREADED[@]}" || status=1
+    done
+  else
+    status=1
+  fi
+
+  # These link the product's code, and so are built again.
+  if BUILD_DIR=$BUILD_DIR/asan compile tests/unit/unit_test tests/symbols/{symbols_test,symbolize}; then
+    for suite in unit symbols; do
+      sanitizer_suite asan "$BUILD_DIR/asan/tests/$suite/${suite}_test" '*' || status=1
+    done
+  else
+    status=1
+  fi
+  wait "$longest" || status=1
   return "$status"
 }
