@@ -104,7 +104,7 @@ ROW(cuEventQuery, UNVERSIONED, kEventQuery, (Address event), call.Of(event))
 
 ROW(cuEventCreate, UNVERSIONED, kEventCreate, (Address* out, unsigned), call.Into(out))
 ROW_PTSZ(cuEventRecord, UNVERSIONED, kEventRecord, (Address event, Address stream), call.Of(event).On(stream))
-ROW_PTSZ(cuEventRecordWithFlags, UNVERSIONED, kEventRecord, (Address event, Address stream, unsigned), call.Of(event).On(stream))
+ROW_PTSZ(cuEventRecordWithFlags, UNVERSIONED, kEventRecord, (Address event, Address stream, unsigned flags), call.Of(event).On(stream).Records((flags & kEventRecordExternal) != 0 ? event : 0))
 ROW(cuCtxRecordEvent, UNVERSIONED, kEventRecord, (Address, Address event), call.Of(event))
 ROW(cuGreenCtxRecordEvent, UNVERSIONED, kEventRecord, (Address, Address event), call.Of(event))
 ROW_PTSZ(cuStreamWaitEvent, UNVERSIONED, kEventWait, (Address stream, Address event, unsigned), call.Of(event).On(stream))

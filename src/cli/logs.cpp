@@ -64,9 +64,10 @@ std::vector<std::string> NewestRun(const std::vector<std::string>& files) {
     rest.pop_back();
   }
   for (size_t i = 0; i < run.size(); ++i) {
-    const auto kin = std::ranges::partition(rest, [&](auto& log) { return !SameRun(run[i], log); });
-    run.insert(run.end(), kin.begin(), kin.end());
-    rest.erase(kin.begin(), kin.end());
+    const auto kin =
+        std::partition(rest.begin(), rest.end(), [&](auto& log) { return !SameRun(run[i], log); });
+    run.insert(run.end(), kin, rest.end());
+    rest.erase(kin, rest.end());
   }
   std::vector<std::string> paths;
   std::ranges::transform(run, std::back_inserter(paths), &Summary::path);

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/logs.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/errors.h"
 #include "report/event_text.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -40,15 +41,33 @@ Json ProcessJson(const log::Snapshot& log, const std::vector<diagnose::Finding>&
                {"calls_in_log", log.events.size()},
                {"recovered_allocation_failures", log.header.recovered_ooms},
                {"findings", Json::array()},
-               {"open_calls", Json::array()}});
+               {"open_calls", Json::array()},
+               {"failed_calls", Json::array()}});
   for (const diagnose::Finding& finding : findings) {
     json["findings"].push_back(report::FindingJson(finding, log, namer));
   }
   for (const log::Event& call : OpenCalls(log)) {
     json["open_calls"].push_back(report::EventJson(call, namer));
   }
+  for (const diagnose::FailedCalls& calls : diagnose::OtherErrors(log)) {
+    json["failed_calls"].emplace_back(report::EventJson(calls.first, namer))["count"] = calls.count;
+  }
   json["notices"] = NotesOn(log, namer);
   return json;
+}
+
+void PrintOtherErrors(const log::Snapshot& log, report::SiteNamer& namer) {
+  constexpr size_t kMostLines = 20;
+  const std::vector<diagnose::FailedCalls> errors = diagnose::OtherErrors(log);
+  if (errors.empty()) return;
+  std::cout << "Calls that returned an error, which the program may have expected:\n";
+  if (errors.size() > kMostLines)
+    std::cout << "  (the newest " << kMostLines << "; --json has all)\n";
+  for (const auto& [event, count] : std::span(errors).last(std::min(errors.size(), kMostLines))) {
+    std::cout << "  " << report::WorkName(event, namer, 100) << ": "
+              << diagnose::ErrorName(event.vendor, event.status) << " at "
+              << namer.Lines(event, 1)[0].Text() << report::Repeats(count) << '\n';
+  }
 }
 
 void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>& findings,
@@ -68,6 +87,7 @@ void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>
     std::cout << "Thread " << call.thread << " is inside " << Printable(log.heap.Text(call.api))
               << " at " << namer.Lines(call, 1)[0].Text() << '\n';
   }
+  PrintOtherErrors(log, namer);
   if (log.header.recovered_ooms != 0) {
     std::cout << "Note: retries recovered " << Count(log.header.recovered_ooms, "failed allocation")
               << '\n';

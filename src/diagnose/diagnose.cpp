@@ -1,6 +1,7 @@
 #include "diagnose/diagnose.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -22,6 +23,9 @@ std::vector<Suspect> Rank(const std::vector<log::Unfinished>& unfinished, int de
   for (const log::Unfinished& calls : unfinished) {
     Suspect& suspect = suspects.emplace_back(Suspect{calls, {}});
     if (elsewhere(calls.first)) suspect.evidence.push_back(Cat("on GPU ", calls.first.device));
+    if (calls.first.status != kSuccess) {
+      suspect.evidence.emplace_back("launches block, and this one returned the error");
+    }
     if ((calls.first.flags & log::kReturned) == 0) {
       suspect.evidence.emplace_back("its call had not returned");
     }
@@ -30,7 +34,8 @@ std::vector<Suspect> Rank(const std::vector<log::Unfinished>& unfinished, int de
                                       : "not proved finished");
   }
   std::ranges::stable_sort(suspects, {}, [&](const Suspect& suspect) {
-    return std::tuple(elsewhere(suspect.calls.first), !log::IsLaunch(suspect.calls.first.op));
+    const log::Event& event = suspect.calls.first;
+    return std::tuple(event.status == kSuccess, elsewhere(event), !log::IsLaunch(event.op));
   });
   return suspects;
 }
@@ -63,12 +68,15 @@ std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
 std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   const log::Fault& fault = log.header.fault;
   if (fault.frozen == 0) return std::nullopt;
+  const Error* error = FindError(fault.messenger.vendor, fault.messenger.status);
+  if (error != nullptr && error->type == ErrorClass::kHardware) {
+    return FaultFinding{fault.messenger, Proof::kNone, {}, {}, fault.echoes, true};
+  }
   FaultFinding finding{fault.messenger, Proof::kNone, Rank(log.evidence, fault.messenger.device),
                        DoubtsAbout(fault.lost, log.header), fault.echoes};
   if (fault.blind != 0) {
     finding.doubts.emplace_back("Some launches may have been out of gpuguard's sight.");
   }
-  const Error* error = FindError(fault.messenger.vendor, fault.messenger.status);
   if (error == nullptr || error->type != ErrorClass::kKernelFault) {
     finding.doubts.emplace_back("This error can come from outside the process.");
   }
@@ -79,7 +87,8 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
     const bool one_kernel = only.count == 1 || (only.first.kernel >= log::kFirstRef &&
                                                 only.first.site.native != log::kDropped &&
                                                 only.first.site.python != log::kDropped);
-    if (only.first.op == log::Op::kLaunch && one_kernel) {
+    if (only.first.op == log::Op::kLaunch && one_kernel &&
+        only.first.device == fault.messenger.device) {
       const bool waited =
           fault.messenger.op == log::Op::kGuardWait && fault.messenger.launch == only.first.launch;
       finding.proof = waited ? Proof::kSync : Proof::kElimination;
@@ -118,6 +127,23 @@ std::vector<log::Event> OpenCalls(const log::Snapshot& log) {
   std::ranges::copy_if(log.events, std::back_inserter(calls),
                        [](const log::Event& event) { return (event.flags & log::kReturned) == 0; });
   return calls;
+}
+
+std::vector<FailedCalls> OtherErrors(const log::Snapshot& log) {
+  std::vector<FailedCalls> errors;
+  std::map<std::tuple<log::Ref, int, log::Site>, size_t> index;
+  for (const log::Event& event : log.events) {
+    if ((event.flags & log::kReturned) == 0 || event.status == kSuccess ||
+        event.status == kNotReady || event.op == log::Op::kLastError ||
+        IsFault(event.vendor, event.op, event.status)) {
+      continue;
+    }
+    const auto [known, fresh] =
+        index.try_emplace({event.api, event.status, event.site}, errors.size());
+    if (fresh) errors.push_back({event, 0});
+    ++errors[known->second].count;
+  }
+  return errors;
 }
 
 std::vector<std::string> Notices(const log::Snapshot& log) {

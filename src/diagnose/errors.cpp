@@ -9,6 +9,8 @@ namespace {
 
 using enum ErrorClass;
 
+constexpr int kLaunchFailure = 719;
+
 constexpr Error kErrors[] = {
     {kSuccess, "cudaSuccess", "hipSuccess", "no error"},
     {1, "cudaErrorInvalidValue", "hipErrorInvalidValue", "invalid argument"},
@@ -20,7 +22,9 @@ constexpr Error kErrors[] = {
     {100, "cudaErrorNoDevice", "hipErrorNoDevice", "no GPU"},
     {101, "cudaErrorInvalidDevice", "hipErrorInvalidDevice", "no such GPU"},
     {201, "cudaErrorDeviceUninitialized", "hipErrorInvalidContext", "no valid context"},
-    {214, "cudaErrorECCUncorrectable", "hipErrorECCNotCorrectable", "uncorrectable ECC error"},
+    {214, "cudaErrorECCUncorrectable", "hipErrorECCNotCorrectable", "uncorrectable ECC error",
+     kHardware},
+    {220, "cudaErrorNvlinkUncorrectable", "", "uncorrectable NVLink error", kHardware},
     {226, "cudaErrorContained", "", "contained GPU error", kOutsideFault},
     {400, "cudaErrorInvalidResourceHandle", "hipErrorInvalidHandle", "invalid handle"},
     {kNotReady, "cudaErrorNotReady", "hipErrorNotReady", "not finished yet"},
@@ -34,7 +38,8 @@ constexpr Error kErrors[] = {
     {716, "cudaErrorMisalignedAddress", "", "misaligned address", kKernelFault},
     {717, "cudaErrorInvalidAddressSpace", "", "wrong address space", kKernelFault},
     {718, "cudaErrorInvalidPc", "", "invalid program counter", kKernelFault},
-    {719, "cudaErrorLaunchFailure", "hipErrorLaunchFailure", "kernel failed", kKernelFault},
+    {kLaunchFailure, "cudaErrorLaunchFailure", "hipErrorLaunchFailure", "kernel failed",
+     kKernelFault},
     {721, "cudaErrorTensorMemoryLeak", "", "tensor memory left allocated", kKernelFault},
     {801, "cudaErrorNotSupported", "hipErrorNotSupported", "not supported"},
     {810, "cudaErrorMpsClientTerminated", "", "terminated by the MPS server", kOutsideFault},
@@ -64,6 +69,15 @@ std::string ErrorName(log::Vendor vendor, int code) {
 }
 
 bool IsSticky(log::Vendor vendor, int code) {
+  const Error* error = FindError(vendor, code);
+  return error != nullptr && (error->type == kKernelFault || error->type == kOutsideFault);
+}
+
+bool IsFault(log::Vendor vendor, log::Op op, int code) {
+  // HIP also refuses a launch so, such as one above its launch bounds, and carries on.
+  const bool may_be_refusal =
+      log::IsLaunch(op) || op == log::Op::kLastError || op == log::Op::kOther;
+  if (vendor == log::Vendor::kHip && code == kLaunchFailure && may_be_refusal) return false;
   const Error* error = FindError(vendor, code);
   return error != nullptr && error->type != kHarmless;
 }

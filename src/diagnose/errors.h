@@ -17,6 +17,7 @@ enum class ErrorClass {
   kHarmless,
   kKernelFault,   // Sticky, and caused by work of this process.
   kOutsideFault,  // Sticky, but the cause may lie elsewhere.
+  kHardware,      // Not documented as sticky, and no kernel's doing.
 };
 
 struct Error {
@@ -32,5 +33,7 @@ std::span<const Error> KnownErrors();
 const Error* FindError(log::Vendor vendor, int code);
 std::string ErrorName(log::Vendor vendor, int code);
 bool IsSticky(log::Vendor vendor, int code);
+// Whether a call of this kind that returns `code` calls for a verdict.
+bool IsFault(log::Vendor vendor, log::Op op, int code);
 
 }  // namespace gpuguard::diagnose

@@ -26,6 +26,7 @@ struct FaultFinding {
   std::vector<Suspect> suspects;    // The likeliest first.
   std::vector<std::string> doubts;  // Why the cause may not be among them.
   uint64_t echoes = 0;
+  bool hardware = false;  // There are then no suspects.
 };
 
 struct OomFinding {
@@ -39,6 +40,12 @@ struct UnfinishedFinding {
   std::vector<log::Event> open_calls;
   std::vector<std::string> doubts;
   uint64_t time_ns = 0;
+};
+
+// Calls from one site that returned one error.
+struct FailedCalls {
+  log::Event first;
+  uint64_t count = 0;
 };
 
 using Finding = std::variant<FaultFinding, OomFinding, UnfinishedFinding>;

@@ -42,20 +42,20 @@ bool Enter(const Call& call) noexcept {
 }
 
 bool Leave(const Call& call, int status) noexcept {
-  ThreadLocals& locals = Locals();
-  // Not so if the vendor forked, or a call on another stack has taken this thread's record.
-  const bool ours = std::exchange(locals.open_frame, 0) == call.frame && locals.state != nullptr &&
-                    locals.owner == RunningEngine();
-  if (!ours || !IsEnabled()) return false;
   bool out_of_memory = false;
   Shielded([&] {
-    Engine& engine = *RunningEngine();
+    ThreadLocals& locals = Locals();
+    // Not so if the vendor forked, or a call on another stack has taken this thread's record.
+    const bool ours = std::exchange(locals.open_frame, 0) == call.frame &&
+                      locals.state != nullptr && locals.owner == RunningEngine();
+    if (!ours || !IsEnabled()) return;
+    Engine& engine = *locals.owner;
     Session& session = engine.session;
     ThreadState& thread = *locals.state;
     const log::Event& event = thread.event;
     RecordReturn(session, call, thread, status);
     if (session.output.tracing()) Trace(session, thread);
-    if (status != diagnose::kSuccess && diagnose::IsSticky(event.vendor, status)) {
+    if (status != diagnose::kSuccess && diagnose::IsFault(event.vendor, event.op, status)) {
       OnFault(session, thread, event);
     }
     if (!session.settings.sync.empty()) engine.sync.AfterCall(call, thread);

@@ -15,7 +15,7 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& messenger)
   if (session.faulted.exchange(true)) {
     // This thread is likely to end the process as soon as it has the error.
     for (const Deadline deadline(kVerdictPatienceNs);
-         !session.verdict_printed && deadline.Pause();) {
+         !session.verdict_printed && IsEnabled() && deadline.Pause();) {
     }
     session.verdict_printed = true;
     const std::lock_guard lock(session.mutex);

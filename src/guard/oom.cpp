@@ -22,11 +22,13 @@ auto FindPending(ThreadState& thread, const Call& call) {
   });
 }
 
-// A framework's allocator serves every tensor from one instruction, and retries before it returns
-// to Python. A smaller block for another line is the program going on after the framework's error.
+// A framework's allocator, like a static runtime, makes every allocation from one instruction. A
+// smaller block for another of the program's lines is then the program going on without the first.
 bool IsRetry(const log::Oom& failure, const log::Event& success) {
-  return failure.outcome != log::OomOutcome::kCallerRecovers ||
-         success.site.python == failure.call.site.python || success.bytes >= failure.call.bytes;
+  const log::Site& site = failure.call.site;
+  if (success.bytes >= failure.call.bytes) return true;
+  if (failure.outcome == log::OomOutcome::kBeneathRuntime) return success.site == site;
+  return failure.outcome != log::OomOutcome::kCallerRecovers || success.site.python == site.python;
 }
 
 void Store(log::Oom& slot, log::Oom oom) {

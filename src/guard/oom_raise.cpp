@@ -28,6 +28,7 @@ struct Plan {
 
 [[gnu::noinline]] bool MakePlan(const Call& call, int attempt, Plan& plan) noexcept {
   return Shielded([&] {
+    if (RunningEngine() == nullptr) return;
     Engine& engine = *RunningEngine();
     ThreadState& thread = ThisThread(engine);
     const Ruling ruling = RuleOn(call, engine.session.settings.oom, thread);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "callsite/loader.h"
 #include "callsite/native.h"
 #include "guard/large_stack.h"
 #include "report/kernel_name.h"
+#include "support/dl_error.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
@@ -24,6 +26,7 @@ struct RecoveringCaller {
 constexpr RecoveringCaller kRecoveringCallers[] = {
     {"PyTorch", {"/libc10_cuda", "/libc10_hip"}, {"c10::cuda::", "c10::hip::"}},
     {"RMM", {"/librmm"}, {"rmm::"}},
+    {"CUB", {}, {"cub::", "hipcub::"}},
     {"CuPy", {"/cupy_backends/", "/cupy/cuda/"}, {}},
     {"XLA",
      {"/xla_cuda_plugin", "/xla_rocm_plugin", "/xla_extension", "/libtensorflow"},
@@ -48,7 +51,8 @@ std::string_view FindCaller(std::array<std::string_view, 4> RecoveringCaller::*f
   return {};
 }
 
-std::string_view FindRecoveringCaller(std::span<const uintptr_t> frames, ThreadState& thread) {
+std::string_view FindRecoveringCaller(std::span<const uintptr_t> frames, bool inlined_too,
+                                      ThreadState& thread) {
   for (const uintptr_t frame : frames) {
     const auto module = callsite::ModuleAt(frame - 1);
     if (!module) continue;
@@ -56,13 +60,19 @@ std::string_view FindRecoveringCaller(std::span<const uintptr_t> frames, ThreadS
       return Contains(module->file.path, part);
     });
     if (!name.empty()) return name;
-    std::string function;
     RunOnLargeStack([&] {
-      function = report::WithoutSignature(
-          thread.symbolizer().FunctionAt(module->file, frame - module->bias));
+      const DlErrorKeeper keeper;
+      symbols::Symbolizer& symbolizer = thread.symbolizer();
+      const uint64_t offset = frame - module->bias;
+      std::vector<symbols::SourceFrame> functions = {
+          {symbolizer.FunctionAt(module->file, offset), {}}};
+      if (inlined_too) functions = symbolizer.FramesAt(module->file, offset);
+      name = FindCaller(&RecoveringCaller::functions, [&](std::string_view prefix) {
+        return std::ranges::any_of(functions, [prefix](const symbols::SourceFrame& source) {
+          return report::WithoutSignature(source.function).starts_with(prefix);
+        });
+      });
     });
-    name = FindCaller(&RecoveringCaller::functions,
-                      [&](std::string_view prefix) { return function.starts_with(prefix); });
     if (!name.empty()) return name;
   }
   return {};
@@ -76,6 +86,11 @@ bool IsBeneathRuntime(const Call& call) {
          StartsWithAny(BaseName(module->file.path),
                        {"libcudart", "libcublas", "libcudnn", "libcufft", "libcurand",
                         "libcusolver", "libcusparse", "libcudss", "libnvinfer"});
+}
+
+// The search would hang in a child that was forked while the loader's lock was held.
+unwind::Catcher FindCatcher(const Call& call, const std::type_info* type) {
+  return callsite::LoaderIsStuck() ? unwind::Catcher() : unwind::FindCatcher(call.caller, type);
 }
 
 bool IsCaught(const unwind::Catcher& catcher) {
@@ -106,10 +121,10 @@ log::OomOutcome OutcomeOf(unwind::Outcome outcome, OomMode mode) {
 }  // namespace
 
 Ruling RuleOn(const Call& call, OomMode mode, ThreadState& thread) {
-  const unwind::Catcher catcher = unwind::FindCatcher(call.caller, nullptr);
+  const unwind::Catcher catcher = FindCatcher(call, nullptr);
   const size_t crossed = IsCaught(catcher) ? catcher.depth + 1 : kNearestFrames;
-  const std::string_view recovering =
-      FindRecoveringCaller(thread.frames.first(std::min(crossed, thread.frames.size())), thread);
+  const std::string_view recovering = FindRecoveringCaller(
+      thread.frames.first(std::min(crossed, thread.frames.size())), IsCaught(catcher), thread);
   if (!recovering.empty()) return {kCallerRecovers, std::string(recovering), catcher, true};
   if (IsBeneathRuntime(call)) return {kBeneathRuntime, {}, catcher, true};
   if (mode == OomMode::kReturn)
@@ -121,8 +136,7 @@ Ruling RuleOn(const Call& call, OomMode mode, ThreadState& thread) {
 }
 
 bool HandlerMayThrow(const Call& call, OomMode mode, const std::type_info* type) {
-  return mode != OomMode::kReturn && type != nullptr &&
-         IsCaught(unwind::FindCatcher(call.caller, type));
+  return mode != OomMode::kReturn && type != nullptr && IsCaught(FindCatcher(call, type));
 }
 
 }  // namespace gpuguard::guard

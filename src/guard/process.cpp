@@ -207,7 +207,7 @@ Engine* StartEngine() {
   return engine;
 }
 
-ThreadState& ThisThread(const Engine& engine) {
+ThreadState& ThisThread(Engine& engine) {
   if (locals.state != nullptr && locals.owner == &engine) return *locals.state;
   // The old state stays until there is a new one, since the thread's key still points to it.
   delete std::exchange(locals.state, new ThreadState);

@@ -23,7 +23,7 @@ struct Engine {
 
 struct ThreadLocals {
   ThreadState* state;
-  const Engine* owner;   // Of `state`; after a fork it is the parent's.
+  Engine* owner;         // Of `state`; after a fork it is the parent's.
   uintptr_t open_frame;  // The hook that is waiting for the vendor, or 0.
   bool in_engine;
 };
@@ -34,7 +34,7 @@ KernelNames& Names();
 Engine* RunningEngine() noexcept;
 // Null if the settings switch it off.
 Engine* StartEngine();
-ThreadState& ThisThread(const Engine& engine);
+ThreadState& ThisThread(Engine& engine);
 // Switches everything off, with one warning.
 void Fail(const char* why) noexcept;
 

@@ -10,9 +10,9 @@ using enum log::StreamType;
 bool IsDefault(log::StreamType type) { return type == kLegacy || type == kPerThread; }
 
 void Raise(Frontier& frontier, uint32_t id, uint64_t ordinal) {
-  const auto same = std::ranges::find(frontier, id, &Frontier::value_type::first);
-  if (same == frontier.end()) {
-    frontier.emplace_back(id, ordinal);
+  const auto same = std::ranges::lower_bound(frontier, id, {}, &Frontier::value_type::first);
+  if (same == frontier.end() || same->first != id) {
+    frontier.emplace(same, id, ordinal);
   } else {
     same->second = std::max(same->second, ordinal);
   }
@@ -93,6 +93,7 @@ void Progress::Destroy(StreamState& stream) {
   Forget(stream);
   stream.destroyed = true;
   stream.reachable = false;
+  if (stream.began_capture) EndCapture(stream.capture);
   stream.capture = 0;
 }
 
@@ -127,18 +128,21 @@ uint64_t Progress::BeginWork(StreamState& stream) {
 
 void Progress::EndWork(StreamState& stream) {
   if (--stream.in_flight == 0) stream.settled = stream.record->submitted;
+  stream.changed = ++last_version_;
 }
 
-void Progress::AddStream(const StreamState& stream, Frontier& frontier) {
+void Progress::AddStream(StreamState& stream, Frontier& frontier) {
   if (stream.settled > stream.record->proved) Raise(frontier, stream.id(), stream.settled);
+  DropProved(stream.waits);
   Merge(stream.waits, frontier);
 }
 
 void Progress::AddImplicit(const StreamState& stream, Frontier& frontier) {
   if (!IsDefault(stream.type) && stream.type != kBlocking) return;
-  for (const StreamState* other : ordered_) {
+  for (StreamState* other : ordered_) {
     const bool one_is_legacy = (stream.type == kLegacy) != (other->type == kLegacy);
-    if (one_is_legacy && other->context == stream.context && stream.context != 0) {
+    if (one_is_legacy && other->context == stream.context && stream.context != 0 &&
+        other->changed > stream.ordered_until) {
       AddStream(*other, frontier);
     }
   }
@@ -146,18 +150,34 @@ void Progress::AddImplicit(const StreamState& stream, Frontier& frontier) {
 
 void Progress::AddContext(ContextId context, Frontier& frontier) {
   if (context == 0) return;
-  for (const auto& [id, stream] : streams_) {
+  for (auto& [id, stream] : streams_) {
     if (stream.context == context) AddStream(stream, frontier);
   }
 }
 
-void Progress::Merge(const Frontier& from, Frontier& into) {
-  if (from.empty()) return;
-  for (const auto& [id, ordinal] : from) Raise(into, id, ordinal);
-  std::erase_if(into, [this](const auto& entry) {
+void Progress::DropProved(Frontier& frontier) const {
+  std::erase_if(frontier, [this](const auto& entry) {
     const log::Stream& record = table_[entry.first % table_.size()];
     return record.id != entry.first || record.proved >= entry.second;
   });
+}
+
+void Progress::Merge(const Frontier& from, Frontier& into) {
+  if (from.empty()) return;
+  merged_.clear();
+  std::ranges::merge(from, into, std::back_inserter(merged_));
+  into.clear();
+  for (const auto& entry : merged_) {
+    if (!into.empty() && into.back().first == entry.first) into.pop_back();
+    into.push_back(entry);
+  }
+}
+
+void Progress::AddWaits(StreamState& stream, const Frontier& frontier) {
+  if (frontier.empty()) return;
+  Merge(frontier, stream.waits);
+  DropProved(stream.waits);
+  stream.changed = ++last_version_;
 }
 
 void Progress::Prove(const Frontier& frontier) {
@@ -201,10 +221,17 @@ void Progress::DestroyEvent(Address handle, uint64_t version) {
   if (event != nullptr && event->version == version) events_.erase(handle);
 }
 
+void Progress::BeginCapture(StreamState& stream) {
+  stream.capture = ++last_version_;
+  stream.began_capture = true;
+}
+
 void Progress::EndCapture(uint64_t capture) {
   if (capture == 0) return;
   for (auto& [id, stream] : streams_) {
-    if (stream.capture == capture) stream.capture = 0;
+    if (stream.capture != capture) continue;
+    stream.capture = 0;
+    stream.began_capture = false;
   }
   for (auto& [handle, event] : events_) {
     if (event.capture == capture) event.capture = 0;
@@ -231,9 +258,8 @@ ContextId Progress::OnlyContext(log::Vendor vendor, int device) const {
 void Progress::EndContext(ContextId context) {
   if (context == 0) return;
   for (auto& [id, stream] : streams_) {
-    if (stream.context != context) continue;
-    stream.record->proved = stream.record->submitted;
-    Destroy(stream);
+    // Its work stays unproved: the error of a fault can outlive a reset.
+    if (stream.context == context) Destroy(stream);
   }
   std::erase_if(contexts_, [context](const auto& entry) { return entry.second.id == context; });
 }

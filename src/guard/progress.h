@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -12,7 +13,9 @@
 
 namespace gpuguard::guard {
 
-// For some streams, an ordinal up to which their work is meant.
+struct Kernel;
+
+// For some streams, an ordinal up to which their work is meant. Sorted by stream.
 using Frontier = std::vector<std::pair<uint32_t, uint64_t>>;
 
 // A context as the engine numbers them, from 1; 0 is unknown.
@@ -30,10 +33,18 @@ struct StreamState {
   uint64_t settled = 0;
   Frontier waits{};      // What its later work cannot overtake.
   uint64_t capture = 0;  // The capture that it is part of, or 0.
+  bool began_capture = false;
+  // In ticks: when it last got work or a wait, and up to when `waits` has the legacy order.
+  uint64_t changed = 0;
+  uint64_t ordered_until = 0;
   bool destroyed = false;
   bool reachable = true;  // Its handle is known to be valid.
-  bool stalled = false;   // Sync mode has given up waiting for it.
+  // Sync mode has given up waiting for it, until this ordinal is proved.
+  uint64_t stalled_until = 0;
+  Kernel* last_kernel = nullptr;
 
+  bool stalled() const { return record->proved < stalled_until; }
+  void Stall() { stalled_until = std::max(record->submitted, record->proved + 1); }
   uint32_t id() const { return record->id; }
   bool idle() const { return record->proved == record->submitted; }
 };
@@ -68,10 +79,11 @@ class Progress {
 
   // These add to `frontier`: what a wait on the stream covers; what the legacy stream's rules put
   // ahead of new work on it; what a wait on the context covers.
-  void AddStream(const StreamState& stream, Frontier& frontier);
+  void AddStream(StreamState& stream, Frontier& frontier);
   void AddImplicit(const StreamState& stream, Frontier& frontier);
   void AddContext(ContextId context, Frontier& frontier);
-  void Merge(const Frontier& from, Frontier& into);
+  void AddWaits(StreamState& stream, const Frontier& frontier);
+  uint64_t tick() const { return last_version_; }
   void Prove(const Frontier& frontier);
 
   const EventState* FindEvent(Address handle) const;
@@ -82,7 +94,7 @@ class Progress {
   void CreateEvent(Address handle) { events_.erase(handle); }
   void DestroyEvent(Address handle, uint64_t version);
 
-  void BeginCapture(StreamState& stream) { stream.capture = ++last_version_; }
+  void BeginCapture(StreamState& stream);
   void EndCapture(uint64_t capture);
   // Whether a capture forbids the use of this stream.
   bool IsOffLimits(const StreamState& stream) const;
@@ -104,6 +116,8 @@ class Progress {
   StreamState* Add(log::Vendor vendor, Address handle, StreamState state);
   void Forget(StreamState& stream);
   void RetireIdleStreams();
+  void Merge(const Frontier& from, Frontier& into);
+  void DropProved(Frontier& frontier) const;
 
   std::span<log::Stream> table_;
   log::Section& section_;
@@ -112,6 +126,7 @@ class Progress {
   std::vector<StreamState*> ordered_;  // Those that the legacy stream's rules apply to.
   std::unordered_map<Address, EventState> events_;
   std::map<std::pair<log::Vendor, Address>, KnownContext> contexts_;
+  Frontier merged_;  // Scratch space.
   uint32_t last_id_ = 0;
   ContextId last_context_ = 0;
   uint64_t last_version_ = 0;

@@ -105,6 +105,7 @@ void Bookkeeper::Enter() {
   if (log::IsWork(event_.op) && live) {
     if (log::IsLaunch(event_.op) || call_.blocks != Blocks::kNothing) {
       progress_.AddImplicit(*stream, frontier);
+      thread_.version = progress_.tick();
     }
     if (call_.blocks != Blocks::kNothing) progress_.AddStream(*stream, frontier);
     event_.ordinal = progress_.BeginWork(*stream);
@@ -142,7 +143,9 @@ void Bookkeeper::ReturnFromWork(bool succeeded) {
   if (event_.ordinal == 0) event_.ordinal = progress_.BeginWork(*stream);
   progress_.EndWork(*stream);
   if (!succeeded) return;
-  progress_.Merge(thread_.frontier, stream->waits);
+  progress_.AddWaits(*stream, thread_.frontier);
+  stream->ordered_until = std::max(stream->ordered_until, thread_.version);
+  stream->last_kernel = thread_.kernel;
   if (call_.blocks == Blocks::kNothing) return;
   progress_.Prove(thread_.frontier);
   // An ordinal proves all below it, so not while another thread's call may come between.
@@ -184,13 +187,15 @@ void Bookkeeper::Succeed() {
       if (EventIsUnchanged()) progress_.Prove(thread_.frontier);
       break;
     case kEventRecord:
+      // An external record is a node of the graph, and joins no stream to the capture.
+      if (call_.side_events[0] != 0) break;
       progress_.SetEvent(call_.address, thread_.version, thread_.frontier,
                          stream != nullptr ? stream->capture : 0);
       break;
     case kEventWait:
       if (stream == nullptr || stream->capture != 0 || !EventIsUnchanged()) break;
       stream->capture = thread_.capture;
-      progress_.Merge(thread_.frontier, stream->waits);
+      progress_.AddWaits(*stream, thread_.frontier);
       break;
     case kEventCreate:
       progress_.CreateEvent(event_.address);
@@ -287,7 +292,8 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
   const bool succeeded = status == diagnose::kSuccess;
 
   if (log::IsWork(event.op) && !succeeded) {
-    const bool own_fault = log::IsLaunch(event.op) && diagnose::IsSticky(event.vendor, status) &&
+    const bool own_fault = log::IsLaunch(event.op) &&
+                           diagnose::IsFault(event.vendor, event.op, status) &&
                            call.gpu->LaunchesBlock();
     if (!own_fault) event.flags |= log::kNoSuspect;
   }

@@ -45,7 +45,9 @@ std::string SyncPolicy::Timeout() const {
 }
 
 bool SyncPolicy::Chooses(const ThreadState& thread) const {
-  if (!log::IsLaunch(thread.event.op) || (thread.event.flags & log::kCaptured) != 0) return false;
+  if (!log::IsWork(thread.event.op) || (thread.event.flags & log::kCaptured) != 0) return false;
+  // By the next launch, a copy's stream may be one that cannot be named any more.
+  if (!log::IsLaunch(thread.event.op)) return session_.settings.sync.text() == "1";
   return session_.settings.sync.ChoosesLaunch(thread.event.launch) ||
          (thread.kernel != nullptr && thread.kernel->chosen);
 }
@@ -78,7 +80,7 @@ SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_
                                   bool after_launch) {
   Progress& progress = session_.progress;
   std::unique_lock lock(session_.mutex);
-  const StreamState* stream = progress.Find(id);
+  StreamState* stream = progress.Find(id);
   if (stream == nullptr || !CanName(*stream, thread) || progress.IsOffLimits(*stream)) {
     return Wait::kCannotAsk;
   }
@@ -97,10 +99,10 @@ SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_
   if (status == diagnose::kNotReady) return Wait::kBusy;
   if (status == diagnose::kSuccess) {
     progress.Prove(frontier);
-    if (StreamState* drained = progress.Find(id)) drained->stalled = false;
+    if (StreamState* drained = progress.Find(id)) drained->stalled_until = 0;
     return Wait::kIdle;
   }
-  if (status && diagnose::IsSticky(thread.event.vendor, *status)) {
+  if (status && diagnose::IsFault(thread.event.vendor, kGuardWait, *status)) {
     const uint64_t now = Now(CLOCK_REALTIME);
     log::Event wait = {.start_ns = now,
                        .end_ns = now,
@@ -130,16 +132,30 @@ SyncPolicy::Wait SyncPolicy::Drain(const Call& call, ThreadState& thread, uint32
     const bool in_time = deadline.Pause();
     const std::lock_guard lock(session_.mutex);
     StreamState* stream = session_.progress.Find(id);
-    if (stream == nullptr || stream->stalled) return Wait::kBusy;
+    if (stream == nullptr || stream->stalled()) return Wait::kBusy;
     if (!in_time) {
-      stream->stalled = true;
+      stream->Stall();
+      // NCCL's kernels usually end by themselves, so a later launch may wait for one; but only once
+      // in vain.
+      Kernel* last = stream->last_kernel;
+      if (last != nullptr && last->collective) last->exempt = true;
       return Wait::kTimedOut;
     }
   }
   return Wait::kCannotAsk;
 }
 
+bool SyncPolicy::IsBusy(uint32_t id) {
+  const std::lock_guard lock(session_.mutex);
+  const StreamState* stream = session_.progress.Find(id);
+  return stream != nullptr && !stream->idle();
+}
+
 void SyncPolicy::BeforeCall(const Call& call, ThreadState& thread) {
+  // This is the last chance to learn that the stream's work has finished.
+  if (call.api->op == kStreamDestroy && IsBusy(thread.event.stream)) {
+    Drain(call, thread, thread.event.stream, false);
+  }
   if (EndangersQueries(call.api->op)) StopQueries(thread);
   thread.stream_was_idle = false;
   if (session_.faulted || !Chooses(thread)) return;
@@ -167,27 +183,27 @@ void SyncPolicy::WaitForLaunch(const Call& call, ThreadState& thread) {
   if (kernel != nullptr && kernel->collective) {
     session_.Notice("sync mode skipped NCCL's kernels, which wait for their peers",
                     Verbosity::kInfo);
-    return;
+    if (!kernel->exempt) return;
   }
   std::unique_lock lock(session_.mutex);
   if (kernel != nullptr ? kernel->exempt.load() : exempt_graphs_.contains(call.address)) {
-    if (StreamState* stream = session_.progress.Find(thread.event.stream)) stream->stalled = true;
+    if (StreamState* stream = session_.progress.Find(thread.event.stream)) stream->Stall();
     return;
   }
   lock.unlock();
   if (Drain(call, thread, thread.event.stream, true) != Wait::kTimedOut) return;
 
-  if (thread.stream_was_idle && kernel != nullptr) {
+  const bool exempt = thread.stream_was_idle && log::IsLaunch(thread.event.op);
+  if (exempt && kernel != nullptr) {
     kernel->exempt = true;
-  } else if (thread.stream_was_idle) {
+  } else if (exempt) {
     const std::lock_guard graphs_lock(session_.mutex);
     exempt_graphs_.insert(call.address);
   }
-  session_.Notice(Cat("sync mode skipped ", NameOfLaunch(session_, thread), ", unfinished after ",
-                      Timeout(),
-                      thread.stream_was_idle ? ". It is not waited for again, nor is its"
-                                             : ". Nothing is waited for on its",
-                      " stream until that drains"));
+  session_.Notice(
+      Cat("sync mode skipped ", NameOfLaunch(session_, thread), ", unfinished after ", Timeout(),
+          exempt ? ". It is not waited for again, nor is its" : ". Nothing is waited for on its",
+          " stream until that drains"));
 }
 
 void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {

@@ -22,6 +22,7 @@ class SyncPolicy {
   enum class Wait { kIdle, kBusy, kTimedOut, kCannotAsk };
 
   bool Chooses(const ThreadState& thread) const;
+  bool IsBusy(uint32_t id);
   void TakeTurn(ThreadState& thread);
   void StopQueries(ThreadState& thread);
   Wait Poll(const Call& call, ThreadState& thread, uint32_t id, bool after_launch);

@@ -14,8 +14,6 @@
 
 namespace gpuguard::guard {
 
-struct Kernel;
-
 // An allocation failure that its thread may yet retry.
 struct PendingOom {
   uintptr_t caller;
@@ -36,7 +34,7 @@ struct ThreadState {
   ContextId context = 0;
   Kernel* kernel = nullptr;
   Frontier frontier;
-  uint64_t version = 0;  // Of the event or block that it uses.
+  uint64_t version = 0;  // Of the event or block that it uses; for work, the tick at entry.
   uint64_t capture = 0;
   std::array<uintptr_t, log::kMaxFrames + 1> frame_buffer{};
   std::span<const uintptr_t> frames;

@@ -75,6 +75,7 @@ struct Site {
   Ref native = kNone;
   Ref python = kNone;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the defaulted comparison.
   auto operator<=>(const Site&) const = default;
 };
 

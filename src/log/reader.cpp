@@ -75,8 +75,8 @@ Snapshot Read(std::span<const char> memory, Parts parts) {
     CopyEvents(Checked<Event>(memory, live.sections[kEvents]), log.events);
     CopyEvents(Checked<Event>(memory, live.sections[kHeld]), log.events);
     std::ranges::sort(log.events, {}, &Event::sequence);
-    const auto repeats = std::ranges::unique(log.events, {}, &Event::sequence);
-    log.events.erase(repeats.begin(), repeats.end());
+    const auto same = [](const Event& a, const Event& b) { return a.sequence == b.sequence; };
+    log.events.erase(std::unique(log.events.begin(), log.events.end(), same), log.events.end());
     const auto streams = Checked<Stream>(memory, live.sections[kStreams]);
     log.streams.assign(streams.begin(), streams.end());
   }

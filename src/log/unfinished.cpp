@@ -23,14 +23,14 @@ UnfinishedWork CollectUnfinished(std::initializer_list<std::span<const Event>> e
   }
 
   uint64_t found = 0;
-  std::map<std::tuple<Ref, Ref, Site, uint32_t>, Unfinished> folded;
+  std::map<std::tuple<Ref, Ref, Site, uint32_t, int>, Unfinished> folded;
   for (const auto part : events) {
     for (const Event& event : part) {
       if (event.sequence == 0 || vendor.value_or(event.vendor) != event.vendor) continue;
       if (!IsUnproved(event, streams)) continue;
       found += event.ordinal != 0 ? 1 : 0;
       if ((event.flags & kNoSuspect) != 0) continue;
-      Unfinished& same = folded[{event.api, event.kernel, event.site, event.stream}];
+      Unfinished& same = folded[{event.api, event.kernel, event.site, event.stream, event.status}];
       if (same.count++ == 0 || event.sequence < same.first.sequence) same.first = event;
       same.last_launch = std::max(same.last_launch, event.launch);
     }

@@ -109,11 +109,13 @@ void Writer::FreezeFault(const Event& messenger, bool blind) {
   Section& section = header_.sections[kEvidence];
   const auto evidence = Records<Unfinished>(memory_.data(), section);
   Fault& fault = header_.fault;
-  for (const Unfinished& calls : work.calls) {
-    if (section.used < evidence.size()) {
-      evidence[section.used++] = calls;
+  // The culprit is likeliest to be among the oldest or the newest, so the middle gives way.
+  const size_t excess = work.calls.size() - std::min(work.calls.size(), evidence.size());
+  for (size_t i = 0; i < work.calls.size(); ++i) {
+    if (i >= evidence.size() / 2 && i < evidence.size() / 2 + excess) {
+      section.dropped += work.calls[i].count;
     } else {
-      section.dropped += calls.count;
+      evidence[section.used++] = work.calls[i];
     }
   }
   fault.lost = work.lost + section.dropped;

@@ -94,6 +94,8 @@ std::string WorkName(const log::Event& event, const SiteNamer& namer, size_t lim
                       : Printable(ShortName(name, limit));
 }
 
+std::string Repeats(uint64_t count) { return count > 1 ? Cat("  x", count) : ""; }
+
 std::string TimeText(uint64_t nanoseconds) {
   // Not gmtime_r: it takes the time-zone lock, which a forked child may find held for ever.
   using std::chrono::days;

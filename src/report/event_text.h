@@ -17,6 +17,9 @@ std::string StreamText(const log::Event& event);
 std::string ShapeText(const log::Event& event);
 // The kernel's short name; for other work, the call.
 std::string WorkName(const log::Event& event, const SiteNamer& namer, size_t limit);
+inline constexpr size_t kVerdictNameWidth = 100;
+// "  x3", or nothing for one.
+std::string Repeats(uint64_t count);
 // In UTC, as ISO 8601.
 std::string TimeText(uint64_t nanoseconds);
 

@@ -1,5 +1,6 @@
 #include "report/kernel_name.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "support/text.h"
@@ -42,6 +43,27 @@ std::string WithoutNamespaces(std::string_view text) {
     if (!IsWordLetter(text[i])) word = out.size();
   }
   return out;
+}
+
+// `name<A, B>`, where A and B are those words among its template arguments that are not numbers or
+// everyday types.
+std::string TellingWords(const std::string& name) {
+  constexpr std::string_view kEveryday =
+      " array bool char complex const double false float int long operator short signed true"
+      " unsigned void Half BFloat16 ";
+  const size_t arguments = name.find('<');
+  if (arguments == std::string::npos) return name;
+  std::vector<std::string> words;
+  for (auto at = name.begin() + arguments; at != name.end();) {
+    const auto end = std::find_if_not(at, name.end(), IsWordLetter);
+    const std::string word(at, end);
+    if (!word.empty() && (word[0] < '0' || word[0] > '9') &&
+        !Contains(kEveryday, Cat(' ', word, ' ')) && std::ranges::count(words, word) == 0) {
+      words.push_back(word);
+    }
+    at = std::find_if(end, name.end(), IsWordLetter);
+  }
+  return Cat(name.substr(0, arguments), '<', words.empty() ? "..." : Join(words, ", "), '>');
 }
 
 }  // namespace
@@ -94,7 +116,8 @@ std::string ShortName(std::string_view demangled, size_t limit) {
     }
   }
   for (size_t at = 0; (at = name.find(" >", at)) != std::string::npos;) name.erase(at, 1);
-  return Shorten(WithoutNamespaces(name), limit);
+  name = WithoutNamespaces(name);
+  return Shorten(name.size() <= limit ? name : TellingWords(name), limit);
 }
 
 }  // namespace gpuguard::report

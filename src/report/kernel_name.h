@@ -12,7 +12,8 @@ std::string WithoutSignature(std::string_view demangled);
 std::string WithoutTemplates(std::string_view demangled);
 // `fill`
 std::string BareName(std::string_view demangled);
-// For one line of a verdict. A long name loses its namespaces, its lambdas and then its end.
+// For one line of a verdict. A long name loses its namespaces and lambdas, then its numbers and
+// everyday types, and then its end.
 std::string ShortName(std::string_view demangled, size_t limit);
 
 }  // namespace gpuguard::report

@@ -1,5 +1,6 @@
 report_lib = static_library('report',
-  'advice.cpp', 'event_text.cpp', 'kernel_name.cpp', 'ownership.cpp', 'sites.cpp', 'text.cpp',
+  'advice.cpp', 'event_text.cpp', 'kernel_name.cpp', 'ownership.cpp', 'sites.cpp',
+  'suspect_list.cpp', 'text.cpp',
   include_directories: includes, link_with: [diagnose_lib, symbols_lib],
   gnu_symbol_visibility: 'inlineshidden')
 

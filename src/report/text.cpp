@@ -5,6 +5,7 @@
 #include "diagnose/errors.h"
 #include "report/advice.h"
 #include "report/event_text.h"
+#include "report/suspect_list.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
@@ -13,11 +14,7 @@ namespace {
 using diagnose::Suspect;
 
 constexpr size_t kDetailedSuspects = 4;
-constexpr size_t kListLines = 44;
 constexpr size_t kVerdictHolders = 5;
-constexpr size_t kNameWidth = 92;
-
-std::string Repeats(uint64_t count) { return count > 1 ? Cat("  x", count) : ""; }
 
 class Page {
  public:
@@ -41,7 +38,6 @@ class Page {
   void Site(std::string_view label, const log::Event& event);
   void Work(std::string_view lead, const log::Unfinished& calls);
   void Suspects(const std::vector<Suspect>& suspects);
-  void SuspectsByLine(const std::vector<Suspect>& suspects);
   void Holders(const log::Oom& oom);
 
   const log::Snapshot& log_;
@@ -61,7 +57,7 @@ void Page::Headline(const log::Event& event, std::string_view detail) {
 void Page::Site(std::string_view label, const log::Event& event) {
   std::string margin(label);
   for (const SiteLine& line : namer_.Lines(event, full_ ? 16 : 3)) {
-    Line(margin, line.Text(), line.source.empty() ? "" : "    ", line.source);
+    Line(margin, line.WithSource());
     margin.assign(label.size(), ' ');
   }
 }
@@ -69,56 +65,24 @@ void Page::Site(std::string_view label, const log::Event& event) {
 void Page::Work(std::string_view lead, const log::Unfinished& calls) {
   const log::Event& event = calls.first;
   std::vector<std::string> facts;
-  if (event.op == log::Op::kLaunch) facts.push_back(ShapeText(event));
+  if (event.op == log::Op::kLaunch)
+    facts.push_back(Cat(calls.count > 1 ? "at first " : "", ShapeText(event)));
   if (!log::IsLaunch(event.op) && event.bytes != 0) facts.push_back(HumanBytes(event.bytes));
   if (std::string stream = StreamText(event); !stream.empty()) facts.push_back(std::move(stream));
   if (log::IsLaunch(event.op)) {
     facts.push_back(calls.count == 1 ? Cat("launch ", event.launch)
                                      : Cat("launches ", event.launch, " to ", calls.last_launch));
   }
-  Line(lead, WorkName(event, namer_, full_ ? 200 : kNameWidth), Repeats(calls.count), "   ",
+  Line(lead, WorkName(event, namer_, full_ ? 200 : kVerdictNameWidth), Repeats(calls.count), "   ",
        Join(facts, ", "));
   Site(log::IsLaunch(event.op) ? "    launched at  " : "    called at    ", event);
 }
 
-// A training step leaves dozens of suspects; this keeps them all on one screen for as long as it
-// can.
-void Page::SuspectsByLine(const std::vector<Suspect>& suspects) {
-  struct Group {
-    SiteLine line;
-    std::vector<std::pair<std::string, uint64_t>> names;
-  };
-  std::vector<Group> groups;
-  for (const Suspect& suspect : suspects) {
-    const SiteLine line = namer_.Lines(suspect.calls.first, 1)[0];
-    auto group = std::ranges::find(groups, line.Text(), [](auto& g) { return g.line.Text(); });
-    if (group == groups.end()) group = groups.insert(group, {line, {}});
-    const std::string name = WorkName(suspect.calls.first, namer_, kNameWidth);
-    auto same = std::ranges::find(group->names, name, [](auto& entry) { return entry.first; });
-    if (same == group->names.end()) same = group->names.insert(same, {name, 0});
-    same->second += suspect.calls.count;
-  }
-
-  size_t lines = 0;
-  uint64_t left_out = 0;
-  for (const Group& group : groups) {
-    if (++lines < kListLines) {
-      Line("    at ", group.line.Text(), group.line.source.empty() ? "" : "    ",
-           group.line.source);
-    }
-    for (const auto& [name, count] : group.names) {
-      if (++lines <= kListLines) {
-        Line("        ", name, Repeats(count));
-      } else {
-        left_out += count;
-      }
-    }
-  }
-  if (left_out != 0) Line("    and ", Count(left_out, "more call"), ", listed in the full report");
-}
-
 void Page::Suspects(const std::vector<Suspect>& suspects) {
-  if (!full_ && suspects.size() > kDetailedSuspects) return SuspectsByLine(suspects);
+  if (!full_ && suspects.size() > kDetailedSuspects) {
+    for (const std::string& line : SuspectsByLine(suspects, namer_)) Line(line);
+    return;
+  }
   for (size_t i = 0; i < suspects.size(); ++i) {
     Work(Cat("  ", i + 1, ". "), suspects[i].calls);
     Line("    because      ", Join(suspects[i].evidence, "; "));
@@ -127,7 +91,9 @@ void Page::Suspects(const std::vector<Suspect>& suspects) {
 
 void Page::operator()(const diagnose::FaultFinding& fault) {
   Headline(fault.messenger, "");
-  if (fault.proof != diagnose::Proof::kNone) {
+  if (fault.hardware) {
+    Line("  This is a hardware error. No kernel is to blame; have this host's GPUs checked.");
+  } else if (fault.proof != diagnose::Proof::kNone) {
     Work(Cat("  Faulting kernel (certain, ",
              fault.proof == diagnose::Proof::kSync ? "by sync mode" : "nothing else was unfinished",
              "): "),
@@ -142,7 +108,8 @@ void Page::operator()(const diagnose::FaultFinding& fault) {
 
   const log::Event& messenger = fault.messenger;
   if (messenger.op != log::Op::kGuardWait) {
-    const bool suspected = log::IsWork(messenger.op) && (messenger.flags & log::kNoSuspect) == 0;
+    const bool suspected = fault.suspects.empty() ||
+                           (log::IsWork(messenger.op) && (messenger.flags & log::kNoSuspect) == 0);
     Line("  Reported ", suspected ? "" : "later ", "by ", Api(messenger), " at ", Place(messenger),
          suspected ? "." : ", which is not the cause.");
   }
@@ -150,6 +117,7 @@ void Page::operator()(const diagnose::FaultFinding& fault) {
     Line("  ", Count(fault.echoes, "later error was an echo", "later errors were echoes"),
          " of this one.");
   }
+  if (fault.hardware) return;
   Line("  The context is lost: more memory, a retry or a device reset will not help.");
 
   if (const std::string selector = SettlingSelector(fault, log_, namer_); !selector.empty()) {
@@ -158,6 +126,10 @@ void Page::operator()(const diagnose::FaultFinding& fault) {
                                 [](const Suspect& s) { return s.calls.first.op; }) != 0) {
     last_line_ =
         "  To name a kernel inside a graph, rerun without graphs and with GPUGUARD_SYNC=1\n";
+  } else if (fault.proof == diagnose::Proof::kNone && fault.suspects.size() > 1 &&
+             fault.doubts.empty()) {
+    last_line_ =
+        "  Sync mode could not wait for all of these; a longer GPUGUARD_SYNC_TIMEOUT may help.\n";
   }
 }
 
@@ -170,7 +142,7 @@ void Page::Holders(const log::Oom& oom) {
   for (const log::Holder& holder : oom.holders) {
     if (holder.blocks == 0) continue;
     const SiteLine line = namer_.Lines(holder.site, holder.flags, log::kNone, 1)[0];
-    const std::string text = Cat(line.Text(), line.source.empty() ? "" : "    ", line.source);
+    const std::string text = Cat(line.WithSource());
     auto same = std::ranges::find(holders, text, [](auto& entry) { return entry.first; });
     if (same == holders.end()) same = holders.insert(same, {text, {}});
     same->second.bytes += holder.bytes;

@@ -31,6 +31,12 @@ namespace rmm {
 NOINLINE void do_allocate() { std::printf("returned %d\n", GPU(Malloc)(&block, kTooMuch)); }
 }  // namespace rmm
 
+namespace cub {
+inline __attribute__((always_inline)) int DeviceAllocate() { return GPU(Malloc)(&block, kTooMuch); }
+}  // namespace cub
+
+NOINLINE void ThroughInlinedAllocator() { std::printf("returned %d\n", cub::DeviceAllocate()); }
+
 struct AllocatesWhenDestroyed {
   NOINLINE ~AllocatesWhenDestroyed() noexcept(false) {
     try {
@@ -117,6 +123,11 @@ int main(int argc, char** argv) {
   if (mode == "pinned") Catching<std::bad_alloc>(AllocatePinned);
   if (mode == "async") Catching<std::bad_alloc>(AllocateAsync);
   if (mode == "rmm") Catching<std::bad_alloc>(rmm::do_allocate);
+  if (mode == "inlined-cub") Catching<std::bad_alloc>(ThroughInlinedAllocator);
+  if (mode == "unrelated") {
+    Allocate();
+    DeviceMemory();
+  }
   if (mode == "retry-call") RetryAtSameCall();
   if (mode == "retry-pointer") RetryWithSamePointer();
   for (int i = 0; mode == "repeats" && i < 3; ++i) Catching<std::bad_alloc>(Allocate);

@@ -79,6 +79,7 @@ TEST_P(OnBothVendors, NoModeThrowsWhereThatWouldDoHarm) {
     ExpectCode("noexcept", "noexcept", mode);
     ExpectCode("in-flight", "in-flight", mode);
     ExpectCode("rmm", "caller-recovers", mode);
+    ExpectCode("inlined-cub", "caller-recovers", mode);
   }
 }
 
@@ -168,6 +169,14 @@ TEST_F(Exceptions, NeverBeneathAStaticRuntime) {
   const Json finding = OnlyFinding("oom");
   EXPECT_EQ(finding["outcome"], "beneath-runtime");
   EXPECT_THAT(finding["site"]["summary"], StartsWith(SiteOf("allocation_fails.cu", "too much")));
+}
+
+TEST_F(Exceptions, AnUnrelatedAllocationIsNoRetryEvenBeneathAStaticRuntime) {
+  for (const char* program : {"allocation_fails_cuda", "allocation_fails_static"}) {
+    EXPECT_THAT(Run({Scenario(program), "unrelated"}).err, HasSubstr("of 64 TiB failed"))
+        << program;
+    EXPECT_EQ(Run({Scenario(program), "retry-call"}).err, "launching\n") << program;
+  }
 }
 
 TEST_F(Exceptions, NeverAcrossAnInterpreter) {

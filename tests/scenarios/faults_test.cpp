@@ -124,6 +124,12 @@ TEST_F(Faults, F4NcclKernelsAreNeverWaitedFor) {
   EXPECT_THAT(Cli({"report"}).out, HasSubstr("Note: sync mode skipped NCCL's kernels"));
 }
 
+TEST_F(Faults, F4NorIsOneWaitedForInVainTwice) {
+  const Result result = Run({Scenario("waits_for_peer_cuda"), "overlap"}, kImpatientSync);
+  EXPECT_EQ(result.out, "both finished\n");
+  EXPECT_EQ(Occurrences(result.err, "a stream was still busy"), 1);
+}
+
 TEST_F(Faults, F5TheFirstErrorGetsTheVerdictAndLaterOnesAreEchoes) {
   const Result result =
       Run({Scenario("assert_before_cublas_cuda")}, {{"GPUGUARD_LOG_SIZE", "256K"}});
@@ -148,9 +154,9 @@ TEST_F(Faults, WorkThatTheProgramProvedFinishedIsNoSuspect) {
 }
 
 TEST_F(Faults, AWaitThatCoversOtherWorkProvesNothing) {
-  for (const char* mode :
-       {"none", "other-stream", "other-device", "event-too-early", "destroyed",
-        "non-blocking-stream", "legacy-empty-copy", "legacy-device-copy", "other-threads-stream"}) {
+  for (const char* mode : {"none", "other-stream", "other-device", "event-too-early", "destroyed",
+                           "non-blocking-stream", "legacy-empty-copy", "legacy-device-copy",
+                           "other-threads-stream", "reset"}) {
     Run({Scenario("proves_work_cuda"), mode});
     const Json finding = OnlyFinding("fault");
     EXPECT_THAT(SuspectsOf(finding), testing::IsSupersetOf({"earlier", "culprit"})) << mode;
@@ -161,6 +167,33 @@ TEST_F(Faults, AWaitThatCoversOtherWorkProvesNothing) {
 TEST_F(Faults, ASelectorDrainsOtherStreamsFirst) {
   Run({Scenario("proves_work_cuda"), "none"}, {{"GPUGUARD_SYNC", "culprit"}});
   EXPECT_EQ(OnlyFinding("fault")["proof"], "sync");
+}
+
+TEST_F(Faults, TheSuggestedSettingAlsoSettlesWorkOnStreamsThatGoOutOfReach) {
+  for (const char* mode : {"copy-on-other-device", "destroyed", "other-threads-stream"}) {
+    const Command command = {Scenario("proves_work_cuda"), mode};
+    Run(command);
+    const std::string setting = OnlyFinding("fault")["rerun_with"];
+    Run(command, {{"GPUGUARD_SYNC", setting.substr(setting.find('=') + 1)}});
+    EXPECT_EQ(OnlyFinding("fault")["proof"], "sync") << mode << " " << setting;
+  }
+}
+
+TEST_F(Faults, ALaunchThatHipRefusesIsNoFault) {
+  const Result result = Run({Scenario("hip_variants"), "refused"});
+  EXPECT_EQ(result.out, "refused with 719\n");
+  EXPECT_EQ(result.err, "");
+  const Result report = Cli({"report"});
+  EXPECT_EQ(report.status, 0);
+  EXPECT_THAT(report.out, HasSubstr("  narrow: hipErrorLaunchFailure at hip_variants.hip:"));
+}
+
+TEST_F(Faults, AHardwareErrorIsReportedAndBlamesNoKernel) {
+  const Result result =
+      Run({Scenario("every_kind_cuda")}, {{"SIMGPU_FAULT_CODE", "214"}}, {"--fault", "*fill*"});
+  EXPECT_THAT(result.err, HasSubstr("This is a hardware error"));
+  EXPECT_THAT(result.err, Not(HasSubstr("fill")));
+  EXPECT_EQ(OnlyFinding("fault")["error"], "cudaErrorECCUncorrectable");
 }
 
 TEST_F(Faults, SyncModeIsCertainAcrossThreads) {

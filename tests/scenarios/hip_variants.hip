@@ -1,12 +1,21 @@
 // HIP's own entry points: the per-thread twins, and a launch that records events on the side.
+// With "refused", a launch above its bounds.
 #include <hip/hip_ext.h>
 
 #include "tests/scenarios/gpu.h"
 
 __global__ void store(int* value) { *value = 1; }
 
-int main() {
+__global__ __launch_bounds__(32) void narrow(int* value) { *value = 1; }
+
+int main(int argc, char** argv) {
   int* value = DeviceMemory();
+  if (Mode(argc, argv) == "refused") {
+    store<<<1, 1>>>(value);
+    narrow<<<1, 64>>>(value);
+    std::printf("refused with %d\n", hipGetLastError());
+    return hipDeviceSynchronize();
+  }
   int host = 0;
   void* arguments[] = {&value};
   const auto* kernel = reinterpret_cast<const void*>(store);

@@ -48,6 +48,13 @@ int main(int argc, char** argv) {
     MUST(cudaSetDevice(0));
   }
 
+  if (mode == "copy-on-other-device") {
+    MUST(cudaSetDevice(1));
+    MUST(cudaMemsetAsync(DeviceMemory(), 0, 4));
+    MUST(cudaSetDevice(0));
+  }
+
   culprit<<<1, 1, 0, other>>>(nullptr);
+  if (mode == "reset") (void)cudaDeviceReset();
   std::printf("status %d\n", cudaDeviceSynchronize());
 }

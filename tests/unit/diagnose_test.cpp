@@ -73,6 +73,26 @@ TEST_F(Diagnosis, AnotherGpusKernelRanksLastButStaysASuspect) {
   EXPECT_THAT(Suspects(Fault()), ElementsAre("local", "peer"));
 }
 
+TEST_F(Diagnosis, NotIfTheOnlySuspectIsOnAnotherGpu) {
+  Submit(NewStream(log::StreamType::kNonBlocking, 1), "peer");
+  EXPECT_EQ(Fault().proof, Proof::kNone);
+}
+
+TEST_F(Diagnosis, AHardwareErrorBlamesNoKernel) {
+  Submit(stream, "kernel");
+  const auto fault = Fault(214);
+  EXPECT_TRUE(fault.hardware);
+  EXPECT_THAT(fault.suspects, testing::IsEmpty());
+}
+
+TEST_F(Diagnosis, ABlockingLaunchThatReturnedTheErrorComesFirst) {
+  Submit(stream, "earlier");
+  log::Event failed = Submit(stream, "failed");
+  failed.status = 700;
+  writer.Update(failed);
+  EXPECT_THAT(Suspects(Fault()), ElementsAre("failed", "earlier"));
+}
+
 TEST_F(Diagnosis, ALaunchThatWasRefusedNeverRan) {
   log::Event refused = Submit(stream, "refused");
   refused.flags |= log::kNoSuspect;
@@ -92,16 +112,18 @@ TEST_F(Diagnosis, LaterCallsCannotEraseTheEvidence) {
 }
 
 TEST_F(Diagnosis, AVerdictFitsAScreenAndCountsWhatItLeavesOut) {
-  for (int i = 0; i < 50; ++i) Submit(stream, Cat("kernel", i));
+  for (int i = 0; i < 55; ++i) Submit(stream, Cat("kernel", i, std::string(90, '_'), "long"));
+  Submit(stream, "newest");
   const auto fault = Fault();
   const log::Snapshot log = Read();
   symbols::Symbolizer symbolizer;
   report::SiteNamer namer(symbolizer, log.heap, 0);
   const std::string verdict = report::FindingText(fault, log, namer, report::Length::kVerdict);
-  EXPECT_LE(std::ranges::count(verdict, '\n'), 52);
-  EXPECT_THAT(verdict, HasSubstr("and 7 more calls"));
+  EXPECT_LE(std::ranges::count(verdict, '\n'), 56);
+  EXPECT_THAT(verdict, HasSubstr("7 lines left out here"));
+  EXPECT_THAT(verdict, testing::AllOf(HasSubstr("kernel0_"), HasSubstr("newest")));
   EXPECT_THAT(verdict, testing::EndsWith("GPUGUARD_SYNC=1\n"));
-  EXPECT_THAT(report::FindingText(fault, log, namer, report::Length::kFull), HasSubstr("kernel49"));
+  EXPECT_THAT(report::FindingText(fault, log, namer, report::Length::kFull), HasSubstr("kernel27"));
 }
 
 TEST_F(Diagnosis, WorkInFlightIsAFindingOnlyIfTheProcessVanished) {

@@ -85,6 +85,41 @@ TEST_F(Progress, AnEventThatAGraphMayRecordProvesNothingUntilItsHandleIsReused) 
   }
 }
 
+TEST_F(Progress, DestroyingTheStreamThatBeganACaptureEndsItForThoseThatJoined) {
+  StreamState& origin = NewStream();
+  StreamState& joined = NewStream();
+  StreamState& also_joined = NewStream();
+  progress.BeginCapture(origin);
+  joined.capture = also_joined.capture = origin.capture;
+  progress.Destroy(also_joined);
+  EXPECT_NE(joined.capture, 0);
+  progress.Destroy(origin);
+  EXPECT_EQ(joined.capture, 0);
+}
+
+TEST_F(Progress, AStalledStreamIsWaitedForAgainOnceTheProgramHasDrainedIt) {
+  StreamState& stream = NewStream();
+  Submit(stream, "slow");
+  stream.Stall();
+  EXPECT_TRUE(stream.stalled());
+  Sync(stream);
+  Submit(stream, "next");
+  EXPECT_FALSE(stream.stalled());
+}
+
+TEST_F(Progress, WhatAStreamWaitsForIsForgottenOnceProved) {
+  StreamState& first = NewStream();
+  StreamState& second = NewStream();
+  StreamState& waiter = NewStream();
+  for (StreamState* stream : {&first, &first, &second}) Submit(*stream, "k");
+  progress.AddWaits(waiter, {{first.id(), 2}});
+  progress.AddWaits(waiter, {{first.id(), 1}, {second.id(), 1}});
+  EXPECT_EQ(waiter.waits, (Frontier{{first.id(), 2}, {second.id(), 1}}));
+  Sync(waiter);
+  Sync(waiter);
+  EXPECT_TRUE(first.idle() && second.idle() && waiter.waits.empty());
+}
+
 TEST_F(Progress, FinishedStreamsMakeRoomAndUnfinishedOnesDoNot) {
   for (uint64_t thread = 0; thread < 1000; ++thread) {
     StreamState& stream =

@@ -37,6 +37,10 @@ TEST(KernelName, LosesItsSignatureButNotItsMeaning) {
                 "::operator()() const::{lambda(float)#1}, std::array<char*, 2ul> >(int)",
                 60),
       "elementwise<4, GeluImpl, array<char*, 2ul>>");
+  EXPECT_EQ(
+      ShortName("void apply<512, Metadata<float, 3>, unsigned int, Sqrt<float>, Sqrt<bool> >(int)",
+                40),
+      "apply<Metadata, Sqrt>");
 }
 
 TEST(Ownership, TheUsersFilesAreToldFromPackagesAndFrameworks) {

@@ -1,0 +1,70 @@
+#include "report/suspect_list.h"
+
+#include <algorithm>
+
+#include "report/event_text.h"
+#include "support/text.h"
+
+namespace gpuguard::report {
+namespace {
+
+constexpr size_t kScreenLines = 48;
+constexpr size_t kPackedWidth = 200;
+
+struct Group {
+  SiteLine line;
+  std::vector<std::pair<std::string, uint64_t>> names;
+};
+
+std::vector<Group> GroupByLine(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
+  std::vector<Group> groups;
+  for (const diagnose::Suspect& suspect : suspects) {
+    const SiteLine line = namer.Lines(suspect.calls.first, 1)[0];
+    auto group = std::ranges::find(groups, line.Text(), [](auto& g) { return g.line.Text(); });
+    if (group == groups.end()) group = groups.insert(group, {line, {}});
+    const std::string name = WorkName(suspect.calls.first, namer, kVerdictNameWidth);
+    auto same = std::ranges::find(group->names, name, [](auto& entry) { return entry.first; });
+    if (same == group->names.end()) same = group->names.insert(same, {name, 0});
+    same->second += suspect.calls.count;
+  }
+  return groups;
+}
+
+std::vector<std::string> LayOut(const std::vector<Group>& groups, bool packed) {
+  std::vector<std::string> lines;
+  for (const Group& group : groups) {
+    lines.push_back(Cat("    at ", packed ? group.line.Text() : group.line.WithSource()));
+    for (const auto& [name, count] : group.names) {
+      const std::string item = name + Repeats(count);
+      if (packed && lines.back().size() + item.size() + 3 <= kPackedWidth) {
+        lines.back() += " | " + item;
+      } else {
+        lines.push_back("        " + item);
+      }
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::vector<std::string> SuspectsByLine(const std::vector<diagnose::Suspect>& suspects,
+                                        SiteNamer& namer) {
+  const std::vector<Group> groups = GroupByLine(suspects, namer);
+  std::vector<std::string> lines = LayOut(groups, false);
+  if (lines.size() > kScreenLines) lines = LayOut(groups, true);
+  if (lines.size() <= kScreenLines) return lines;
+
+  // An error tends to show soon after its fault, so the newest matter as much as the oldest. The
+  // cut ends at a heading if it can, so that no name seems to belong to another line.
+  const auto from = lines.begin() + kScreenLines / 2;
+  const auto earliest = lines.end() - kScreenLines / 2;
+  auto to =
+      std::find_if(earliest, lines.end(), [](auto& line) { return line.starts_with("    at "); });
+  if (to == lines.end()) to = earliest;
+  *from = Cat("    ... ", Count(to - from, "line"), " left out here; the full report has them all");
+  lines.erase(from + 1, to);
+  return lines;
+}
+
+}  // namespace gpuguard::report
