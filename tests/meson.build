@@ -4,6 +4,7 @@ gtest = dependency('gtest', main: true)
 gmock = dependency('gmock')
 
 subdir('support')
+subdir('sim/tests')
 subdir('sim/hsa/tests')
 subdir('callsite')
 subdir('symbols')

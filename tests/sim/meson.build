@@ -55,5 +55,3 @@ sim_cuda_program = cuda_rule + {'command': [sim_build_cuda, cuda_arguments]}
 sim_cuda_static_program = cuda_rule + {
   'command': [sim_build_cuda, '--static', sim_cudart_static_libs['13'], cuda_arguments],
 }
-
-subdir('tests')
