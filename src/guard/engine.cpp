@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "diagnose/errors.h"
+#include "guard/bypasses.h"
 #include "guard/fault.h"
 #include "guard/oom.h"
 #include "guard/process.h"
@@ -32,6 +33,7 @@ bool Enter(const Call& call) noexcept {
     ThreadState& thread = ThisThread(*engine);
     if (log::IsLaunch(call.api->op) && !thread.pending_ooms.empty())
       GiveUpOnRetries(session, thread);
+    CheckForBypassesIfNewCode();
     Describe(session, call, thread);
     if (!session.settings.sync.empty()) engine->sync.BeforeCall(call, thread);
     RecordEntry(session, call, thread);

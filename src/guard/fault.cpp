@@ -1,6 +1,7 @@
 #include "guard/fault.h"
 
 #include "diagnose/diagnose.h"
+#include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "support/clock.h"
 
@@ -22,6 +23,7 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& messenger)
     ++session.writer.header().fault.echoes;
     return;
   }
+  CheckForBypasses();
   {
     const std::lock_guard lock(session.mutex);
     session.writer.FreezeFault(messenger, MayMissLaunches(messenger.vendor));

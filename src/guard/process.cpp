@@ -10,6 +10,7 @@
 
 #include "callsite/native.h"
 #include "callsite/python.h"
+#include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "guard/large_stack.h"
 #include "guard/oom.h"
@@ -85,6 +86,7 @@ void AfterForkInChild() {
   if (engine == nullptr) return;
   Shielded([engine] {
     Session& session = engine->session;
+    CheckForBypasses();
     GiveUpOnAllRetries(session, ThisThread(*engine));
     if (!session.settings.sync.empty()) engine->sync.AtExit();
     {

@@ -1,0 +1,30 @@
+#include "guard/bypasses.h"
+
+#include <atomic>
+#include <cstdint>
+
+#include "callsite/loader.h"
+
+namespace gpuguard::guard {
+namespace {
+
+constinit std::atomic<void (*)()> finder = nullptr;
+constinit std::atomic<uint64_t> checked_at = 0;
+
+}  // namespace
+
+void SetBypassFinder(void (*find)()) noexcept {
+  finder = find;
+  checked_at = 0;
+}
+
+void CheckForBypasses() noexcept {
+  if (const auto find = finder.load()) find();
+}
+
+void CheckForBypassesIfNewCode() noexcept {
+  const uint64_t stamp = callsite::LoaderStamp();
+  if (checked_at != stamp && checked_at.exchange(stamp) != stamp) CheckForBypasses();
+}
+
+}  // namespace gpuguard::guard
