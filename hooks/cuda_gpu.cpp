@@ -9,7 +9,6 @@
 #include "hooks/library.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
-#include "support/dl_error.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -26,7 +25,6 @@ struct Driver {
 const Driver* FindDriver(const guard::Call& call) {
   static constinit std::atomic<const Driver*> found = nullptr;
   if (const Driver* driver = found) return driver;
-  const DlErrorKeeper keeper;
   void* anchor = LookupIn("libcuda.so.1", "cuCtxGetCurrent");
   if (anchor == nullptr && call.api->layer == guard::Layer::kDriver) anchor = call.real;
   if (anchor == nullptr) return nullptr;
@@ -90,7 +88,6 @@ class Cuda final : public guard::Gpu {
 
   void ClearLastError(const guard::Call& call) override {
     if (call.api->layer == guard::Layer::kDriver) return;
-    const DlErrorKeeper keeper;
     int (*get_last_error)() = nullptr;
     BindBeside(call.real, "cudaGetLastError", get_last_error);
     if (get_last_error != nullptr) get_last_error();

@@ -12,7 +12,6 @@
 #include "hooks/provider.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
-#include "support/dl_error.h"
 #include "support/text.h"
 
 namespace gpuguard::hooks {
@@ -36,7 +35,6 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   for (const Runtime* runtime = known; runtime != nullptr; runtime = runtime->next) {
     if (runtime->begin <= real && real < runtime->end) return *runtime;
   }
-  const DlErrorKeeper keeper;
   const auto module = callsite::ModuleAt(real);
   auto* runtime = new Runtime{};
   runtime->begin = module ? module->begin : real;

@@ -1,9 +1,14 @@
 #include "hooks/library.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
+#include <atomic>
+#include <new>
+
+#include "callsite/loader.h"
 #include "hooks/early.h"
+#include "hooks/scope.h"
+#include "support/dl_error.h"
 
 // The linker marks where this library and its code begin and end.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _etext[];
@@ -17,24 +22,34 @@ constexpr char kOldestGlibc[] = "GLIBC_2.2.5";
 constexpr char kOldestGlibc[] = "GLIBC_2.17";
 #endif
 
-// Null for the executable, whose symbols are all global.
-const char* PathOf(const void* address) {
-  Dl_info info{};
-  link_map* map = nullptr;
-  const bool found = dladdr1(address, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) != 0;
-  return found && map->l_name[0] != '\0' ? map->l_name : nullptr;
+// Entries are never removed.
+struct Pinned {
+  const Elf64_Phdr* segments;  // Tells one library from another.
+  const void* address;
+  std::atomic<bool> done;
+  Pinned* next;
+};
+constinit std::atomic<Pinned*> pins = nullptr;
+
+// Found on first use: another library's constructor can get here before ours has run.
+GPUGUARD_EARLY Dlsym GlibcDlsym() {
+  static Dlsym cached = nullptr;
+  Dlsym glibc = __atomic_load_n(&cached, __ATOMIC_RELAXED);
+  if (glibc == nullptr) {
+    // Another preload may wrap dlsym too, and a look-up by version passes over its wrapper.
+    glibc = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kOldestGlibc));
+    __atomic_store_n(&cached, glibc, __ATOMIC_RELAXED);
+  }
+  return glibc;
 }
 
 }  // namespace
 
-// Found on first use: another library's constructor can get here before ours has run.
 GPUGUARD_EARLY Dlsym NextDlsym() {
   static Dlsym cached = nullptr;
   Dlsym next = __atomic_load_n(&cached, __ATOMIC_RELAXED);
   if (next == nullptr) {
-    // Another preload may wrap dlsym too, and a look-up by version passes over its wrapper.
-    const auto glibc = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kOldestGlibc));
-    next = reinterpret_cast<Dlsym>(glibc(RTLD_NEXT, "dlsym"));
+    next = reinterpret_cast<Dlsym>(GlibcDlsym()(RTLD_NEXT, "dlsym"));
     __atomic_store_n(&cached, next, __ATOMIC_RELAXED);
   }
   return next;
@@ -45,47 +60,64 @@ int NextDlclose(void* handle) {
 }
 
 void* Lookup(void* handle, const char* name, const char* version) {
-  void* found = *version != '\0' ? dlvsym(handle, name, version) : NextDlsym()(handle, name);
+  void* found = *version != '\0' ? dlvsym(handle, name, version) : GlibcDlsym()(handle, name);
   // No tail call: the loader judges by the return address.
   asm volatile("" ::: "memory");
   return found;
 }
 
-void* LookupIn(const char* path, const char* name, const char* version) {
-  void* handle = path != nullptr ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (handle == nullptr) return nullptr;
-  void* found = Lookup(handle, name, version);
-  NextDlclose(handle);
-  return IsOurs(found) ? nullptr : found;
+void* LookupIn(const char* library, const char* name) {
+  return AskObjects([&](const Objects& objects) {
+    const auto place = objects.Named(library);
+    return place ? objects.Search(objects.GroupOf(*place), name, "") : nullptr;
+  });
 }
 
-void* LookupBeside(const void* address, const char* name, const char* version) {
-  return LookupIn(PathOf(address), name, version);
+void* LookupBeside(const void* address, const char* name) {
+  return AskObjects([&](const Objects& objects) -> void* {
+    const auto place = objects.Holding(address);
+    if (!place) return nullptr;
+    void* own = objects.Search({&*place, 1}, name, "");
+    return own != nullptr ? own : objects.Search(objects.GroupOf(*place), name, "");
+  });
+}
+
+std::optional<callsite::Definition> AsExport(const void* function, const char* name,
+                                             const char* version) {
+  return AskObjects([&](const Objects& objects) -> std::optional<callsite::Definition> {
+    const auto place = objects.Holding(function);
+    if (!place) return std::nullopt;
+    const auto found = callsite::DynamicSection(objects[*place]).Find(name, version);
+    return found && found->address == function ? found : std::nullopt;
+  });
 }
 
 bool IsOurs(const void* address) { return address >= __ehdr_start && address < _etext; }
 
 void Pin(const void* address) {
-  if (const char* path = PathOf(address)) dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(address));
+  if (!object || object->name[0] == '\0') return;
+  for (const Pinned* pin = pins; pin != nullptr; pin = pin->next) {
+    if (pin->segments == object->segments.data()) return;
+  }
+  auto* pin = new (std::nothrow) Pinned{object->segments.data(), address, false, pins};
+  if (pin == nullptr) return;
+  while (!pins.compare_exchange_weak(pin->next, pin)) {
+  }
+  // Not left to our dlclose where that can be helped: a library can bind past it.
+  if (callsite::LoaderIsBusy()) return;
+  const DlErrorKeeper keeper;
+  FinishPinning();
 }
 
-bool IsUnversioned(const void* address) {
-  Dl_info info{};
-  link_map* map = nullptr;
-  const ElfW(Sym)* symbol = nullptr;
-  if (dladdr1(address, &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0 ||
-      dladdr1(address, &info, (void**)&symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) {
-    return false;
+void FinishPinning() {
+  for (Pinned* pin = pins; pin != nullptr; pin = pin->next) {
+    if (pin->done) continue;
+    if (const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(pin->address))) {
+      dlopen(object->name, RTLD_LAZY | RTLD_NOLOAD);
+    }
+    pin->done = true;
   }
-  const ElfW(Sym)* symbols = nullptr;
-  const ElfW(Half)* versions = nullptr;
-  for (const ElfW(Dyn)* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    // The loader leaves these as offsets where the dynamic section is read-only.
-    const uintptr_t at = entry->d_un.d_ptr + (entry->d_un.d_ptr < map->l_addr ? map->l_addr : 0);
-    if (entry->d_tag == DT_SYMTAB) symbols = reinterpret_cast<const ElfW(Sym)*>(at);
-    if (entry->d_tag == DT_VERSYM) versions = reinterpret_cast<const ElfW(Half)*>(at);
-  }
-  return versions == nullptr || symbols == nullptr || versions[symbol - symbols] <= VER_NDX_GLOBAL;
 }
 
 }  // namespace gpuguard::hooks

@@ -7,13 +7,16 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 
 #include "callsite/native.h"
 #include "guard/engine.h"
+#include "hooks/bypass.h"
 #include "hooks/early.h"
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
+#include "hooks/scope.h"
 #include "support/dl_error.h"
 #include "unwind/module.h"
 
@@ -26,28 +29,82 @@ struct Route {
   void* answer;
 };
 
-void* Absent(void* /*handle*/, const char* name) { return Lookup(RTLD_NEXT, name); }
+Route PassOn() { return {NextDlsym(), nullptr}; }
+
+// Fails as glibc would have, had it not found our own export.
+Route Refuse(void* handle, const char* name, uintptr_t caller) {
+  const auto object = callsite::ObjectAt(caller);
+  const char* asker = object ? object->name : "";
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) asker = static_cast<link_map*>(handle)->l_name;
+  char* message = nullptr;
+  if (asprintf(&message, "%s: undefined symbol: %s",
+               *asker != '\0' ? asker : program_invocation_name, name) >= 0) {
+    SetDlError(message);
+  }
+  return {nullptr, nullptr};
+}
+
+bool InOneLibrary(const void* function, uintptr_t caller) {
+  const auto object = callsite::ObjectAt(caller);
+  return object && object->Maps(reinterpret_cast<uintptr_t>(function));
+}
+
+Route Answer(const Row& row, void* found, uintptr_t caller) {
+  // What the driver finds in itself it may compare, or hand to a runtime through cuGetProcAddress.
+  const bool own = row.api.layer == guard::Layer::kDriver && InOneLibrary(found, caller);
+  if (!own && guard::IsEnabled()) found = WrapSymbol(row.api.name, found);
+  ClearDlError();
+  return {nullptr, found};
+}
+
+enum class NextSearch { kElsewhere, kPassesUs, kUnseen };
+
+NextSearch FollowNext(const char* name, uintptr_t caller) {
+  return AskObjects([&](const Objects& objects) {
+    const auto from = objects.Holding(reinterpret_cast<void*>(caller));
+    if (!from) return NextSearch::kElsewhere;
+    const auto defines = [&](size_t place) { return objects.Search({&place, 1}, name, ""); };
+    if (*from >= objects.ours()) {
+      // An interposer behind us is called by our hook, which has recorded the call.
+      const bool seen = defines(*from) != nullptr || objects.Providers(name, "").empty();
+      return seen ? NextSearch::kElsewhere : NextSearch::kUnseen;
+    }
+    for (size_t place = *from + 1; place < objects.ours(); ++place) {
+      if (defines(place) != nullptr) return NextSearch::kElsewhere;
+    }
+    return NextSearch::kPassesUs;
+  });
+}
+
+// Left to glibc, a search from in front of us would skip our versioned exports, and would find the
+// others even where there is no driver.
+Route RouteNext(const Row& row, uintptr_t caller) {
+  const char* name = row.api.name;
+  const NextSearch search = FollowNext(name, caller);
+  if (search == NextSearch::kUnseen && IsOnlyView(row) && guard::IsEnabled()) {
+    NoteUnseen(row.api.vendor, name, "with RTLD_NEXT");
+  }
+  if (search != NextSearch::kPassesUs) return PassOn();
+  void* found = Lookup(RTLD_NEXT, name);
+  return found != nullptr ? Answer(row, found, caller) : Refuse(RTLD_NEXT, name, caller);
+}
 
 [[gnu::noinline]] Route RouteVendorName(void* handle, const char* name, uintptr_t caller) noexcept {
   const Row* row = FindRow(name);
-  if (row == nullptr) return {NextDlsym(), nullptr};
-  // The driver's names have no versions, so ours can be found where there is no driver at all.
-  const bool ours_is_visible = row->api.layer == guard::Layer::kDriver;
-  if (handle == RTLD_NEXT) {
-    const bool absent = ours_is_visible && InAnyLibrary(name, "") == nullptr;
-    return {absent ? Absent : NextDlsym(), nullptr};
+  if (row == nullptr) {
+    if (guard::IsEnabled()) NoteIfUnknownForm(name);
+    return PassOn();
   }
+  NoteDlsymReached();
+  if (handle == RTLD_NEXT) return RouteNext(*row, caller);
 
-  void* found = Lookup(handle, name);
-  if (IsOurs(found) || (found == nullptr && handle == RTLD_DEFAULT)) {
-    const bool was_ours = found != nullptr;
-    found = AsCallerSees(name, "", handle == RTLD_DEFAULT ? caller : 0);
-    if (found == nullptr && was_ours) return {Absent, nullptr};
-  }
-  if (found == nullptr) return {NextDlsym(), nullptr};
-  if (guard::IsEnabled()) found = WrapSymbol(name, found);
-  dlerror();
-  return {nullptr, found};
+  void* found = NextDlsym()(handle, name);
+  // The driver's names have no versions, so ours are found even where there is no driver.
+  const bool was_ours = IsOurs(found);
+  if (was_ours) found = Lookup(RTLD_NEXT, name);
+  if (found == nullptr && handle == RTLD_DEFAULT) found = InLocalScope(name, "", caller);
+  if (found != nullptr) return Answer(*row, found, caller);
+  return was_ours ? Refuse(handle, name, caller) : PassOn();
 }
 
 GPUGUARD_EARLY bool MayBeVendorName(const char* name) {
@@ -82,14 +139,19 @@ gpuguard_route_dlsym(void* handle, const char* name, uintptr_t caller) {
 }
 
 extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
-  const uint64_t before = callsite::LoaderStamp();
+  const int saved_errno = errno;
+  FinishPinning();
+  // The evidence goes with the library.
+  if (guard::IsEnabled()) FindBypasses();
+  errno = saved_errno;
+  const uint64_t before = callsite::ObjectsUnloaded();
   const int result = NextDlclose(handle);
-  if (callsite::LoaderStamp() != before) callsite::ForgetUnloadedCode();
+  if (callsite::ObjectsUnloaded() != before) callsite::ForgetUnloadedCode();
   return result;
 }
 
 extern "C" [[gnu::visibility("default")]] char* dlerror() noexcept {
-  return RestoreDlError(GlibcDlerror()());
+  return DeliverDlError(GlibcDlerror()());
 }
 
 }  // namespace gpuguard::hooks

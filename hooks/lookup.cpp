@@ -7,7 +7,7 @@
 
 #include "guard/engine.h"
 #include "hooks/library.h"
-#include "support/dl_error.h"
+#include "hooks/provider.h"
 #include "support/text.h"
 
 namespace gpuguard::hooks {
@@ -20,12 +20,8 @@ std::span<Row* const> RowsFor(std::string_view name) {
   return driver ? CudaDriverRows() : std::span<Row* const>();
 }
 
-void NoteUnseen(log::Vendor vendor, std::string_view name, const char* why) {
-  const bool launches = Contains(name, "Launch") && !Contains(name, "HostFunc");
-  std::array<char, 256> text{};
-  snprintf(text.data(), text.size(), "%.*s was fetched %s; calls through it are not recorded",
-           static_cast<int>(std::min<size_t>(name.size(), 80)), name.data(), why);
-  guard::NoteBlindSpot(vendor, launches, text.data());
+bool SubmitsWork(std::string_view name) {
+  return ContainsAny(name, {"Launch", "Memcpy", "Memset"}) && !Contains(name, "Node");
 }
 
 void* Wrap(Row& row, void* real, bool beneath_runtime) {
@@ -42,7 +38,8 @@ void* Wrap(Row& row, void* real, bool beneath_runtime) {
 // Whether `real` is this row's function in the library that it comes from.
 bool Exports(const Row& row, void* real) {
   return std::ranges::any_of(row.versions, [&](const char* version) {
-    return version != nullptr && LookupBeside(real, row.api.name, version) == real;
+    const auto found = version != nullptr ? AsExport(real, row.api.name, version) : std::nullopt;
+    return found && (found->versioned || *version == '\0');
   });
 }
 
@@ -51,16 +48,10 @@ bool IsVariantOf(std::string_view symbol, std::string_view name) {
   return symbol.starts_with(name) && (symbol.size() == name.size() || symbol[name.size()] == '_');
 }
 
-bool SubmitsWork(std::string_view name) {
-  return StartsWithAny(name, {"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "hipLaunch",
-                              "hipModuleLaunch", "hipExtLaunch", "hipDrvLaunch", "hipMemcpy",
-                              "hipExtMemcpy", "hipDrvMemcpy", "hipMemset"});
-}
-
 // Where only later forms have rows, the driver's plain name is the form from before CUDA 3.2. Its
 // pointers have 32 bits, and a context of any later kind refuses it.
 bool IsObsolete(log::Vendor vendor, const char* name, void* real) {
-  return vendor == log::Vendor::kCuda && LookupBeside(real, name) == real;
+  return vendor == log::Vendor::kCuda && AsExport(real, name, "");
 }
 
 // The vendors answer with one of their own exports. Its address tells the ABI and the meaning of
@@ -89,19 +80,55 @@ const Row* FindRow(std::string_view name) noexcept {
   return nullptr;
 }
 
+void NoteUnseen(log::Vendor vendor, std::string_view name, const char* why) noexcept {
+  std::array<char, 256> text{};
+  snprintf(text.data(), text.size(), "%.*s was fetched %s; calls through it are not recorded",
+           static_cast<int>(std::min<size_t>(name.size(), 80)), name.data(), why);
+  guard::NoteBlindSpot(vendor, CanHideWork(name), text.data());
+}
+
+bool IsOnlyView(const Row& row) noexcept {
+  return row.api.vendor == log::Vendor::kHip || row.api.layer == guard::Layer::kDriver;
+}
+
+bool CanHideWork(std::string_view name) noexcept {
+  return (SubmitsWork(name) && !Contains(name, "HostFunc")) ||
+         ContainsAny(name, {"GetProcAddress", "GetDriverEntryPoint"});
+}
+
+std::optional<log::Vendor> VendorOfUnknownForm(std::string_view name) noexcept {
+  const auto rows = RowsFor(name);
+  if (rows.empty() || !IsOnlyView(*rows[0]) || FindRow(name) != nullptr) return std::nullopt;
+  const std::string_view stem = name.substr(0, name.find("_v"));
+  const bool hooked =
+      std::ranges::any_of(rows, [&](const Row* row) { return IsVariantOf(row->api.name, stem); });
+  // A plain name whose later forms have rows is obsolete.
+  const bool matters = hooked ? stem != name : SubmitsWork(name);
+  return matters ? std::optional(rows[0]->api.vendor) : std::nullopt;
+}
+
+void NoteIfUnknownForm(const char* name) noexcept {
+  const auto vendor = VendorOfUnknownForm(name);
+  if (vendor && InAnyLibrary(name, "") != nullptr) {
+    NoteUnseen(*vendor, name, "in a form that gpuguard does not know");
+  }
+}
+
 void* WrapSymbol(const char* name, void* real) noexcept {
   if (IsOurs(real)) return real;
   const auto rows = RowsFor(name);
   const auto named = [name](const Row* row) { return std::string_view(row->api.name) == name; };
   const bool one_signature = std::ranges::count_if(rows, named) == 1;
+  // Another preload's dlsym may answer with a function that is no export at all.
+  const auto exported = AsExport(real, name, "");
+  const bool unversioned = !exported || !exported->versioned;
   for (Row* row : rows) {
     // A version that we do not know may have another signature under the same name.
-    if (named(row) && (Exports(*row, real) || (one_signature && IsUnversioned(real)))) {
+    if (named(row) && (Exports(*row, real) || (one_signature && unversioned))) {
       return Wrap(*row, real, false);
     }
   }
-  // Beneath a CUDA runtime of any version, the driver's hooks still see everything.
-  if (rows[0]->api.vendor == log::Vendor::kHip || rows[0]->api.layer == guard::Layer::kDriver) {
+  if (IsOnlyView(*rows[0])) {
     NoteUnseen(rows[0]->api.vendor, name, "in a version that gpuguard does not know");
   }
   return real;
@@ -112,10 +139,7 @@ void WrapFetched(const guard::Call& call) noexcept {
   void* real = reinterpret_cast<void*>(*call.out);
   if (IsOurs(real)) return;
   const int saved_errno = errno;
-  {
-    const DlErrorKeeper keeper;
-    *call.out = reinterpret_cast<guard::Address>(WrapByAddress(call.api->vendor, call.name, real));
-  }
+  *call.out = reinterpret_cast<guard::Address>(WrapByAddress(call.api->vendor, call.name, real));
   errno = saved_errno;
 }
 

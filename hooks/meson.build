@@ -1,5 +1,6 @@
 hooks_lib = static_library('hooks',
-  'cuda_driver.cpp', 'cuda_gpu.cpp', 'cuda_runtime.cpp', 'describer.cpp', 'hip.cpp',
-  'hip_gpu.cpp', 'library.cpp', 'loader.cpp', 'lookup.cpp', 'provider.cpp', 'stream_query.cpp',
+  'bypass.cpp', 'cuda_driver.cpp', 'cuda_gpu.cpp', 'cuda_runtime.cpp', 'describer.cpp', 'hip.cpp',
+  'hip_gpu.cpp', 'library.cpp', 'loader.cpp', 'lookup.cpp', 'provider.cpp', 'scope.cpp',
+  'stream_query.cpp',
   include_directories: includes,
   gnu_symbol_visibility: 'inlineshidden')

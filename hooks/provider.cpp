@@ -7,10 +7,12 @@
 #include <new>
 
 #include "callsite/loader.h"
+#include "guard/engine.h"
 #include "hooks/library.h"
+#include "hooks/scope.h"
 #include "support/dl_error.h"
 
-// Nothing here throws, even without memory: the host's call has to reach its vendor.
+// Nothing here throws, even without memory.
 namespace gpuguard::hooks {
 
 // Callers from `begin` to `end` get `real`. Two copies of a runtime can be loaded at once.
@@ -26,11 +28,42 @@ namespace {
 
 constexpr uint64_t kForGood = UINT64_MAX;
 
+struct Survey {
+  void* first;
+  bool first_is_for_all;  // It leads the global scope, whatever is loaded later.
+  bool alone;
+};
+
+Survey SurveyProviders(const char* name, const char* version) {
+  return AskObjects([&](const Objects& objects) {
+    const std::vector<size_t> providers = objects.Providers(name, version);
+    return Survey{objects.Search(providers, name, version),
+                  !providers.empty() && objects.CameWithProgram(providers[0]),
+                  providers.size() == 1};
+  });
+}
+
+// Only the loader knows what has been opened with RTLD_GLOBAL.
 void* InGlobalScope(const char* name, const char* version) {
+  if (callsite::LoaderIsBusy()) return nullptr;
+  const DlErrorKeeper keeper;
   void* first = Lookup(RTLD_NEXT, name);
-  // Another interposer usually has no versions, and the loader would bind any version to it.
-  if (*version == '\0' || (first != nullptr && IsUnversioned(first))) return first;
-  return Lookup(RTLD_NEXT, name, version);
+  // Another interposer usually has no versions: dlvsym passes over it, but a reference would not.
+  return AsExport(first, name, version) ? first : Lookup(RTLD_NEXT, name, version);
+}
+
+// Null if `caller` can see none of the copies.
+void* ChooseCopy(const char* name, const char* version, uintptr_t caller) {
+  void* local = InLocalScope(name, version, caller);
+  void* global = InGlobalScope(name, version);
+  if (local == nullptr || global == nullptr) return local != nullptr ? local : global;
+  // A library was bound as it was loaded, and stays with its copy when a global one comes later.
+  const bool global_came_later = AskObjects([&](const Objects& objects) {
+    const auto place = objects.Holding(global);
+    return place > objects.Holding(local) &&
+           place > objects.Holding(reinterpret_cast<void*>(caller));
+  });
+  return global_came_later ? local : global;
 }
 
 // Narrows `binding` to the loaded segment that holds `caller`.
@@ -48,18 +81,24 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
 }
 
 [[gnu::noinline]] void* Bind(Export& symbol, uintptr_t caller) noexcept {
-  const DlErrorKeeper keeper;
   const char* name = symbol.row->api.name;
-  Export::Binding binding{0, UINTPTR_MAX, InGlobalScope(name, symbol.version), kForGood, nullptr};
-  if (binding.real == nullptr) {
-    binding.unloads = callsite::UnloadCount();
+  const uint32_t unloads = callsite::UnloadCount();
+  const Survey survey = SurveyProviders(name, symbol.version);
+  if (survey.first == nullptr) return nullptr;
+  Export::Binding binding{0, UINTPTR_MAX, survey.first, kForGood, nullptr};
+  if (!survey.first_is_for_all) {
+    binding.unloads = unloads;
     NarrowTo(caller, binding);
-    binding.real = LookupBeside(reinterpret_cast<void*>(caller), name, symbol.version);
+    // With none in sight, the true caller made a tail call or is generated code.
+    if (void* chosen = survey.alone ? nullptr : ChooseCopy(name, symbol.version, caller)) {
+      binding.real = chosen;
+    }
+    // The engine keeps pointers into it. And the loader would have kept it for a caller that does
+    // not depend on it.
+    if (guard::IsEnabled() || InLocalScope(name, symbol.version, caller) != binding.real) {
+      Pin(binding.real);
+    }
   }
-  // The true caller made a tail call, or relies on a library that something else loaded.
-  if (binding.real == nullptr) binding.real = InAnyLibrary(name, symbol.version);
-  if (binding.real == nullptr) return nullptr;
-  Pin(binding.real);
 
   // Another thread may be reading the bindings that an unload has made stale, so they are leaked.
   const Export::Binding* older = symbol.bindings;
@@ -83,21 +122,17 @@ void* Resolve(Export& symbol, uintptr_t caller) noexcept {
   return real;
 }
 
-void* AsCallerSees(const char* name, const char* version, uintptr_t caller) {
-  void* global = InGlobalScope(name, version);
-  return global != nullptr ? global : LookupBeside(reinterpret_cast<void*>(caller), name, version);
+void* InLocalScope(const char* name, const char* version, uintptr_t caller) {
+  return AskObjects([&](const Objects& objects) {
+    const auto place = objects.Holding(reinterpret_cast<void*>(caller));
+    return place ? objects.Search(objects.LocalScopeOf(*place), name, version) : nullptr;
+  });
 }
 
 void* InAnyLibrary(const char* name, const char* version) {
-  try {
-    for (const std::string& path : callsite::ObjectsNamed("")) {
-      if (void* found = path.empty() ? nullptr : LookupIn(path.c_str(), name, version))
-        return found;
-    }
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-  return nullptr;
+  return AskObjects([&](const Objects& objects) {
+    return objects.Search(objects.Providers(name, version), name, version);
+  });
 }
 
 }  // namespace gpuguard::hooks

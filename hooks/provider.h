@@ -10,9 +10,9 @@ namespace gpuguard::hooks {
 // Null if no loaded library defines it.
 void* Resolve(Export& symbol, uintptr_t caller) noexcept;
 
-// The global scope after us, then the caller's own dependencies. Disturbs dlerror.
-void* AsCallerSees(const char* name, const char* version, uintptr_t caller);
-// Disturbs dlerror.
+// Where `caller` looks once the global scope has nothing.
+void* InLocalScope(const char* name, const char* version, uintptr_t caller);
+// In the first library after ours that has it.
 void* InAnyLibrary(const char* name, const char* version);
 
 }  // namespace gpuguard::hooks

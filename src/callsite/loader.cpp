@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "support/clock.h"
 #include "support/dl_error.h"
 #include "support/text.h"
 
@@ -63,6 +64,9 @@ Glibc GetGlibc() {
   return {find_object, state, state_size};
 }
 
+// dlsym waits for any dlopen in progress, so the first hooked call may be too late to ask.
+[[gnu::constructor]] void FindGlibcEarly() { GetGlibc(); }
+
 // Nothing if the program headers are not in the first page, as after some runs of patchelf.
 std::optional<LoadedObject> FromElfHeader(const FoundObject& found) {
   constexpr size_t kSmallestPage = 4096;
@@ -100,6 +104,17 @@ __attribute__((no_sanitize("thread"))) bool IsAbandonedLock(const char* memory) 
     sched_yield();
   }
   return true;
+}
+
+// The thread that holds this memory, or 0; nothing unless it looks like a recursive mutex.
+__attribute__((no_sanitize("thread"))) std::optional<int> OwnerOfLock(const char* memory) {
+  const volatile auto& mutex = reinterpret_cast<const pthread_mutex_t*>(memory)->__data;
+  if (mutex.__kind != PTHREAD_MUTEX_RECURSIVE || mutex.__lock < 0 || mutex.__lock > 2 ||
+      mutex.__nusers > 1 || mutex.__list.__prev != nullptr || mutex.__list.__next != nullptr) {
+    return std::nullopt;
+  }
+  const int owner = mutex.__owner;
+  return mutex.__lock != 0 ? owner : 0;
 }
 
 }  // namespace
@@ -147,8 +162,47 @@ bool LoaderIsStuck() noexcept {
   return false;
 }
 
+// The lock of dlopen is followed at once by that of dl_iterate_phdr, and is taken before it.
+bool LoaderIsBusy() noexcept {
+  constexpr size_t kLock = sizeof(pthread_mutex_t);
+  const Glibc glibc = GetGlibc();
+  for (size_t offset = 0; offset + 2 * kLock <= glibc.state_size;
+       offset += alignof(pthread_mutex_t)) {
+    const auto opener = OwnerOfLock(glibc.state + offset);
+    const auto walker = opener ? OwnerOfLock(glibc.state + offset + kLock) : std::nullopt;
+    if (!opener || !walker) continue;
+    if (*opener == 0 && *walker == 0) return false;
+    const auto self = syscall(SYS_gettid);
+    return *opener != 0 ? *opener != self : *walker == self;
+  }
+  return false;
+}
+
+void HoldObjects(void (*visit)(const link_map* first, void* data), void* data) noexcept {
+  bool visited = false;
+  ForEachObject([&](const dl_phdr_info&) {
+    visit(_r_debug.r_map, data);
+    return visited = true;
+  });
+  // The lock is stuck, so nothing can change the list.
+  if (!visited) visit(_r_debug.r_map, data);
+}
+
+uint64_t ObjectsUnloaded() noexcept {
+  uint64_t count = 0;
+  ForEachObject([&](const dl_phdr_info& info) {
+    count = info.dlpi_subs;
+    return true;
+  });
+  return count;
+}
+
 bool CanLoadLibraries() noexcept {
+  constexpr uint64_t kPatienceNs = 1'000'000'000;
   if (LoaderIsStuck()) return false;
+  for (const Deadline deadline(kPatienceNs); LoaderIsBusy();) {
+    if (!deadline.Pause()) return false;
+  }
   // A dlopen that is still running ends before dladdr gets the lock; one cut short never does.
   for (int attempt = 0; attempt < 100; ++attempt) {
     if (_r_debug.r_state == r_debug::RT_CONSISTENT) return true;

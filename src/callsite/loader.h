@@ -26,12 +26,22 @@ std::optional<LoadedObject> ObjectAt(uintptr_t address) noexcept;
 // The names of the loaded objects whose file name starts with `prefix`.
 std::vector<std::string> ObjectsNamed(std::string_view prefix);
 
+// Calls `visit`, which must not throw, with the first link map. None is added or removed meanwhile.
+void HoldObjects(void (*visit)(const link_map* first, void* data), void* data) noexcept;
+
+// True while dlopen, dlsym and dladdr might never return: another thread is in the loader, perhaps
+// in a constructor that waits for this one, or this one is in a callback of dl_iterate_phdr.
+bool LoaderIsBusy() noexcept;
+
 // True in a child that was forked while another thread was in dl_iterate_phdr. glibc never frees
 // that lock, so dl_iterate_phdr and dlopen would hang.
 bool LoaderIsStuck() noexcept;
 
 // False while dlopen would hang, or would abort because a fork cut another dlopen short.
 bool CanLoadLibraries() noexcept;
+
+// By the loader's own count.
+uint64_t ObjectsUnloaded() noexcept;
 
 void NoteUnload() noexcept;
 uint32_t UnloadCount() noexcept;

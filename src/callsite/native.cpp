@@ -70,7 +70,8 @@ size_t CaptureNative(uintptr_t caller, std::span<uintptr_t> out) noexcept {
   return std::max<size_t>(count, 1);
 }
 
-bool UsesLibunwind() noexcept { return libunwind::Available(); }
+// While the loader is busy it is too early to say that it is missing.
+bool UsesLibunwind() noexcept { return LoaderIsBusy() || libunwind::Available(); }
 
 void ForgetUnloadedCode() noexcept { NoteUnload(); }
 

@@ -272,7 +272,8 @@ bool Load() {
 
 bool Available() noexcept {
   Status seen = status;
-  if (seen == Status::kUntried && status.compare_exchange_strong(seen, Status::kLoading)) {
+  if (seen == Status::kUntried && !LoaderIsBusy() &&
+      status.compare_exchange_strong(seen, Status::kLoading)) {
     seen = Load() ? Status::kReady : Status::kUnusable;
     status = seen;
   }

@@ -140,7 +140,7 @@ std::unique_ptr<PythonInterpreter> Search(bool first_time) {
 const PythonInterpreter* FindPython() {
   if (const PythonInterpreter* python = found) return python;
   const uint64_t stamp = LoaderStamp();
-  if (const uint64_t previous = searched_at; previous != stamp) {
+  if (const uint64_t previous = searched_at; previous != stamp && !LoaderIsBusy()) {
     if (PythonInterpreter* python = Search(previous == 0).release()) {
       const PythonInterpreter* none = nullptr;
       if (!found.compare_exchange_strong(none, python)) delete python;

@@ -15,7 +15,11 @@ class DlErrorKeeper {
   char* message_ = nullptr;
 };
 
-// For the dlerror hook: turns the stand-in that a keeper left pending back into the host's message.
-char* RestoreDlError(char* message) noexcept;
+// Takes `message`, which came from malloc, as what the host's next dlerror() gives.
+void SetDlError(char* message) noexcept;
+void ClearDlError() noexcept;
+
+// For the dlerror hook: what to return, given glibc's answer.
+char* DeliverDlError(char* message) noexcept;
 
 }  // namespace gpuguard
