@@ -45,4 +45,6 @@ if get_option('simulator') or get_option('tests')
 endif
 if get_option('tests')
   subdir('tests')
+elif get_option('loader_hosts')
+  subdir('tests/loader/hosts')
 endif
