@@ -1,11 +1,20 @@
 #include "tests/support/guarded.h"
 
+#include <cstdlib>
 #include <filesystem>
 #include <sstream>
 
 #include "support/text.h"
 
 namespace gpuguard::test {
+namespace {
+
+std::string Product(const char* variable, const std::string& name) {
+  const char* chosen = getenv(variable);
+  return chosen != nullptr ? chosen : BuildPath(name);
+}
+
+}  // namespace
 
 Command Guarded::Simulated(const Command& command, const Command& flags) {
   Command whole = {SourcePath("scripts/simulate")};
@@ -32,7 +41,7 @@ Result Guarded::RunUnguarded(const Command& command, const Command& flags) {
 }
 
 Result Guarded::Cli(Command arguments) const {
-  arguments.insert(arguments.begin(), BuildPath("gpuguard"));
+  arguments.insert(arguments.begin(), Product("TEST_CLI", "gpuguard"));
   return RunCommand(arguments, {{"GPUGUARD_DIR", folder_ / "logs"}});
 }
 
@@ -71,7 +80,7 @@ std::vector<std::string> Guarded::LogFiles() const {
   return files;
 }
 
-std::string Preload() { return BuildPath("libgpuguard.so"); }
+std::string Preload() { return Product("TEST_PRELOAD", "libgpuguard.so"); }
 
 std::string Scenario(const std::string& name) { return BuildPath("tests/scenarios/" + name); }
 
