@@ -14,6 +14,7 @@
 
 #include "callsite/native.h"
 #include "callsite/python.h"
+#include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "guard/large_stack.h"
 #include "guard/oom.h"
@@ -127,6 +128,7 @@ void CloseLog() {
   if (engine == nullptr) return;
   Shielded([engine] {
     Session& session = engine->session;
+    CheckForBypasses();
     {
       const std::lock_guard lock(session.mutex);
       session.writer.header().last_ns = Now(CLOCK_REALTIME);
