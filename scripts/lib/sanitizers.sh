@@ -72,7 +72,9 @@ test_with_sanitizers() {
   # This one keeps a core busy for as long as all the rest takes.
   sanitizer_suite asan "$tests/scenarios/scenarios_test" '*' &
   longest=$!
-  sanitizer_suite asan "$tests/harmless/harmless_test" '*' || status=1
+  for suite in harmless loader; do
+    sanitizer_suite asan "$tests/$suite/${suite}_test" '*' || status=1
+  done
 
   if sanitizer_build tsan thread libgpuguard.so; then
     for suite in scenarios harmless; do

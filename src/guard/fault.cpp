@@ -10,23 +10,28 @@ namespace {
 
 constexpr uint64_t kVerdictPatienceNs = 10'000'000'000;
 
+// In one step: sync mode lets other threads launch freely as soon as they see `faulted`.
+bool FreezeIfFirst(Session& session, const log::Event& messenger) {
+  const std::lock_guard lock(session.mutex);
+  if (session.faulted.exchange(true)) {
+    ++session.writer.header().fault.echoes;
+    return false;
+  }
+  session.writer.FreezeFault(messenger, MayMissLaunches(messenger.vendor));
+  return true;
+}
+
 }  // namespace
 
 void OnFault(Session& session, ThreadState& thread, const log::Event& messenger) {
-  if (session.faulted.exchange(true)) {
+  if (!session.faulted) CheckForBypasses();
+  if (!FreezeIfFirst(session, messenger)) {
     // This thread is likely to end the process as soon as it has the error.
     for (const Deadline deadline(kVerdictPatienceNs);
          !session.verdict_printed && IsEnabled() && deadline.Pause();) {
     }
     session.verdict_printed = true;
-    const std::lock_guard lock(session.mutex);
-    ++session.writer.header().fault.echoes;
     return;
-  }
-  CheckForBypasses();
-  {
-    const std::lock_guard lock(session.mutex);
-    session.writer.FreezeFault(messenger, MayMissLaunches(messenger.vendor));
   }
   session.CopyLogToFolder(false);
   session.PrintVerdict(thread, [](const log::Snapshot& log) {

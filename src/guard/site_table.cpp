@@ -121,10 +121,13 @@ log::Ref SiteTable::CapturePython(const ThreadState& thread) {
 void SiteTable::Capture(const Call& call, ThreadState& thread) {
   thread.frames = {thread.frame_buffer.data(),
                    callsite::CaptureNative(call.caller, thread.frame_buffer)};
-  if (!thread.runs_autograd) thread.runs_autograd = IsAutogradThread(thread.frames);
+  // dladdr waits for any dlopen, whose constructors may be waiting for this thread.
+  if (!thread.runs_autograd && !callsite::LoaderIsBusy()) {
+    thread.runs_autograd = IsAutogradThread(thread.frames);
+  }
   log::Event& event = thread.event;
   event.site = {CaptureNative(thread.frames), CapturePython(thread)};
-  if (event.site.python == log::kNone && *thread.runs_autograd) {
+  if (event.site.python == log::kNone && thread.runs_autograd.value_or(false)) {
     event.site.python = backward_;
     if (event.site.python != log::kNone) event.flags |= log::kPythonInferred;
   }

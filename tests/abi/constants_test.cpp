@@ -20,6 +20,8 @@ const std::map<std::string, std::array<std::string, 3>> kSpellings = {
     {"kLocationDevice", {"CU_MEM_LOCATION_TYPE_DEVICE", "", ""}},
     {"kStreamNonBlocking",
      {"CU_STREAM_NON_BLOCKING", "cudaStreamNonBlocking", "hipStreamNonBlocking"}},
+    {"kEventRecordExternal",
+     {"CU_EVENT_RECORD_EXTERNAL", "cudaEventRecordExternal", "hipEventRecordExternal"}},
     {"kCaptureModeRelaxed", {"CU_STREAM_CAPTURE_MODE_RELAXED", "", "hipStreamCaptureModeRelaxed"}},
     {"kCaptureStatusNone", {"CU_STREAM_CAPTURE_STATUS_NONE", "", "hipStreamCaptureStatusNone"}},
     {"kErrorNotInitialized",

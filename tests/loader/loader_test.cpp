@@ -319,6 +319,19 @@ TEST_F(Unwinder, CallsDuringDlopenAndDlclose) {
   EXPECT_THAT(Calls(), ElementsAre("cudaMalloc 1", "cuMemAlloc_v2 2", "cudaMalloc 3"));
 }
 
+TEST_F(Unwinder, CallsOnAThreadThatAConstructorWaitsFor) {
+  for (const char* earlier : {"", "local libplugin12_renamed.so "}) {
+    Same(Cat("plugins ", earlier, "local libconstructor.so close"),
+         {.environment = {{"ON_A_THREAD", "1"}}});
+    EXPECT_THAT(Calls(), ElementsAre("cudaMalloc 1", "cuMemAlloc_v2 2", "cudaMalloc 3"));
+  }
+}
+
+TEST_F(Unwinder, CallsDuringAWalkThatDlopenWaitsFor) {
+  Same("odd_stacks walk");
+  EXPECT_THAT(Calls(), ElementsAre("cudaMalloc 1", "cudaMalloc 2"));
+}
+
 TEST_F(Unwinder, CallsFromGeneratedCodeAndOnAHandMadeStack) {
   for (const char* line : {"odd_stacks generated", "odd_stacks stack"}) {
     Same(line);
