@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <new>
 
+#include "callsite/dynamic.h"
 #include "callsite/loader.h"
 #include "guard/engine.h"
 #include "hooks/library.h"
@@ -84,7 +85,8 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
   const char* name = symbol.row->api.name;
   const uint32_t unloads = callsite::UnloadCount();
   const Survey survey = SurveyProviders(name, symbol.version);
-  if (survey.first == nullptr) return nullptr;
+  // The survey needs memory, and the call has to reach its vendor even without.
+  if (survey.first == nullptr) return InAnyLibrary(name, symbol.version);
   Export::Binding binding{0, UINTPTR_MAX, survey.first, kForGood, nullptr};
   if (!survey.first_is_for_all) {
     binding.unloads = unloads;
@@ -130,9 +132,24 @@ void* InLocalScope(const char* name, const char* version, uintptr_t caller) {
 }
 
 void* InAnyLibrary(const char* name, const char* version) {
-  return AskObjects([&](const Objects& objects) {
-    return objects.Search(objects.Providers(name, version), name, version);
-  });
+  struct Search {
+    const char* name;
+    const char* version;
+    void* found;
+  } search{name, version, nullptr};
+  callsite::HoldObjects(
+      [](const link_map* map, void* data) {
+        auto& search = *static_cast<Search*>(data);
+        for (bool after_us = false; map != nullptr && search.found == nullptr; map = map->l_next) {
+          if (after_us) {
+            const auto found = callsite::DynamicSection(*map).Find(search.name, search.version);
+            if (found) search.found = found->address;
+          }
+          after_us = after_us || map->l_ld == _DYNAMIC;
+        }
+      },
+      &search);
+  return search.found;
 }
 
 }  // namespace gpuguard::hooks

@@ -57,7 +57,8 @@ TEST(Constants, HaveTheVendorsValues) {
     }
   }
   EXPECT_EQ(checked, kSpellings.size());
-  EXPECT_THAT(absent, testing::ElementsAre("hipStreamLegacy in HIP 5.2"));
+  EXPECT_THAT(absent, testing::ElementsAre("hipEventRecordExternal in HIP 5.2",
+                                           "hipStreamLegacy in HIP 5.2"));
 }
 
 // The status codes of a release that have this number.

@@ -49,7 +49,8 @@ Release Driver(const std::string& version, const std::string& toolkit) {
 
 Release Runtime(const std::string& version, const std::string& toolkit) {
   std::string source = "#include <cuda_runtime_api.h>\n";
-  source += MacrosAsConstants({"cudaStreamLegacy", "cudaStreamPerThread", "cudaStreamNonBlocking"});
+  source += MacrosAsConstants({"cudaStreamLegacy", "cudaStreamPerThread", "cudaStreamNonBlocking",
+                               "cudaEventRecordExternal"});
   for (const char* name : {"__cudaRegisterFunction", "__cudaUnregisterFatBinary"}) {
     source += Excerpt(toolkit + "/include/crt/host_runtime.h", name);
   }
@@ -68,7 +69,8 @@ Release Hip(const std::string& version, const std::string& include, const std::s
           "\n#error The headers are of another release\n#endif\n");
   const std::string extra = "\"" + include + "/hip/hip_ext.h\"";
   source += Cat("#if __has_include(", extra, ")\n#include ", extra, "\n#endif\n");
-  source += MacrosAsConstants({"hipStreamLegacy", "hipStreamPerThread", "hipStreamNonBlocking"});
+  source += MacrosAsConstants(
+      {"hipStreamLegacy", "hipStreamPerThread", "hipStreamNonBlocking", "hipEventRecordExternal"});
   Parse(source, {"-I" + include, "-D__HIP_PLATFORM_AMD__", "-std=c++17"}, release.headers);
   if (!library.empty()) release.exports = VersionsIn(library);
   return release;
