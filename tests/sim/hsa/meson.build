@@ -5,7 +5,9 @@ sim_hsa_sources = files('agents.cpp', 'box.cpp', 'code_object.cpp', 'copies.cpp'
   'unimplemented.cpp')
 sim_hsa_exports = meson.current_source_dir() / 'exports.map'
 
-have_hsa = cpp.has_header('hsa/hsa_ext_amd.h')
+# Not has_header, whose "no" Meson would remember after scripts/test has installed the headers.
+have_hsa = run_command(cpp.cmd_array(), '-M', '-xc++', '-include', 'hsa/hsa_ext_amd.h', '/dev/null',
+  check: false).returncode() == 0
 hipcc = find_program('hipcc', required: false)
 have_hip = have_hsa and hipcc.found()
 
