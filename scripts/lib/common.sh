@@ -54,5 +54,12 @@ conda_environment() {
   shift
   command -v micromamba >/dev/null ||
     die "these tests take packages from conda-forge, and need micromamba on the PATH"
-  once "$folder" "$*" micromamba create -q -y -p "$folder" --override-channels -c conda-forge "$@"
+  once "$folder" "$*" conda_create "$folder" "$@"
+}
+
+# micromamba's own -q would also hide why it failed.
+conda_create() {
+  local output
+  output=$(micromamba create -y -p "$1" --override-channels -c conda-forge "${@:2}" 2>&1) ||
+    die "$output"
 }
