@@ -11,6 +11,12 @@ UNSANITIZABLE=(
   'Threads.ATinyStack*'
   # The host has a malloc of its own, or its own copy of the runtime.
   'OwnFailure.*' 'StartAndEnd.AHostBuiltWithAsan'
+  # The runtime refuses RTLD_DEEPBIND, and its dlopen loses the caller's $ORIGIN.
+  'Bypass.*Deep*' 'Bypass.ASlot*' 'Bypass.IsInTheReport*' 'Bypass.ADlsym*' 'Bypass.RaisesNo*'
+  'Scope.APluginFindsItsNeighbours'
+  # It must be the first preload, and it calls dlsym before a wrapper in C can run.
+  'Orders/SecondPreload.*/2' 'Orders/SecondPreload.*/3' 'Orders/SecondPreload.*/6'
+  'Orders/SecondPreload.*/7' 'Dlsym.OurFileMayBeRenamed' 'Dlsym.AWrapperBehindUs*'
 )
 
 # What ThreadSanitizer runs.
@@ -57,7 +63,8 @@ sanitizer_suite() (
     --gtest_filter="${*:3}-${UNSANITIZABLE[*]}" >"$log.txt" 2>&1 || status=1
   ((status == 0)) || cat "$log.txt" >&2
   for report in "$log".report.*; do
-    [[ -f $report ]] || continue
+    # A host that calls swapcontext gets a warning that is no finding.
+    grep -qsv "doesn't fully support makecontext" "$report" || continue
     cat "$report" >&2
     status=1
   done
@@ -72,9 +79,9 @@ test_with_sanitizers() {
   # This one keeps a core busy for as long as all the rest takes.
   sanitizer_suite asan "$tests/scenarios/scenarios_test" '*' &
   longest=$!
-  for suite in harmless loader; do
-    sanitizer_suite asan "$tests/$suite/${suite}_test" '*' || status=1
-  done
+  sanitizer_suite asan "$tests/harmless/harmless_test" '*' || status=1
+  # The runtime's dlopen also loses the caller's RUNPATH.
+  LD_LIBRARY_PATH=$tests/loader/hosts sanitizer_suite asan "$tests/loader/loader_test" '*' || status=1
 
   if sanitizer_build tsan thread libgpuguard.so; then
     for suite in scenarios harmless; do
