@@ -112,9 +112,7 @@ std::vector<Finding> Diagnose(const log::Snapshot& log) {
 }
 
 uint64_t TimeOf(const Finding& finding) {
-  if (const auto* fault = std::get_if<FaultFinding>(&finding)) return fault->messenger.end_ns;
-  if (const auto* oom = std::get_if<OomFinding>(&finding)) return oom->oom.call.end_ns;
-  return std::get<UnfinishedFinding>(finding).time_ns;
+  return std::visit([](const auto& which) { return which.time(); }, finding);
 }
 
 uint64_t FailureOrder(const Finding& finding) {

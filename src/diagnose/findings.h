@@ -27,11 +27,15 @@ struct FaultFinding {
   std::vector<std::string> doubts;  // Why the cause may not be among them.
   uint64_t echoes = 0;
   bool hardware = false;  // There are then no suspects.
+
+  uint64_t time() const { return messenger.end_ns; }
 };
 
 struct OomFinding {
   log::Oom oom;
   bool may_still_retry = false;
+
+  uint64_t time() const { return oom.call.end_ns; }
 };
 
 // The process vanished with work in flight.
@@ -40,6 +44,8 @@ struct UnfinishedFinding {
   std::vector<log::Event> open_calls;
   std::vector<std::string> doubts;
   uint64_t time_ns = 0;
+
+  uint64_t time() const { return time_ns; }
 };
 
 // Calls from one site that returned one error.

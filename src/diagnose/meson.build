@@ -1,4 +1,5 @@
 diagnose_lib = static_library('diagnose',
-  'diagnose.cpp', 'errors.cpp',
+  'diagnose.cpp',
+  'errors.cpp',
   include_directories: includes, link_with: [log_lib],
   gnu_symbol_visibility: 'inlineshidden')

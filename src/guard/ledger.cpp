@@ -10,7 +10,10 @@ Ledger::Key Ledger::KeyOf(const log::Event& event) {
   return {event.memory == log::Memory::kPhysical, event.address};
 }
 
-Ledger::Slots::iterator Ledger::Erase(Slots::iterator entry) {
+Ledger::Slots::iterator Ledger::Erase(Slots::iterator entry, const log::Event& freed_by) {
+  // An allocation that takes the address over says nothing of where it was freed.
+  const bool is_handle = entry->first.first;
+  if (!is_handle && freed_by.op != log::Op::kAlloc) history_.Add(table_[entry->second], freed_by);
   log::Publish(table_[entry->second].address, 0);
   free_slots_.push_back(entry->second);
   return slots_.erase(entry);
@@ -18,7 +21,7 @@ Ledger::Slots::iterator Ledger::Erase(Slots::iterator entry) {
 
 void Ledger::Allocate(const log::Event& event, ContextId context) {
   if (event.address == 0) return;
-  if (const auto stale = slots_.find(KeyOf(event)); stale != slots_.end()) Erase(stale);
+  if (const auto stale = slots_.find(KeyOf(event)); stale != slots_.end()) Erase(stale, event);
   if (free_slots_.empty() && section_.used < table_.size()) free_slots_.push_back(section_.used++);
   if (free_slots_.empty()) {
     ++section_.dropped;
@@ -43,7 +46,7 @@ uint64_t Ledger::BlockAt(const log::Event& event) const {
 }
 
 void Ledger::Free(const log::Event& event, uint64_t block) {
-  if (block != 0 && BlockAt(event) == block) Erase(slots_.find(KeyOf(event)));
+  if (block != 0 && BlockAt(event) == block) Erase(slots_.find(KeyOf(event)), event);
 }
 
 void Ledger::Map(const log::Event& event) {
@@ -57,18 +60,18 @@ void Ledger::Map(const log::Event& event) {
 void Ledger::Unmap(const log::Event& event) {
   auto entry = slots_.lower_bound({false, event.address});
   while (entry != slots_.end() && entry->first < Key{false, event.address + event.bytes}) {
-    entry = Erase(entry);
+    entry = Erase(entry, event);
   }
 }
 
-void Ledger::EndContext(ContextId context) {
+void Ledger::EndContext(ContextId context, const log::Event& event) {
   if (context == 0) return;
   for (auto entry = slots_.begin(); entry != slots_.end();) {
     const log::Allocation& block = table_[entry->second];
     // Pools and physical memory belong to the device, and outlive its contexts.
     const bool gone = block.context == context && block.memory != log::Memory::kPool &&
                       block.memory != log::Memory::kPhysical;
-    entry = gone ? Erase(entry) : std::next(entry);
+    entry = gone ? Erase(entry, event) : std::next(entry);
   }
 }
 

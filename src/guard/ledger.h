@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "guard/history.h"
 #include "guard/progress.h"
 #include "log/format.h"
 
@@ -12,8 +13,8 @@ namespace gpuguard::guard {
 // The live allocations, kept in the log. Not thread-safe.
 class Ledger {
  public:
-  Ledger(std::span<log::Allocation> table, log::Section& section)
-      : table_(table), section_(section) {}
+  Ledger(std::span<log::Allocation> table, log::Section& section, History& history)
+      : table_(table), section_(section), history_(history) {}
 
   // Each takes the event of a call that succeeded.
   void Allocate(const log::Event& event, ContextId context);
@@ -23,7 +24,7 @@ class Ledger {
   // Mapped memory outlives its handle, so from here on it is known by its address.
   void Map(const log::Event& event);
   void Unmap(const log::Event& event);
-  void EndContext(ContextId context);
+  void EndContext(ContextId context, const log::Event& event);
 
   // Fills in who holds the kind of memory that `oom.call` asked for.
   void FindHolders(log::Oom& oom) const;
@@ -34,10 +35,11 @@ class Ledger {
   using Slots = std::map<Key, uint32_t>;
 
   static Key KeyOf(const log::Event& event);
-  Slots::iterator Erase(Slots::iterator entry);
+  Slots::iterator Erase(Slots::iterator entry, const log::Event& freed_by);
 
   std::span<log::Allocation> table_;
   log::Section& section_;
+  History& history_;
   Slots slots_;
   std::vector<uint32_t> free_slots_;
 };

@@ -159,7 +159,7 @@ void Bookkeeper::EndContext() {
       call_.device >= 0 ? progress_.OnlyContext(event_.vendor, call_.device) : thread_.context;
   progress_.DoubtHandles(event_.vendor, event_.device);
   progress_.EndContext(context);
-  ledger_.EndContext(context);
+  ledger_.EndContext(context, event_);
 }
 
 void Bookkeeper::Succeed() {

@@ -53,7 +53,8 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
       file(log::FolderFor(settings.dir), LogName(), settings.log_size),
       writer(file.memory()),
       progress(writer.streams(), writer.header().sections[log::kStreams]),
-      ledger(writer.allocations(), writer.header().sections[log::kAllocations]),
+      history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
+      ledger(writer.allocations(), writer.header().sections[log::kAllocations], history),
       sites(writer.heap()),
       kernels(names, writer.heap(), settings.sync) {
   log::Header& header = writer.header();
@@ -85,17 +86,21 @@ void Session::Notice(std::string_view text, Verbosity shown_at) {
   }
 }
 
+log::Snapshot Session::Read(log::Parts parts) {
+  const std::lock_guard lock(mutex);
+  const std::lock_guard heap_lock(writer.heap().mutex());
+  log::Snapshot log = log::Read(writer.memory(), parts);
+  log.path = file.path();
+  return log;
+}
+
 void Session::PrintVerdict(ThreadState& thread,
-                           const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose) {
+                           const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
+                           log::Parts parts) {
   if (settings.verbosity == Verbosity::kQuiet) return;
   RunOnLargeStack([&] {
     const DlErrorKeeper keeper;
-    std::unique_lock lock(mutex);
-    std::unique_lock heap_lock(writer.heap().mutex());
-    log::Snapshot log = log::Read(writer.memory(), log::Parts::kWithoutEvents);
-    heap_lock.unlock();
-    lock.unlock();
-    log.path = file.path();
+    const log::Snapshot log = Read(parts);
     report::SiteNamer namer(thread.symbolizer(), log.heap, log.header.loaded_ns);
     output.Verdict(report::FindingText(diagnose(log), log, namer, report::Length::kVerdict));
   });

@@ -25,19 +25,23 @@ struct Session {
 
   // Puts `text` in the report, and the first time on stderr too, if the verbosity allows.
   void Notice(std::string_view text, Verbosity shown_at = Verbosity::kWarn);
-  // Prints the finding that `diagnose` makes of the log as it stands.
+  // The log as it stands.
+  log::Snapshot Read(log::Parts parts);
+  // Prints the finding that `diagnose` makes of it.
   void PrintVerdict(ThreadState& thread,
-                    const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose);
+                    const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
+                    log::Parts parts = log::Parts::kWithoutEvents);
   void CopyLogToFolder(bool last_time);
 
   const Settings settings;
   Output output;
   log::File file;
 
-  // Guards the four below. Never held across a vendor's or a dl* call.
+  // Guards the members down to the gap. Never held across a vendor's or a dl* call.
   std::mutex mutex;
   log::Writer writer;
   Progress progress;
+  History history;
   Ledger ledger;
   std::unordered_map<const Api*, log::Ref> api_names;
 

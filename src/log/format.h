@@ -135,6 +135,16 @@ struct Allocation {
   std::array<uint8_t, 6> reserved{};
 };
 
+// A block that is gone. `block.address` is 0 in an empty slot.
+struct Freed {
+  Allocation block;
+  uint64_t sequence = 0;  // Of the call that freed it.
+  Site site;
+  Ref api = kNone;
+  uint16_t flags = 0;
+  uint16_t kept = 0;  // A graph points into it.
+};
+
 // Unfinished calls of one kernel, from one site, on one stream.
 struct Unfinished {
   Event first;
@@ -222,7 +232,23 @@ struct Section {
   uint64_t dropped = 0;
 };
 
-enum SectionId { kEvents, kHeld, kEvidence, kStreams, kAllocations, kOoms, kHeap };
+enum SectionId {
+  kEvents,
+  kHeld,
+  kEvidence,
+  kStreams,
+  kAllocations,
+  kOoms,
+  kHeap,
+  kDetails,
+  kFreed,
+  kClues,
+  kMarkers,
+  kMistakes,
+  kHangs,
+  kUsage,
+  kChecks,
+};
 
 struct Header {
   std::array<char, 8> magic{};

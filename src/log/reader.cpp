@@ -36,18 +36,14 @@ const Header& CheckedHeader(std::span<const char> memory) {
 
 template <class Record>
 std::span<const Record> Checked(std::span<const char> memory, const Section& section) {
-  if (section.record_size != sizeof(Record) || section.offset % alignof(Record) != 0 ||
-      section.offset > memory.size() ||
-      section.capacity > (memory.size() - section.offset) / sizeof(Record)) {
-    throw ReadError("the log is damaged: its table of sections is wrong");
-  }
-  return Records<const Record>(memory.data(), section);
+  const auto bytes = BytesOf(memory, section, sizeof(Record), alignof(Record));
+  return {reinterpret_cast<const Record*>(bytes.data()), bytes.size() / sizeof(Record)};
 }
 
 template <class Record>
 std::span<const Record> Used(std::span<const char> memory, const Section& section) {
-  return Checked<Record>(memory, section)
-      .first(std::min<uint64_t>(Acquire(section.used), section.capacity));
+  const auto table = Checked<Record>(memory, section);
+  return table.first(std::min<uint64_t>(Acquire(section.used), table.size()));
 }
 
 void CopyEvents(std::span<const Event> slots, std::vector<Event>& out) {
@@ -64,10 +60,22 @@ void CopyEvents(std::span<const Event> slots, std::vector<Event>& out) {
 
 }  // namespace
 
+std::span<const char> BytesOf(std::span<const char> memory, const Section& section,
+                              size_t record_size, size_t alignment) {
+  if (section.record_size < record_size && section.record_size <= 1) return {};
+  if (section.record_size != record_size || section.offset % alignment != 0 ||
+      section.offset > memory.size() ||
+      section.capacity > (memory.size() - section.offset) / record_size) {
+    throw ReadError("the log is damaged: its table of sections is wrong");
+  }
+  return memory.subspan(section.offset, section.capacity * record_size);
+}
+
 Snapshot Read(std::span<const char> memory, Parts parts) {
   const Header& live = CheckedHeader(memory);
   Snapshot log;
   const uint32_t frozen = Acquire(live.fault.frozen);
+  log.memory = memory;
   log.header = live;
   log.header.fault.frozen = frozen;
 

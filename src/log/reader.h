@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -15,18 +16,35 @@ class ReadError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Where a section's records lie; empty if it was never used. Throws ReadError.
+std::span<const char> BytesOf(std::span<const char> memory, const Section& section,
+                              size_t record_size, size_t alignment);
+
 // A log at one moment.
 struct Snapshot {
+  // A whole section in place, which a live process may still be changing. Throws ReadError.
+  template <class Record>
+  std::span<const Record> Table(SectionId id) const {
+    const auto bytes = BytesOf(memory, header.sections[id], sizeof(Record), alignof(Record));
+    return {reinterpret_cast<const Record*>(bytes.data()), bytes.size() / sizeof(Record)};
+  }
+  template <class Record>
+  std::span<const Record> Used(SectionId id) const {
+    const auto table = Table<Record>(id);
+    return table.first(std::min<uint64_t>(header.sections[id].used, table.size()));
+  }
+
   Header header;
   std::vector<Event> events;  // Oldest first: those held back from the ring, then the ring.
   std::vector<Stream> streams;
   std::vector<Unfinished> evidence;
   std::vector<Oom> ooms;
   HeapView heap;
+  std::span<const char> memory;
 
   std::string path;  // Empty if the log is in memory only.
   bool running = false;
-  std::shared_ptr<const void> mapping;  // Keeps `heap` valid.
+  std::shared_ptr<const void> mapping;  // Keeps `heap` and `memory` valid.
 };
 
 enum class Parts { kAll, kWithoutEvents };

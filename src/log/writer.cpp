@@ -18,12 +18,19 @@ Header& LayOut(std::span<char> memory) {
     offset += bytes / record_size * record_size;
   };
   const uint64_t size = memory.size();
-  add(kEvents, sizeof(Event), size / 2);
+  add(kEvents, sizeof(Event), size / 8 * 3);
   add(kHeld, sizeof(Event), size / 128);
   add(kEvidence, sizeof(Unfinished), size / 32);
   add(kStreams, sizeof(Stream), size / 128);
   add(kAllocations, sizeof(Allocation), size / 8);
   add(kOoms, sizeof(Oom), std::max<uint64_t>(size / 256, 16 * sizeof(Oom)));
+  add(kFreed, sizeof(Freed), size / 64);
+  add(kDetails, 1, size / 64 * 8);
+  add(kMarkers, 1, size / 1024 * 8);
+  for (const SectionId id : {kClues, kMistakes, kHangs, kUsage, kChecks}) {
+    // Their records have headers of their own; see Writer::Table.
+    add(id, 1, size / (id == kUsage ? 256 : 1024) * 8);
+  }
   add(kHeap, 1, size - offset);
   header.file_size = size;
   header.version = kVersion;
@@ -51,12 +58,6 @@ Writer::Writer(std::span<char> memory)
       held_(Records<Event>(memory.data(), header_.sections[kHeld])),
       streams_(Records<Stream>(memory.data(), header_.sections[kStreams])),
       heap_(header_, memory.data()) {}
-
-std::span<Allocation> Writer::allocations() {
-  return Records<Allocation>(memory_.data(), header_.sections[kAllocations]);
-}
-
-std::span<Oom> Writer::ooms() { return Records<Oom>(memory_.data(), header_.sections[kOoms]); }
 
 bool Writer::MustKeep(const Event& event) const {
   return event.sequence != 0 && ((event.flags & kReturned) == 0 || IsUnproved(event, streams_));

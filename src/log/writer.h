@@ -4,6 +4,7 @@
 
 #include "log/format.h"
 #include "log/heap.h"
+#include "log/shared_memory.h"
 
 namespace gpuguard::log {
 
@@ -19,8 +20,19 @@ class Writer {
   HeapWriter& heap() { return heap_; }
   std::span<const char> memory() const { return memory_; }
   std::span<Stream> streams() { return streams_; }
-  std::span<Allocation> allocations();
-  std::span<Oom> ooms();
+  std::span<Allocation> allocations() { return Table<Allocation>(kAllocations); }
+  std::span<Oom> ooms() { return Table<Oom>(kOoms); }
+
+  // A whole section. One that was laid out as bytes becomes a table of these at the first call.
+  template <class Record>
+  std::span<Record> Table(SectionId id) {
+    Section& section = header_.sections[id];
+    if (section.record_size != sizeof(Record)) {
+      section.capacity /= sizeof(Record);
+      Publish(section.record_size, sizeof(Record));
+    }
+    return Records<Record>(memory_.data(), section);
+  }
 
   // Gives `event` its sequence number, and puts it in the ring.
   void Append(Event& event);

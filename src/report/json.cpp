@@ -1,15 +1,11 @@
 #include "report/json.h"
 
 #include "diagnose/errors.h"
-#include "report/advice.h"
 #include "report/event_text.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
 namespace {
-
-Json TextOrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
-Json IndexOrNull(int index) { return index < 0 ? Json() : Json(index); }
 
 Json FrameJson(const NamedFrame& frame) {
   Json json = {{"function", TextOrNull(frame.source.function)},
@@ -23,6 +19,8 @@ Json FrameJson(const NamedFrame& frame) {
   }
   return json;
 }
+
+}  // namespace
 
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer) {
   const auto python = namer.heap().Python(site.python);
@@ -39,87 +37,6 @@ Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer)
   for (const NamedFrame& frame : native.frames) json["native"].push_back(FrameJson(frame));
   return json;
 }
-
-Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
-  Json list = Json::array();
-  for (const diagnose::Suspect& suspect : suspects) {
-    Json json = EventJson(suspect.calls.first, namer);
-    // A copy, a set or a graph has no kernel; its call stands in, so that the field is always text.
-    if (!json["kernel"].is_string()) json["kernel"] = WorkName(suspect.calls.first, namer, 200);
-    json["count"] = suspect.calls.count;
-    json["evidence"] = suspect.evidence;
-    list.push_back(std::move(json));
-  }
-  return list;
-}
-
-struct FindingWriter {
-  const log::Snapshot& log;
-  SiteNamer& namer;
-
-  Json operator()(const diagnose::FaultFinding& fault) const {
-    const log::Event& messenger = fault.messenger;
-    const std::string selector = SettlingSelector(fault, log, namer);
-    const bool certain = fault.proof != diagnose::Proof::kNone;
-    return {{"kind", "fault"},
-            {"error", diagnose::ErrorName(messenger.vendor, messenger.status)},
-            {"time", TimeText(messenger.end_ns)},
-            {"device", IndexOrNull(messenger.device)},
-            {"certain", certain},
-            {"proof", !certain                                ? Json()
-                      : fault.proof == diagnose::Proof::kSync ? Json("sync")
-                                                              : Json("elimination")},
-            {"suspects", SuspectsJson(fault.suspects, namer)},
-            {"doubts", fault.doubts},
-            {"reported_by", EventJson(messenger, namer)},
-            {"echoes", fault.echoes},
-            {"rerun_with", selector.empty() ? Json() : Json("GPUGUARD_SYNC=" + selector)}};
-  }
-
-  Json operator()(const diagnose::OomFinding& finding) const {
-    const log::Oom& oom = finding.oom;
-    const Explanation explanation = Explain(oom, log.heap);
-    Json holders = Json::array();
-    for (const log::Holder& holder : oom.holders) {
-      if (holder.blocks == 0) continue;
-      holders.push_back({{"bytes", holder.bytes},
-                         {"blocks", holder.blocks},
-                         {"site", SiteJson(holder.site, holder.flags, log::kNone, namer)}});
-    }
-    return {{"kind", "oom"},
-            {"error", diagnose::ErrorName(oom.call.vendor, oom.call.status)},
-            {"time", TimeText(oom.call.end_ns)},
-            {"device", IndexOrNull(oom.call.device)},
-            {"certain", true},
-            {"suspects", Json::array()},
-            {"api", log.heap.Text(oom.call.api)},
-            {"bytes", oom.call.bytes},
-            {"memory", NameOf(oom.call.memory)},
-            {"site", SiteJson(oom.call.site, oom.call.flags, log::kNone, namer)},
-            {"attempts", oom.attempts},
-            {"count", oom.count},
-            {"may_still_retry", finding.may_still_retry},
-            {"outcome", explanation.key},
-            {"explanation", Cat(explanation.what, ' ', explanation.remedy)},
-            {"held_bytes", oom.held_bytes},
-            {"held_blocks", oom.held_blocks},
-            {"holders", holders}};
-  }
-
-  Json operator()(const diagnose::UnfinishedFinding& finding) const {
-    Json open_calls = Json::array();
-    for (const log::Event& call : finding.open_calls) open_calls.push_back(EventJson(call, namer));
-    return {{"kind", "unfinished"},
-            {"error", nullptr},
-            {"time", TimeText(finding.time_ns)},
-            {"certain", false},
-            {"suspects", SuspectsJson(finding.suspects, namer)},
-            {"doubts", finding.doubts},
-            {"open_calls", open_calls}};
-  }
-};
-
-}  // namespace
 
 Json EventJson(const log::Event& event, SiteNamer& namer) {
   const bool returned = (event.flags & log::kReturned) != 0;
@@ -156,7 +73,7 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
 }
 
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer) {
-  return std::visit(FindingWriter{log, namer}, finding);
+  return std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding);
 }
 
 Json ProcessJson(const log::Snapshot& log) {

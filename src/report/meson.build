@@ -1,8 +1,20 @@
 report_lib = static_library('report',
-  'advice.cpp', 'event_text.cpp', 'kernel_name.cpp', 'ownership.cpp', 'sites.cpp',
-  'suspect_list.cpp', 'text.cpp',
+  'advice.cpp',
+  'event_text.cpp',
+  'fault_text.cpp',
+  'kernel_name.cpp',
+  'oom_text.cpp',
+  'ownership.cpp',
+  'page.cpp',
+  'sites.cpp',
+  'suspect_list.cpp',
+  'text.cpp',
   include_directories: includes, link_with: [diagnose_lib, symbols_lib],
   gnu_symbol_visibility: 'inlineshidden')
 
 # For the command only.
-report_json_sources = files('json.cpp')
+report_json_sources = files(
+  'fault_json.cpp',
+  'json.cpp',
+  'oom_json.cpp',
+)

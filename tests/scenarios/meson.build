@@ -61,6 +61,10 @@ custom_target('oom_handler_relinked', input: 'oom_handler.cu',
   kwargs: rules['cuda'] + {'command': [relinked, '-Xcompiler', '-no-pie']})
 
 test('scenarios', executable('scenarios_test',
-  'command_test.cpp', 'exceptions_test.cpp', 'faults_test.cpp', 'recording_test.cpp',
-  'install_test.cpp', 'variants_test.cpp',
+  'command_test.cpp',
+  'exceptions_test.cpp',
+  'faults_test.cpp',
+  'install_test.cpp',
+  'recording_test.cpp',
+  'variants_test.cpp',
   cpp_args: '-DTOOLKIT="@0@"'.format(cuda_roots['13']), dependencies: guarded), timeout: 900)

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "guard/ledger.h"
 #include "guard/progress.h"
 #include "log/reader.h"
 #include "log/writer.h"
@@ -50,6 +51,9 @@ struct MemoryLog {
   std::vector<char> memory = std::vector<char>(log::kMinLogSize);
   log::Writer writer{memory};
   guard::Progress progress{writer.streams(), writer.header().sections[log::kStreams]};
+  guard::History history{writer.Table<log::Freed>(log::kFreed),
+                         writer.header().sections[log::kFreed]};
+  guard::Ledger ledger{writer.allocations(), writer.header().sections[log::kAllocations], history};
   guard::ContextId context = progress.Identify(log::Vendor::kCuda, {0x10, 0});
   guard::Address last_handle = 0x100;
   uint64_t launches = 0;

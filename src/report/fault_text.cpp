@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "report/advice.h"
+#include "report/page.h"
+
+namespace gpuguard::report {
+
+void Write(Page& page, const diagnose::FaultFinding& fault) {
+  page.Headline(fault.messenger, "");
+  if (fault.hardware) {
+    page.Line("  This is a hardware error. No kernel is to blame; have this host's GPUs checked.");
+  } else if (fault.proof != diagnose::Proof::kNone) {
+    page.Work(
+        Cat("  Faulting kernel (certain, ",
+            fault.proof == diagnose::Proof::kSync ? "by sync mode" : "nothing else was unfinished",
+            "): "),
+        fault.suspects[0].calls);
+  } else if (fault.suspects.empty()) {
+    page.Line("  No suspect: gpuguard knows of no unfinished work.");
+  } else {
+    page.Line("  Suspects: the work that was not proved finished, oldest kernels first.");
+    page.Suspects(fault.suspects);
+  }
+  for (const std::string& doubt : fault.doubts) page.Line("  ", doubt);
+
+  const log::Event& messenger = fault.messenger;
+  if (messenger.op != log::Op::kGuardWait) {
+    const bool suspected = fault.suspects.empty() ||
+                           (log::IsWork(messenger.op) && (messenger.flags & log::kNoSuspect) == 0);
+    page.Line("  Reported ", suspected ? "" : "later ", "by ", page.Api(messenger), " at ",
+              page.Place(messenger), suspected ? "." : ", which is not the cause.");
+  }
+  if (fault.echoes != 0 && page.full()) {
+    page.Line("  ", Count(fault.echoes, "later error was an echo", "later errors were echoes"),
+              " of this one.");
+  }
+  if (fault.hardware) return;
+  page.Line("  The context is lost: more memory, a retry or a device reset will not help.");
+
+  if (const std::string selector = SettlingSelector(fault, page.log(), page.namer());
+      !selector.empty()) {
+    page.ClosingLine("  To name the kernel for certain, rerun with GPUGUARD_SYNC=", selector);
+  } else if (std::ranges::count(fault.suspects, log::Op::kGraphLaunch,
+                                [](const diagnose::Suspect& s) { return s.calls.first.op; }) != 0) {
+    page.ClosingLine(
+        "  To name a kernel inside a graph, rerun without graphs and with GPUGUARD_SYNC=1");
+  } else if (fault.proof == diagnose::Proof::kNone && fault.suspects.size() > 1 &&
+             fault.doubts.empty()) {
+    page.ClosingLine(
+        "  Sync mode could not wait for all of these; a longer GPUGUARD_SYNC_TIMEOUT may help.");
+  }
+}
+
+void Write(Page& page, const diagnose::UnfinishedFinding& finding) {
+  page.Line("gpuguard: the process vanished with GPU work in flight, ", ProcessText(page.log()));
+  page.Line("  It was killed, crashed or called _exit. No GPU error had been seen.");
+  for (const log::Event& call : finding.open_calls) {
+    page.Line("  Thread ", call.thread, " was inside ", page.Api(call));
+    page.Site("    called at    ", call);
+  }
+  if (!finding.suspects.empty()) page.Line("  Not proved finished, oldest kernels first:");
+  page.Suspects(finding.suspects);
+  for (const std::string& doubt : finding.doubts) page.Line("  ", doubt);
+}
+
+}  // namespace gpuguard::report

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/findings.h"
+#include "log/reader.h"
+#include "report/sites.h"
+#include "report/text.h"
+#include "support/text.h"
+
+namespace gpuguard::report {
+
+// The text of one finding as it is being written, with the phrases that findings share.
+class Page {
+ public:
+  Page(const log::Snapshot& log, SiteNamer& namer, Length length)
+      : log_(log), namer_(namer), full_(length == Length::kFull) {}
+
+  const log::Snapshot& log() const { return log_; }
+  SiteNamer& namer() { return namer_; }
+  bool full() const { return full_; }
+
+  // Every part must be printable.
+  template <class... Parts>
+  void Line(const Parts&... parts) {
+    text_ += Cat(parts..., '\n');
+  }
+  // What to do next comes last of all, even after the way to the full report.
+  template <class... Parts>
+  void ClosingLine(const Parts&... parts) {
+    closing_ += Cat(parts..., '\n');
+  }
+
+  std::string Api(const log::Event& event) const { return Printable(log_.heap.Text(event.api)); }
+  std::string Place(const log::Event& event) { return namer_.Lines(event, 1)[0].Text(); }
+  void Headline(const log::Event& event, std::string_view detail);
+  void Site(std::string_view label, const log::Event& event);
+  void Work(std::string_view lead, const log::Unfinished& calls);
+  void Suspects(const std::vector<diagnose::Suspect>& suspects);
+  std::string Finish();
+
+ private:
+  const log::Snapshot& log_;
+  SiteNamer& namer_;
+  bool full_;
+  std::string text_;
+  std::string closing_;
+};
+
+void Write(Page& page, const diagnose::FaultFinding& fault);
+void Write(Page& page, const diagnose::OomFinding& finding);
+void Write(Page& page, const diagnose::UnfinishedFinding& finding);
+
+}  // namespace gpuguard::report
