@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <string>
+
 extern "C" {
 void** __cudaRegisterFatBinary(void* image);
 void __cudaRegisterFatBinaryEnd(void** binary);
@@ -14,10 +16,22 @@ void __cudaRegisterFunction(void** binary, const char* stub, char* device_name, 
 
 namespace gpuguard::sim {
 
+// A kernel's layout, in PTX: ForeignKernel("_Z4fillPfi", Parameters<float*, int>()).
+template <class... Types>
+std::string Parameters() {
+  std::string list;
+  ((list += (list.empty() ? ".param .align " : ", .param .align ") +
+            std::to_string(alignof(Types)) + " .b8 p[" + std::to_string(sizeof(Types)) + "]"),
+   ...);
+  return list;
+}
+
 class ForeignKernel {
  public:
-  // `name` must outlive this object.
-  explicit ForeignKernel(const char* name) : binary_(__cudaRegisterFatBinary(&image_)) {
+  // `name` must outlive this object. `parameters` is as Parameters gives it.
+  explicit ForeignKernel(const char* name, const std::string& parameters = "")
+      : image_(std::string(".entry ") + name + "(" + parameters + ") { ret; }"),
+        binary_(__cudaRegisterFatBinary(image_.data())) {
     __cudaRegisterFunction(binary_, &stub_, const_cast<char*>(name), name, -1, nullptr, nullptr,
                            nullptr, nullptr, nullptr);
     __cudaRegisterFatBinaryEnd(binary_);
@@ -32,8 +46,15 @@ class ForeignKernel {
     return cudaLaunchKernel(entry(), grid, block, nullptr, 0, stream);
   }
 
+  // The types must be the layout's.
+  template <class... Types>
+  cudaError_t LaunchWith(cudaStream_t stream, Types... values) const {
+    void* arguments[] = {&values...};
+    return cudaLaunchKernel(entry(), 1, 32, arguments, 0, stream);
+  }
+
  private:
-  void* image_[3] = {};  // The size of nvcc's wrapper around a fat binary.
+  std::string image_;
   char stub_ = 0;
   void** binary_;
 };

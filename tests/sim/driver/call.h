@@ -93,6 +93,8 @@ class Handles {
     return handle;
   }
 
+  static bool Exists(const void* handle) { return Live().contains(handle); }
+
   static T& Get(const void* handle) {
     Require(handle != nullptr, CUDA_ERROR_INVALID_HANDLE);
     const auto found = Live().find(handle);

@@ -37,7 +37,7 @@ bool AllJoined(const Capture& capture) {
     CUgraphNode node = pending.back();
     pending.pop_back();
     if (!joined.insert(node).second) continue;
-    pending.insert(pending.end(), node->dependencies.begin(), node->dependencies.end());
+    for (const Edge& edge : node->dependencies) pending.push_back(edge.from);
   }
   return std::ranges::all_of(capture.streams, [&](CUstream stream) {
     return std::ranges::all_of(stream->frontier, [&](auto node) { return joined.contains(node); });
@@ -101,7 +101,17 @@ CUstreamCaptureStatus CaptureStatus(const Stream& stream) {
 
 void CaptureOperation(Stream& stream, Operation operation) {
   Graph& graph = Handles<Graph>::Get(stream.capture->graph);
-  stream.frontier = {AddNode(graph, stream.frontier, std::move(operation))};
+  std::vector<CUgraphEdgeData> data(stream.frontier.size());
+  for (size_t i = 0; i < data.size(); ++i) {
+    if (!operation.programmatic || !stream.frontier[i]->operation.kernel) continue;
+    data[i].from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+    data[i].type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  }
+  stream.frontier = {AddNode(graph, stream.frontier, std::move(operation), data.data())};
+}
+
+bool IsBeingCaptured(CUgraph graph) {
+  return std::ranges::count(OpenCaptures(), graph, &Capture::graph) != 0;
 }
 
 void JoinCapture(Stream& stream, const std::shared_ptr<Capture>& capture,

@@ -20,6 +20,7 @@ void BeginCapture(Stream& stream, CUstreamCaptureMode mode, CUgraph graph);
 CUgraph EndCapture(Stream& stream);
 void AbandonCapture(Stream& stream);
 CUstreamCaptureStatus CaptureStatus(const Stream& stream);
+bool IsBeingCaptured(CUgraph graph);
 
 void CaptureOperation(Stream& stream, Operation operation);
 // Makes `stream` wait for these nodes of `capture`, joining it if need be.

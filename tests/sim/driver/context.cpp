@@ -58,9 +58,11 @@ void Clear(Context& context) {
   context.legacy_stream = nullptr;
   context.thread_streams.clear();
   context.reported = static_cast<CUresult>(context.engine->error.load());
-  // Kernels of a halted engine may not have stopped yet, so their pages must stay.
-  if (context.engine->halted) return;
-  for (const uintptr_t base : std::exchange(context.blocks, {})) Release(base);
+  for (const uintptr_t base : std::exchange(context.blocks, {})) {
+    // Kernels of a halted engine may not have stopped yet, so their pages must stay.
+    const bool lent = FindBlock(base).value_or(Block{}).kind == MemoryKind::kRegistered;
+    if (lent || !context.engine->halted) Release(base);
+  }
   for (int peer = 0; peer < kMaxDevices; ++peer) SetPeerAccess(context.device, peer, false);
 }
 

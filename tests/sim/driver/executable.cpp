@@ -1,119 +1,212 @@
-// Executable graphs. Their nodes run one after another, in an order that the edges allow.
+// Executable graphs.
 #include <algorithm>
 
 #include "tests/sim/driver/capture.h"
 #include "tests/sim/driver/function.h"
-#include "tests/sim/driver/graph.h"
+#include "tests/sim/driver/plan.h"
+#include "tests/sim/driver/transfer.h"
+#include "tests/sim/model/options.h"
 
 struct CUgraphExec_st {
   static constexpr char kNoun[] = "executable graph";
 
-  struct Step {
-    CUgraphNode node;  // Only compared: the graph may be gone.
-    gpuguard::sim::Operation operation;
-    std::vector<size_t> dependencies;
-  };
-
-  std::vector<Step> steps;
-  gpuguard::sim::Point last_launch;
+  // Replaced, never changed: launches that are queued keep the one that they began with.
+  std::shared_ptr<const gpuguard::sim::Plan> plan;
+  std::shared_ptr<char> instance;
+  uint64_t flags = 0;
+  gpuguard::sim::Point last_launch = {};
 };
 
 namespace gpuguard::sim {
 namespace {
 
 using Executable = CUgraphExec_st;
-using Steps = std::vector<Executable::Step>;
 
-Work Sequence(const Steps& steps) {
-  std::vector<Work> works;
-  for (const auto& step : steps) {
-    if (step.operation.work) works.push_back(step.operation.work);
-  }
-  if (works.empty()) return {};
-  return [works = std::move(works)](const Engine& engine) {
-    int error = 0;
-    for (auto work = works.begin(); work != works.end() && error == 0 && !engine.halted; ++work) {
-      error = (*work)(engine);
+// The first node that a conditional body, or a graph that is launched from the device, cannot hold.
+CUgraphNode Barred(const Graph& graph, bool restricted) {
+  for (CUgraphNode node : graph.nodes) {
+    const CUgraphNodeType type = node->operation.type;
+    if (restricted &&
+        (type == CU_GRAPH_NODE_TYPE_HOST || type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP ||
+         type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE)) {
+      return node;
     }
-    return error;
-  };
+    for (CUgraph child : node->children) {
+      CUgraphNode barred = Barred(*child, restricted || type == CU_GRAPH_NODE_TYPE_CONDITIONAL);
+      if (barred != nullptr) return barred;
+    }
+  }
+  return nullptr;
 }
 
-Steps Sort(const Graph& graph) {
-  Steps steps;
-  std::map<CUgraphNode, size_t> placed;
-  const auto is_placed = [&](CUgraphNode node) { return placed.contains(node); };
-  while (steps.size() < graph.nodes.size()) {
-    const size_t before = steps.size();
-    for (CUgraphNode node : graph.nodes) {
-      if (is_placed(node) || !std::ranges::all_of(node->dependencies, is_placed)) continue;
-      placed[node] = steps.size();
-      auto& step = steps.emplace_back(Executable::Step{node, node->operation, {}});
-      for (CUgraphNode dependency : node->dependencies)
-        step.dependencies.push_back(placed[dependency]);
-      if (node->child != nullptr) step.operation.work = Sequence(Sort(*node->child));
+Plan::Step* FindStep(Plan& plan, uint64_t id) {
+  for (Plan::Step& step : plan.steps) {
+    if (step.id == id) return &step;
+    for (Plan& child : step.children) {
+      if (Plan::Step* found = FindStep(child, id)) return found;
     }
-    Require(steps.size() > before);  // Or the edges form a cycle.
   }
-  return steps;
+  return nullptr;
 }
 
-CUgraphExecUpdateResult Compare(const Steps& before, const Steps& after) {
-  const auto edges = &Executable::Step::dependencies;
-  const auto type = [](const Executable::Step& step) { return step.operation.type; };
-  if (!std::ranges::equal(before, after, {}, edges, edges)) {
-    return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
-  }
-  return std::ranges::equal(before, after, {}, type, type)
-             ? CU_GRAPH_EXEC_UPDATE_SUCCESS
-             : CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
+// The node must still be in the graph that was instantiated.
+template <class Change>
+void ChangeStep(CUgraphExec handle, CUgraphNode node, const Change& change) {
+  Executable& executable = Handles<Executable>::Get(handle);
+  Require(Handles<Node>::Exists(node));
+  const auto plan = std::make_shared<Plan>(*executable.plan);
+  change(Out(FindStep(*plan, node->id)));
+  executable.plan = plan;
+}
+
+void Replace(Plan::Step& step, Operation operation) {
+  Require(MayReplace(step.operation, operation));
+  step.operation = std::move(operation);
+}
+
+void ReplaceChild(Plan::Step& step, CUgraph child) {
+  Require(step.operation.type == CU_GRAPH_NODE_TYPE_GRAPH);
+  Require(Update(step.children.front(), PlanOf(Handles<Graph>::Get(child))).result ==
+          CU_GRAPH_EXEC_UPDATE_SUCCESS);
+}
+
+bool& Enabled(Plan::Step& step) {
+  const Operation& operation = step.operation;
+  Require(operation.kernel || operation.set || operation.type == CU_GRAPH_NODE_TYPE_MEMCPY);
+  return step.enabled;
+}
+
+CUresult UpdateAll(CUgraphExec handle, CUgraph graph, CUgraphExecUpdateResultInfo& info) {
+  info = {CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
+  Executable& executable = Handles<Executable>::Get(handle);
+  const auto plan = std::make_shared<Plan>(*executable.plan);
+  info = Update(*plan, PlanOf(Handles<Graph>::Get(graph)));
+  if (info.result != CU_GRAPH_EXEC_UPDATE_SUCCESS) return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+  executable.plan = plan;
+  return CUDA_SUCCESS;
 }
 
 }  // namespace
 
-CUgraphExec Instantiate(const Graph& graph) {
-  return Handles<Executable>::Create(Executable{Sort(graph), {}});
+CUgraphExec Instantiate(const Graph& graph, uint64_t flags, CUDA_GRAPH_INSTANTIATE_PARAMS* report) {
+  CUDA_GRAPH_INSTANTIATE_PARAMS unwanted{};
+  if (report == nullptr) report = &unwanted;
+  report->hErrNode_out = Barred(graph, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0);
+  report->result_out = report->hErrNode_out != nullptr
+                           ? CUDA_GRAPH_INSTANTIATE_NODE_OPERATION_NOT_SUPPORTED
+                           : CUDA_GRAPH_INSTANTIATE_ERROR;
+  Require(report->hErrNode_out == nullptr);
+  Require(!IsUnique(graph) || graph.instances.use_count() == 1, CUDA_ERROR_NOT_SUPPORTED);
+  auto plan = std::make_shared<const Plan>(PlanOf(graph));
+  report->result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;
+  return Handles<Executable>::Create(Executable{std::move(plan), graph.instances, flags});
 }
 
 void LaunchGraph(CUgraphExec handle, Stream& stream) {
+  static uint64_t launches = 0;
   Executable& executable = Handles<Executable>::Get(handle);
   ForbidDuringCapture(stream);
+  const uint64_t seed = (GetOptions().seed << 32) + launches++;
   executable.last_launch =
-      Enqueue(stream, {.after = {executable.last_launch}, .work = Sequence(executable.steps)});
+      Enqueue(stream, {.after = {executable.last_launch}, .work = WorkOf(executable.plan, seed)});
+}
+
+void UploadGraph(CUgraphExec handle, Stream& stream) {
+  Executable& executable = Handles<Executable>::Get(handle);
+  ForbidDuringCapture(stream);
+  executable.last_launch = Enqueue(stream, {.after = {executable.last_launch}, .work = {}});
 }
 
 extern "C" {
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
-  return Call(__func__, [&] { Out(executable) = Instantiate(Handles<Graph>::Get(graph)); });
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
+                                     unsigned long long flags) {
+  return Call(__func__, [&] { Out(executable) = Instantiate(Handles<Graph>::Get(graph), flags); });
 }
 
 CUresult cuGraphInstantiate_v2(CUgraphExec* executable, CUgraph graph, CUgraphNode*, char*,
                                size_t) {
-  return Call(__func__, [&] { Out(executable) = Instantiate(Handles<Graph>::Get(graph)); });
+  return Call(__func__, [&] { Out(executable) = Instantiate(Handles<Graph>::Get(graph), 0); });
+}
+
+CUresult cuGraphExecGetFlags(CUgraphExec handle, cuuint64_t* flags) {
+  return Call(__func__, [&] {
+    Out(flags) = Handles<Executable>::Get(handle).flags & ~CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD;
+  });
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return Call(__func__, [&] { Handles<Executable>::Destroy(executable); });
 }
 
-CUresult cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphExecUpdateResultInfo* info) {
+CUresult cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
+                              CUgraphExecUpdateResultInfo* info) {
+  return Call(__func__, [&] { return UpdateAll(handle, graph, Out(info)); });
+}
+
+#undef cuGraphExecUpdate
+CUresult cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* error_node,
+                           CUgraphExecUpdateResult* result) {
   return Call(__func__, [&] {
-    Steps& steps = Handles<Executable>::Get(handle).steps;
-    const Steps update = Sort(Handles<Graph>::Get(graph));
-    Out(info) = {Compare(steps, update), nullptr, nullptr};
-    Require(info->result == CU_GRAPH_EXEC_UPDATE_SUCCESS, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
-    for (size_t i = 0; i < steps.size(); ++i) steps[i].operation = update[i].operation;
+    CUgraphExecUpdateResultInfo info{};
+    const CUresult code = UpdateAll(handle, graph, info);
+    OutIfWanted(error_node, info.errorNode);
+    OutIfWanted(result, info.result);
+    return code;
   });
 }
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec handle, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS* parameters) {
   return Call(__func__, [&] {
-    Steps& steps = Handles<Executable>::Get(handle).steps;
-    const auto step = std::ranges::find(steps, node, &Executable::Step::node);
-    Require(step != steps.end() && step->operation.kernel);
-    step->operation = KernelOperation(Out(parameters), *step->operation.kernel->node.ctx);
+    ChangeStep(handle, node, [&](Plan::Step& step) {
+      Replace(step, KernelOperation(Out(parameters), *Out(step.operation.kernel.get()).node.ctx));
+    });
+  });
+}
+
+CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec handle, CUgraphNode node,
+                                        const CUDA_MEMSET_NODE_PARAMS* parameters, CUcontext) {
+  return Call(__func__, [&] {
+    ChangeStep(handle, node,
+               [&](Plan::Step& step) { Replace(step, SetOperation(Out(parameters))); });
+  });
+}
+
+CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec handle, CUgraphNode node, CUgraph child) {
+  return Call(__func__, [&] {
+    ChangeStep(handle, node, [&](Plan::Step& step) { ReplaceChild(step, child); });
+  });
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec handle, CUgraphNode node,
+                                        const CUDA_MEMCPY3D* copy, CUcontext) {
+  return Call(__func__, [&] {
+    Require(Out(copy).Height == 1 && copy->Depth == 1);
+    ChangeStep(handle, node, [&](Plan::Step& step) { Replace(step, CopyOperation(*copy)); });
+  });
+}
+
+CUresult cuGraphExecNodeSetParams(CUgraphExec handle, CUgraphNode node, CUgraphNodeParams* any) {
+  return Call(__func__, [&] {
+    ChangeStep(handle, node, [&](Plan::Step& step) {
+      Require(Out(any).type == step.operation.type);
+      Require(step.operation.block == 0, CUDA_ERROR_NOT_SUPPORTED);
+      if (any->type == CU_GRAPH_NODE_TYPE_GRAPH) return ReplaceChild(step, any->graph.graph);
+      Replace(step, OperationOf(*any));
+    });
+  });
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec handle, CUgraphNode node, unsigned enabled) {
+  return Call(__func__, [&] {
+    ChangeStep(handle, node, [&](Plan::Step& step) { Enabled(step) = enabled != 0; });
+  });
+}
+
+CUresult cuGraphNodeGetEnabled(CUgraphExec handle, CUgraphNode node, unsigned* enabled) {
+  return Call(__func__, [&] {
+    ChangeStep(handle, node, [&](Plan::Step& step) { Out(enabled) = Enabled(step); });
   });
 }
 

@@ -182,6 +182,7 @@ CUresult cuMemFreeHost(void* address) {
 CUresult cuMemHostRegister(void* address, size_t size, unsigned) {
   return Call(__func__, [&] {
     CheckUnsafeCall();
+    Require(!GetOptions().no_pinning, CUDA_ERROR_NOT_SUPPORTED);
     Require(size > 0 && CanPin(Number(address), Number(address) + size));
     AdoptBlock(MemoryKind::kRegistered, Number(address), size,
                CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);

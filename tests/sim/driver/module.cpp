@@ -1,10 +1,13 @@
-// Modules and libraries. Their images are not read, so each holds whatever name is asked of it.
+// Modules and libraries. Each holds whatever name is asked of it; its image only gives layouts.
 #include <unistd.h>
 
+#include <fstream>
+#include <iterator>
 #include <string>
 
 #include "tests/sim/driver/context.h"
 #include "tests/sim/driver/function.h"
+#include "tests/sim/driver/image.h"
 #include "tests/sim/model/twins.h"
 
 // Stands behind a CUlibrary too, which has no context.
@@ -12,6 +15,7 @@ struct CUmod_st {
   static constexpr char kNoun[] = "module or library";
 
   CUcontext context = nullptr;
+  gpuguard::sim::Layouts layouts;
   std::map<std::string, CUfunction> functions;
   std::map<std::string, gpuguard::sim::Range> variables;
 };
@@ -25,14 +29,20 @@ constexpr size_t kForeignVariableBytes = 1 << 20;
 
 CUmodule Load(const void* image, CUcontext context) {
   Require(image != nullptr);
+  Layouts layouts = [&] {
+    const Unlocked unlocked;
+    return ReadLayouts(image);
+  }();
   CUmodule module = Handles<Module>::Create();
+  module->layouts = std::move(layouts);
   module->context = context;
   return module;
 }
 
-const char* ExistingFile(const char* path) {
+CUmodule LoadFile(const char* path, CUcontext context) {
   Require(access(&Out(path), R_OK) == 0, CUDA_ERROR_FILE_NOT_FOUND);
-  return path;
+  std::ifstream file(path, std::ios::binary);
+  return Load(std::string(std::istreambuf_iterator<char>(file), {}).c_str(), context);
 }
 
 void Unload(const void* handle) {
@@ -46,9 +56,12 @@ void Unload(const void* handle) {
 
 CUfunction FindFunction(const void* handle, const char* name) {
   Require(name != nullptr);
+  const Layouts& layouts = Handles<Module>::Get(handle).layouts;
+  const auto found = layouts.find(name);
+  const auto layout = found != layouts.end() ? found->second : std::vector<Parameter>{};
   auto kernel = [&] {
     const Unlocked unlocked;
-    return std::make_shared<const Kernel>(name);
+    return std::make_shared<const Kernel>(name, layout);
   }();
   Module& module = Handles<Module>::Get(handle);
   CUfunction& function = module.functions[name];
@@ -89,7 +102,7 @@ void FindVariable(CUdeviceptr* address, size_t* size, const void* handle, const 
 extern "C" {
 
 CUresult cuModuleLoad(CUmodule* module, const char* path) {
-  return Call(__func__, [&] { Out(module) = Load(ExistingFile(path), &CurrentContext()); });
+  return Call(__func__, [&] { Out(module) = LoadFile(path, &CurrentContext()); });
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -127,9 +140,8 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*,
 
 CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option*, void**,
                                unsigned, CUlibraryOption*, void**, unsigned) {
-  return Query(__func__, [&] {
-    Out(library) = reinterpret_cast<CUlibrary>(Load(ExistingFile(path), nullptr));
-  });
+  return Query(__func__,
+               [&] { Out(library) = reinterpret_cast<CUlibrary>(LoadFile(path, nullptr)); });
 }
 
 CUresult cuLibraryUnload(CUlibrary library) {

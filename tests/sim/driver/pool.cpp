@@ -54,31 +54,48 @@ bool IsPeak(CUmemPool_attribute attribute) {
          attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH;
 }
 
-}  // namespace
-
-uintptr_t AllocateInOrder(Stream& stream, CUmemoryPool handle, size_t size) {
-  Pool& pool = Handles<Pool>::Get(handle != nullptr ? handle : CurrentPool(stream.context.device));
-  if (size == 0) return 0;
+Operation AllocateFrom(Pool& pool, size_t size) {
   Require(pool.limit == 0 || size <= pool.limit - pool.used, CUDA_ERROR_OUT_OF_MEMORY);
   const auto base = reinterpret_cast<uintptr_t>(Allocate(MemoryKind::kDevice, pool.device, size));
   Require(base != 0, CUDA_ERROR_OUT_OF_MEMORY);
   for (const auto& [device, allowed] : pool.access) Grant(base, device, allowed);
   Members()[base] = {&pool, size};
   pool.peak = std::max(pool.peak, pool.used += size);
-  Submit(stream, {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC});
-  return base;
+  return {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+          .block = base,
+          .block_bytes = size,
+          .block_device = pool.device};
+}
+
+}  // namespace
+
+uintptr_t AllocateInOrder(Stream& stream, CUmemoryPool handle, size_t size) {
+  Pool& pool = Handles<Pool>::Get(handle != nullptr ? handle : CurrentPool(stream.context.device));
+  if (size == 0) return 0;
+  const Operation operation = AllocateFrom(pool, size);
+  Submit(stream, operation);
+  return operation.block;
 }
 
 void FreeInOrder(Stream& stream, uintptr_t base) {
-  if (base == 0) return;
+  if (base != 0) Submit(stream, FreeOperation(base));
+}
+
+Operation AllocOperation(int device, size_t size) {
+  Require(size > 0);
+  return AllocateFrom(*DefaultPool(device), size);
+}
+
+Operation FreeOperation(uintptr_t base) {
   BlockAt(base, {MemoryKind::kDevice});
   if (!LeavePool(base)) Disown(base);
   Retire(base);
   // The pages go with the last copy of the work: after it has run, or with the last graph that
   // holds it.
   const std::shared_ptr<void> pages(nullptr, [base](void*) { Release(base); });
-  Submit(stream,
-         {.type = CU_GRAPH_NODE_TYPE_MEM_FREE, .work = [pages](const Engine&) { return 0; }});
+  return {.type = CU_GRAPH_NODE_TYPE_MEM_FREE,
+          .work = [pages](const Engine&) { return 0; },
+          .block = base};
 }
 
 bool LeavePool(uintptr_t base) {

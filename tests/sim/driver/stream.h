@@ -24,6 +24,7 @@ struct CUstream_st {
   std::shared_ptr<gpuguard::sim::Capture> capture;
   // What the next captured node will depend on.
   std::vector<CUgraphNode> frontier;
+  std::vector<CUgraphEdgeData> frontier_data;  // Lent to the caller of a query.
 };
 
 namespace gpuguard::sim {

@@ -24,6 +24,14 @@ void DescribeCapture(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t*
   OutIfWanted(count, stream.frontier.size());
 }
 
+// `added` is a copy, since callers pass back the list that DescribeCapture lent them.
+void MoveFrontier(CUstream handle, const std::vector<CUgraphNode>& added, unsigned flags) {
+  Stream& stream = UseStream(SIM_STREAM(handle));
+  Require(stream.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
+  if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) stream.frontier.clear();
+  JoinCapture(stream, stream.capture, added);
+}
+
 }  // namespace
 
 extern "C" {
@@ -107,6 +115,15 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return Call(__func__, [&] { Out(status) = CaptureStatus(GetStream(SIM_STREAM(stream))); });
 }
 
+CUresult cuStreamUpdateCaptureDependencies(CUstream handle, CUgraphNode* nodes,
+                                           const CUgraphEdgeData* data, size_t count,
+                                           unsigned flags) {
+  return Call(__func__, [&] {
+    if (data != nullptr) Fail("edge data for a stream's dependencies is not implemented");
+    MoveFrontier(handle, {nodes, nodes + count}, flags);
+  });
+}
+
 CUresult __CUDA_API_PTSZ(cuStreamGetCaptureInfo_v2)(CUstream stream, CUstreamCaptureStatus* status,
                                                     cuuint64_t* id, CUgraph* graph,
                                                     const CUgraphNode** nodes, size_t* count) {
@@ -118,8 +135,24 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, 
                                 const CUgraphEdgeData** edges, size_t* count) {
   return Call(__func__, [&] {
     DescribeCapture(stream, status, id, graph, nodes, count);
-    OutIfWanted(edges, nullptr);
+    if (edges == nullptr) return;
+    Require(nodes != nullptr);
+    Stream& target = GetStream(SIM_STREAM(stream));
+    target.frontier_data.resize(target.frontier.size());
+    *edges = target.frontier_data.data();
   });
+}
+
+#undef cuStreamGetCaptureInfo
+CUresult __CUDA_API_PTSZ(cuStreamGetCaptureInfo)(CUstream stream, CUstreamCaptureStatus* status,
+                                                 cuuint64_t* id) {
+  return Call(__func__, [&] { DescribeCapture(stream, status, id, nullptr, nullptr, nullptr); });
+}
+
+#undef cuStreamUpdateCaptureDependencies
+CUresult __CUDA_API_PTSZ(cuStreamUpdateCaptureDependencies)(CUstream stream, CUgraphNode* nodes,
+                                                            size_t count, unsigned flags) {
+  return Call(__func__, [&] { MoveFrontier(stream, {nodes, nodes + count}, flags); });
 }
 
 }  // extern "C"

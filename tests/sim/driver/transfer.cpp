@@ -74,6 +74,29 @@ Copy PlaneCopy(const Parameters& p, size_t to_rows, size_t from_rows) {
   return copy;
 }
 
+// What the node of a captured copy tells of itself.
+CUDA_MEMCPY3D Describe(const Copy& copy, Place to, Place from) {
+  const auto type = [](Place place) {
+    return place == Place::kDevice ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+  };
+  const auto rows = [](const Region& region) {
+    return region.pitch != 0 ? region.slice / region.pitch : 0;
+  };
+  CUDA_MEMCPY3D node{};
+  node.srcMemoryType = type(from);
+  node.srcHost = reinterpret_cast<void*>(node.srcDevice = copy.from.address);
+  node.srcPitch = copy.from.pitch;
+  node.srcHeight = rows(copy.from);
+  node.dstMemoryType = type(to);
+  node.dstHost = reinterpret_cast<void*>(node.dstDevice = copy.to.address);
+  node.dstPitch = copy.to.pitch;
+  node.dstHeight = rows(copy.to);
+  node.WidthInBytes = copy.width;
+  node.Height = copy.height;
+  node.Depth = copy.depth;
+  return node;
+}
+
 }  // namespace
 
 Copy CopyOf(const CUDA_MEMCPY2D& copy) { return PlaneCopy(copy, 0, 0); }
@@ -84,6 +107,30 @@ Copy CopyOf(const CUDA_MEMCPY3D& copy) {
   result.from.address += copy.srcZ * result.from.slice;
   result.depth = copy.Depth;
   return result;
+}
+
+Operation CopyOperation(const Copy& copy, std::shared_ptr<char[]> buffer) {
+  Require(copy.width > 0 && copy.height > 0 && copy.depth > 0);
+  const Place to = Locate(copy.to, copy);
+  const Place from = Locate(copy.from, copy);
+  const auto work = [copy, buffer = std::move(buffer), to, from](const Engine&) -> int {
+    // The memory may have been freed since, above all before a graph is launched.
+    if ((to != Place::kPageable && !IsAllocated(copy.to.address, Span(copy.to, copy))) ||
+        (from != Place::kPageable && !IsAllocated(copy.from.address, Span(copy.from, copy)))) {
+      return CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
+    Move(copy);
+    return 0;
+  };
+  return {.type = CU_GRAPH_NODE_TYPE_MEMCPY,
+          .work = work,
+          .copy = std::make_shared<CUDA_MEMCPY3D>(Describe(copy, to, from))};
+}
+
+Operation CopyOperation(const CUDA_MEMCPY3D& copy) {
+  Operation operation = CopyOperation(CopyOf(copy));
+  operation.copy = std::make_shared<CUDA_MEMCPY3D>(copy);
+  return operation;
 }
 
 void SubmitCopy(CUstream handle, Mode mode, Copy copy) {
@@ -98,16 +145,7 @@ void SubmitCopy(CUstream handle, Mode mode, Copy copy) {
   if (staged && mode == Mode::kSync) Wait(stream.context, Predecessors(stream));
   const std::shared_ptr<char[]> buffer = staged ? Stage(copy) : nullptr;
 
-  const auto work = [copy, buffer, to, from](const Engine&) -> int {
-    // The memory may have been freed since, above all before a graph is launched.
-    if ((to != Place::kPageable && !IsAllocated(copy.to.address, Span(copy.to, copy))) ||
-        (from != Place::kPageable && !IsAllocated(copy.from.address, Span(copy.from, copy)))) {
-      return CUDA_ERROR_ILLEGAL_ADDRESS;
-    }
-    Move(copy);
-    return 0;
-  };
-  Submit(stream, {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .work = work});
+  Submit(stream, CopyOperation(copy, buffer));
 
   const bool blocks =
       on_host || (mode == Mode::kSync && (to != Place::kDevice || from == Place::kPinned));
@@ -131,7 +169,10 @@ Operation SetOperation(const CUDA_MEMSET_NODE_PARAMS& set) {
     }
     return 0;
   };
-  return {.type = CU_GRAPH_NODE_TYPE_MEMSET, .work = work};
+  const Block block = FindBlock(set.dst).value_or(Block{});
+  return {.type = CU_GRAPH_NODE_TYPE_MEMSET,
+          .work = work,
+          .set = std::make_shared<SetCall>(SetCall{set, block.on_host() ? -1 : block.device})};
 }
 
 void SubmitSet(CUstream handle, Mode mode, const CUDA_MEMSET_NODE_PARAMS& set) {

@@ -33,6 +33,9 @@ Copy CopyOf(const CUDA_MEMCPY3D& copy);
 
 void SubmitCopy(CUstream handle, Mode mode, Copy copy);
 void SubmitSet(CUstream handle, Mode mode, const CUDA_MEMSET_NODE_PARAMS& set);
+// `buffer` lives as long as the operation.
+Operation CopyOperation(const Copy& copy, std::shared_ptr<char[]> buffer = nullptr);
+Operation CopyOperation(const CUDA_MEMCPY3D& copy);
 Operation SetOperation(const CUDA_MEMSET_NODE_PARAMS& set);
 
 }  // namespace gpuguard::sim

@@ -5,6 +5,7 @@
 
 #include "tests/sim/driver/call.h"
 #include "tests/sim/model/memory.h"
+#include "tests/sim/model/options.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -68,6 +69,7 @@ Operation ValueOperation(std::span<const CUstreamBatchMemOpParams> steps, int de
   std::vector<Step> decoded;
   for (const CUstreamBatchMemOpParams& raw : steps) {
     const Step& step = decoded.emplace_back(Decode(raw));
+    Require(step.waits || !GetOptions().no_stream_writes, CUDA_ERROR_NOT_SUPPORTED);
     const auto block = FindBlock(step.address);
     Require(block && block->kind != MemoryKind::kManaged && step.address % step.size == 0);
   }

@@ -9,7 +9,7 @@ namespace gpuguard::sim {
 namespace {
 
 void LaunchKernel(CUfunction function, Extent grid, Extent block, unsigned shared, CUstream handle,
-                  void** arguments, void** extra, bool cooperative) {
+                  void** arguments, void** extra, bool cooperative, bool programmatic = false) {
   Stream& stream = UseStream(SIM_STREAM(handle));
   Operation operation = KernelOperation({function, grid.x, grid.y, grid.z, block.x, block.y,
                                          block.z, shared, arguments, extra, nullptr, nullptr},
@@ -17,6 +17,7 @@ void LaunchKernel(CUfunction function, Extent grid, Extent block, unsigned share
   const uint64_t resident = kMultiprocessors * BlocksPerMultiprocessor(block.x * block.y * block.z);
   Require(!cooperative || uint64_t{grid.x} * grid.y * grid.z <= resident,
           CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  operation.programmatic = programmatic;
   Submit(stream, std::move(operation));
 }
 
@@ -63,26 +64,22 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                           void** extra) {
   return Call(__func__, [&] {
     bool cooperative = false;
+    bool programmatic = false;
     for (const CUlaunchAttribute& attribute : std::span(Out(config).attrs, config->numAttrs)) {
       if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
         cooperative = attribute.value.cooperative != 0;
+      if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+        programmatic = attribute.value.programmaticStreamSerializationAllowed != 0;
     }
     LaunchKernel(function, {config->gridDimX, config->gridDimY, config->gridDimZ},
                  {config->blockDimX, config->blockDimY, config->blockDimZ}, config->sharedMemBytes,
-                 config->hStream, arguments, extra, cooperative);
+                 config->hStream, arguments, extra, cooperative, programmatic);
   });
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
-  return Call(__func__, [&] {
-    Require(function != nullptr);
-    const auto work = [function, data](const Engine&) {
-      const InHostFunction scope;
-      function(data);
-      return 0;
-    };
-    Submit(UseStream(SIM_STREAM(stream)), {.type = CU_GRAPH_NODE_TYPE_HOST, .work = work});
-  });
+  return Call(__func__,
+              [&] { Submit(UseStream(SIM_STREAM(stream)), HostOperation(function, data)); });
 }
 
 CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* data,
@@ -103,15 +100,16 @@ CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* d
 CUresult cuGraphInstantiateWithParams(CUgraphExec* executable, CUgraph graph,
                                       CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
   return Call(__func__, [&] {
-    Out(parameters).result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
-    parameters->hErrNode_out = nullptr;
-    Out(executable) = Instantiate(Handles<Graph>::Get(graph));
-    parameters->result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;
+    Out(executable) = Instantiate(Handles<Graph>::Get(graph), Out(parameters).flags, parameters);
   });
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return Call(__func__, [&] { LaunchGraph(executable, UseStream(SIM_STREAM(stream))); });
+}
+
+CUresult cuGraphUpload(CUgraphExec executable, CUstream stream) {
+  return Call(__func__, [&] { UploadGraph(executable, UseStream(SIM_STREAM(stream))); });
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream stream) {

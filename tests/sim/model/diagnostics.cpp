@@ -7,6 +7,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 
 #include "tests/sim/model/options.h"
 
@@ -22,15 +23,25 @@ void Fail(const char* format, ...) {
   std::abort();
 }
 
-void Trace(const char* call) {
-  const std::string& path = GetOptions().trace;
+namespace {
+
+void Append(const std::string& path, const char* line) {
   if (path.empty()) return;
   const int saved_errno = errno;
   // Opened each time, because some hosts close every descriptor.
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  if (file < 0 || dprintf(file, "%s\n", call) < 0) Fail("cannot write to %s", path.c_str());
+  if (file < 0 || dprintf(file, "%s\n", line) < 0) Fail("cannot write to %s", path.c_str());
   close(file);
   errno = saved_errno;
+}
+
+}  // namespace
+
+void Trace(const char* call) { Append(GetOptions().trace, call); }
+
+void TellTruth(const char* kernel) {
+  static std::once_flag once;
+  std::call_once(once, [&] { Append(GetOptions().truth, kernel); });
 }
 
 }  // namespace gpuguard::sim

@@ -7,5 +7,7 @@ namespace gpuguard::sim {
 
 // Appends `call` as one line to the file that SIMGPU_TRACE names, if it is set.
 void Trace(const char* call);
+// Likewise for SIMGPU_TRUTH, but only the first time.
+void TellTruth(const char* kernel);
 
 }  // namespace gpuguard::sim

@@ -6,8 +6,11 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <thread>
 
+#include "tests/sim/model/diagnostics.h"
 #include "tests/sim/model/executor.h"
 #include "tests/sim/model/options.h"
 #include "tests/sim/model/twins.h"
@@ -31,9 +34,24 @@ bool MatchesFault(const std::string& name) {
   return !glob.empty() && fnmatch(glob.c_str(), name.c_str(), 0) == 0;
 }
 
+std::atomic<uint64_t>& RunsOf(const std::string& name) {
+  static std::mutex mutex;
+  static auto& runs = *new std::map<std::string, std::atomic<uint64_t>>;
+  const std::lock_guard lock(mutex);
+  return runs[name];
+}
+
+std::string Describe(const std::string& name, uint64_t run, const Launch& launch) {
+  using std::to_string;
+  return name + " run=" + to_string(run) + " device=" + to_string(launch.device) +
+         " grid=" + to_string(launch.grid.x) + "," + to_string(launch.grid.y) + "," +
+         to_string(launch.grid.z);
+}
+
 }  // namespace
 
-Kernel::Kernel(std::string name) : name_(std::move(name)) {
+Kernel::Kernel(std::string name, std::vector<Parameter> layout)
+    : name_(std::move(name)), runs_(&RunsOf(name_)), parameters_(std::move(layout)) {
   const std::string readable = Demangle(name_);
   matches_fault_ = MatchesFault(name_) || MatchesFault(readable) ||
                    MatchesFault(readable.substr(0, readable.rfind('(')));
@@ -43,6 +61,7 @@ Kernel::Kernel(std::string name) : name_(std::move(name)) {
       if (Demangle(entry->name) != readable) continue;
       twin_ = twin;
       entry_ = entry;
+      parameters_.clear();
       for (const TwinParameter* type = entry->parameters; type->size != 0; ++type) {
         const size_t offset = (argument_bytes() + type->alignment - 1) & -type->alignment;
         parameters_.push_back({offset, type->size});
@@ -65,10 +84,17 @@ std::vector<std::byte> Kernel::Pack(void* const* arguments) const {
 }
 
 Outcome Kernel::Run(const Launch& launch, const std::atomic<bool>& stop) const {
-  if (matches_fault_) return {.fault = Fault::kIllegalAddress, .requested = true};
-  if (has_twin()) return Execute(*twin_, *entry_, parameters_, launch, stop);
-  if (!GetOptions().instant) std::this_thread::sleep_for(kForeignKernelTime);
-  return {};
+  const uint64_t run = ++*runs_;
+  Outcome outcome;
+  if (matches_fault_) {
+    outcome = {.fault = Fault::kIllegalAddress, .requested = true};
+  } else if (has_twin()) {
+    outcome = Execute(*twin_, *entry_, parameters_, launch, stop);
+  } else if (!GetOptions().instant) {
+    std::this_thread::sleep_for(kForeignKernelTime);
+  }
+  if (outcome.fault != Fault::kNone) TellTruth(Describe(name_, run, launch).c_str());
+  return outcome;
 }
 
 }  // namespace gpuguard::sim

@@ -34,14 +34,14 @@ struct Twin;
 // One of ours, which runs as its twin, or a foreign one, which does nothing.
 class Kernel {
  public:
-  // Takes the mangled name. May load twins, so call it with no lock held.
-  explicit Kernel(std::string name);
+  // Takes the mangled name. May load twins, so call it with no lock held. A twin brings a layout of
+  // its own.
+  explicit Kernel(std::string name, std::vector<Parameter> layout = {});
 
   const std::string& name() const { return name_; }
   bool has_twin() const { return entry_ != nullptr; }
   bool matches_fault() const { return matches_fault_; }
 
-  // Each at its natural alignment. Empty for a foreign kernel.
   std::span<const Parameter> parameters() const { return parameters_; }
   size_t argument_bytes() const;
   std::vector<std::byte> Pack(void* const* arguments) const;
@@ -51,6 +51,7 @@ class Kernel {
 
  private:
   std::string name_;
+  std::atomic<uint64_t>* runs_;  // Of all kernels with this name.
   bool matches_fault_ = false;
   const Twin* twin_ = nullptr;
   const TwinEntry* entry_ = nullptr;

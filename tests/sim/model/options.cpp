@@ -32,6 +32,10 @@ Options Read() {
   options.devices = static_cast<int>(Number("SIMGPU_DEVICES", options.devices, kMaxDevices));
   options.trace = Text("SIMGPU_TRACE");
   options.twin = Text("SIMGPU_TWIN");
+  options.truth = Text("SIMGPU_TRUTH");
+  options.seed = Number("SIMGPU_SEED", 0, UINT32_MAX);
+  options.no_stream_writes = Number("SIMGPU_NO_STREAM_WRITES", 0, 1) != 0;
+  options.no_pinning = Number("SIMGPU_NO_PINNING", 0, 1) != 0;
   return options;
 }
 

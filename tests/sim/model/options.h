@@ -16,6 +16,10 @@ struct Options {
   int devices = 2;
   std::string trace;
   std::string twin;
+  std::string truth;
+  uint64_t seed = 0;
+  bool no_stream_writes = false;
+  bool no_pinning = false;
 };
 
 const Options& GetOptions();

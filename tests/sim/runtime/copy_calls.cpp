@@ -1,5 +1,6 @@
 // Copies and sets. Compiled once for each default stream.
 #include "tests/sim/runtime/registry.h"
+#include "tests/sim/runtime/volume.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -50,47 +51,10 @@ cudaError_t FromSymbol(void* to, const void* symbol, size_t size, size_t offset,
   });
 }
 
-CUmemorytype TypeOf(cudaArray_t array, bool on_device) {
-  if (array != nullptr) return CU_MEMORYTYPE_ARRAY;
-  return on_device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_UNIFIED;
-}
-
-// Widths and positions count an array's elements, and otherwise bytes.
-size_t ElementBytes(const Driver& cu, cudaArray_t array) {
-  CUDA_ARRAY3D_DESCRIPTOR shape{};
-  if (array == nullptr || cu.Array3DGetDescriptor(&shape, reinterpret_cast<CUarray>(array)) != 0)
-    return 1;
-  const size_t channel = shape.Format == CU_AD_FORMAT_UNSIGNED_INT8    ? 1
-                         : shape.Format == CU_AD_FORMAT_UNSIGNED_INT16 ? 2
-                                                                       : 4;
-  return channel * shape.NumChannels;
-}
-
 cudaError_t CopyVolume(const cudaMemcpy3DParms* in, Timing timing) {
   if (in == nullptr) return Finish(cudaErrorInvalidValue);
   return Call([&](const Driver& cu) {
-    const bool both = in->kind == cudaMemcpyDeviceToDevice;
-    CUDA_MEMCPY3D copy{};
-    copy.srcMemoryType = TypeOf(in->srcArray, both || in->kind == cudaMemcpyDeviceToHost);
-    copy.srcArray = reinterpret_cast<CUarray>(in->srcArray);
-    copy.srcDevice = Address(in->srcPtr.ptr);
-    copy.srcPitch = in->srcPtr.pitch;
-    copy.srcHeight = in->srcPtr.ysize;
-    copy.srcXInBytes = in->srcPos.x * ElementBytes(cu, in->srcArray);
-    copy.srcY = in->srcPos.y;
-    copy.srcZ = in->srcPos.z;
-    copy.dstMemoryType = TypeOf(in->dstArray, both || in->kind == cudaMemcpyHostToDevice);
-    copy.dstArray = reinterpret_cast<CUarray>(in->dstArray);
-    copy.dstDevice = Address(in->dstPtr.ptr);
-    copy.dstPitch = in->dstPtr.pitch;
-    copy.dstHeight = in->dstPtr.ysize;
-    copy.dstXInBytes = in->dstPos.x * ElementBytes(cu, in->dstArray);
-    copy.dstY = in->dstPos.y;
-    copy.dstZ = in->dstPos.z;
-    copy.WidthInBytes =
-        in->extent.width * ElementBytes(cu, in->srcArray != nullptr ? in->srcArray : in->dstArray);
-    copy.Height = in->extent.height;
-    copy.Depth = in->extent.depth;
+    const CUDA_MEMCPY3D copy = DriverCopy(cu, in);
     return Issue(timing, cu.Memcpy3D, cu.Memcpy3DAsync, &copy);
   });
 }
@@ -98,11 +62,7 @@ cudaError_t CopyVolume(const cudaMemcpy3DParms* in, Timing timing) {
 cudaError_t CopyPlane(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
                       size_t height, cudaMemcpyKind kind, Timing timing) {
   if (width > to_pitch || width > from_pitch) return Finish(cudaErrorInvalidPitchValue);
-  cudaMemcpy3DParms copy{};
-  copy.dstPtr = {to, to_pitch, width, height};
-  copy.srcPtr = {const_cast<void*>(from), from_pitch, width, height};
-  copy.extent = {width, height, 1};
-  copy.kind = kind;
+  const cudaMemcpy3DParms copy = Plane(to, to_pitch, from, from_pitch, width, height, kind);
   return CopyVolume(&copy, timing);
 }
 

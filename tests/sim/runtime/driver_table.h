@@ -47,7 +47,20 @@
   X(GraphAddEmptyNode, 10000) X(GraphAddChildGraphNode, 10000) \
   X(GraphInstantiateWithFlags, 11040) X(GraphInstantiateWithParams, 12000) \
   X(GraphExecUpdate, 12000) X(GraphExecKernelNodeSetParams, 12000) X(GraphExecDestroy, 10000) \
-  X(GraphLaunch, 10000) \
+  X(GraphLaunch, 10000) X(GraphNodeFindInClone, 10000) X(GraphGetRootNodes, 10000) \
+  X(GraphDestroyNode, 10000) X(GraphAddDependencies, 12030) X(GraphRemoveDependencies, 12030) \
+  X(GraphAddNode, 12030) X(GraphConditionalHandleCreate, 12030) X(GraphAddMemsetNode, 10000) \
+  X(GraphAddMemcpyNode, 10000) X(GraphChildGraphNodeGetGraph, 10000) \
+  X(GraphKernelNodeGetParams, 12000) X(GraphKernelNodeSetParams, 12000) \
+  X(GraphExecMemsetNodeSetParams, 10020) X(GraphExecChildGraphNodeSetParams, 11010) \
+  X(GraphNodeSetEnabled, 11060) X(GraphNodeGetEnabled, 11060) \
+  X(GraphNodeGetDependencies, 12030) X(GraphNodeGetDependentNodes, 12030) \
+  X(GraphAddHostNode, 10000) X(GraphAddMemAllocNode, 11040) X(GraphAddMemFreeNode, 11040) \
+  X(GraphMemsetNodeGetParams, 10000) X(GraphMemsetNodeSetParams, 10000) \
+  X(GraphMemcpyNodeGetParams, 10000) X(GraphMemcpyNodeSetParams, 10000) \
+  X(GraphExecMemcpyNodeSetParams, 10020) X(GraphNodeSetParams, 12020) \
+  X(GraphExecNodeSetParams, 12020) X(GraphUpload, 11010) \
+  X(StreamUpdateCaptureDependencies, 12030) \
   SIM_CONTEXT_SYNCHRONIZE(X)
 // clang-format on
 

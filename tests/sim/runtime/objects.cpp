@@ -1,18 +1,7 @@
-// Making and destroying streams, events and graphs.
-#include "tests/sim/runtime/registry.h"
+// Making and destroying streams and events.
+#include "tests/sim/runtime/instance.h"
 
 namespace gpuguard::sim {
-namespace {
-
-int KernelNode(const cudaKernelNodeParams* in, CUDA_KERNEL_NODE_PARAMS* out) {
-  if (in == nullptr) return cudaErrorInvalidValue;
-  *out = {nullptr,          in->gridDim.x,  in->gridDim.y,  in->gridDim.z,
-          in->blockDim.x,   in->blockDim.y, in->blockDim.z, in->sharedMemBytes,
-          in->kernelParams, in->extra,      nullptr,        nullptr};
-  return FindFunction(in->func, &out->func);
-}
-
-}  // namespace
 
 extern "C" {
 
@@ -52,86 +41,6 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return Forward(&Driver::EventElapsedTime, milliseconds, start, end);
-}
-
-cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags) {
-  return Forward(&Driver::GraphCreate, graph, flags);
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return Forward(&Driver::GraphDestroy, graph); }
-
-cudaError_t cudaGraphClone(cudaGraph_t* clone, cudaGraph_t graph) {
-  return Forward(&Driver::GraphClone, clone, graph);
-}
-
-cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
-  return Forward(&Driver::GraphGetNodes, graph, nodes, count);
-}
-
-#if CUDA_VERSION >= 13000
-cudaError_t cudaGraphGetEdges(cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t* to,
-                              cudaGraphEdgeData* data, size_t* count) {
-  return Forward(&Driver::GraphGetEdges, graph, from, to, As<CUgraphEdgeData>(data), count);
-}
-#else
-cudaError_t cudaGraphGetEdges(cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t* to,
-                              size_t* count) {
-  return Forward(&Driver::GraphGetEdges, graph, from, to, nullptr, count);
-}
-#endif
-
-cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type) {
-  return Forward(&Driver::GraphNodeGetType, node, As<CUgraphNodeType>(type));
-}
-
-cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph,
-                                  const cudaGraphNode_t* after, size_t count) {
-  return Forward(&Driver::GraphAddEmptyNode, node, graph, after, count);
-}
-
-cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph,
-                                       const cudaGraphNode_t* after, size_t count,
-                                       cudaGraph_t child) {
-  return Forward(&Driver::GraphAddChildGraphNode, node, graph, after, count, child);
-}
-
-cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
-                                   const cudaGraphNode_t* after, size_t count,
-                                   const cudaKernelNodeParams* parameters) {
-  return Call([&](const Driver& cu) -> int {
-    CUDA_KERNEL_NODE_PARAMS converted{};
-    SIM_TRY(KernelNode(parameters, &converted));
-    return cu.GraphAddKernelNode(node, graph, after, count, &converted);
-  });
-}
-
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                 unsigned long long flags) {
-  return Forward(&Driver::GraphInstantiateWithFlags, executable, graph, flags);
-}
-
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                          unsigned long long flags) {
-  return Forward(&Driver::GraphInstantiateWithFlags, executable, graph, flags);
-}
-
-cudaError_t cudaGraphExecUpdate(cudaGraphExec_t executable, cudaGraph_t graph,
-                                cudaGraphExecUpdateResultInfo* info) {
-  return Forward(&Driver::GraphExecUpdate, executable, graph,
-                 As<CUgraphExecUpdateResultInfo>(info));
-}
-
-cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
-                                             const cudaKernelNodeParams* parameters) {
-  return Call([&](const Driver& cu) -> int {
-    CUDA_KERNEL_NODE_PARAMS converted{};
-    SIM_TRY(KernelNode(parameters, &converted));
-    return cu.GraphExecKernelNodeSetParams(executable, node, &converted);
-  });
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return Forward(&Driver::GraphExecDestroy, executable);
 }
 
 }  // extern "C"

@@ -105,6 +105,14 @@ int FindFunction(const void* entry, CUfunction* function) {
   return 0;
 }
 
+const void* FindStub(CUkernel kernel) {
+  const Registry registry;
+  for (const auto& [key, entry] : registry.entries()) {
+    if (kernel != nullptr && entry.kernel == kernel && key != kernel) return key;
+  }
+  return nullptr;
+}
+
 int FindSymbol(const void* symbol, size_t offset, size_t size, void** address) {
   const Entry entry = Read(symbol);
   if (entry.variable_size == 0) return cudaErrorInvalidSymbol;

@@ -104,6 +104,10 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return Forward(&Driver::GraphLaunch, executable, stream);
 }
 
+cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t stream) {
+  return Forward(&Driver::GraphUpload, executable, stream);
+}
+
 cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t stream) {
   return Forward(&Driver::MemAllocAsync, As<CUdeviceptr>(pointer), size, stream);
 }
@@ -168,15 +172,32 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 }
 
 #if CUDA_VERSION >= 13000
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                                     unsigned long long* id, cudaGraph_t* graph,
-                                     const cudaGraphNode_t** nodes, const cudaGraphEdgeData** edges,
-                                     size_t* count) {
+#define cudaStreamGetCaptureInfo_v3 cudaStreamGetCaptureInfo
+#define cudaStreamUpdateCaptureDependencies_v2 cudaStreamUpdateCaptureDependencies
+#endif
+
+cudaError_t cudaStreamUpdateCaptureDependencies_v2(cudaStream_t stream, cudaGraphNode_t* nodes,
+                                                   const cudaGraphEdgeData* data, size_t count,
+                                                   unsigned flags) {
+  return Forward(&Driver::StreamUpdateCaptureDependencies, stream, nodes,
+                 As<const CUgraphEdgeData>(data), count, flags);
+}
+
+cudaError_t cudaStreamGetCaptureInfo_v3(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                        unsigned long long* id, cudaGraph_t* graph,
+                                        const cudaGraphNode_t** nodes,
+                                        const cudaGraphEdgeData** edges, size_t* count) {
   return Forward(&Driver::StreamGetCaptureInfo, stream, As<CUstreamCaptureStatus>(status),
                  As<cuuint64_t>(id), graph, nodes, reinterpret_cast<const CUgraphEdgeData**>(edges),
                  count);
 }
-#else
+
+#if CUDA_VERSION < 13000
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* nodes,
+                                                size_t count, unsigned flags) {
+  return Forward(&Driver::StreamUpdateCaptureDependencies, stream, nodes, nullptr, count, flags);
+}
+
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
                                      unsigned long long* id, cudaGraph_t* graph,
                                      const cudaGraphNode_t** nodes, size_t* count) {

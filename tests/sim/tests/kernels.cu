@@ -1,4 +1,5 @@
 // Runs the case that its argument names, and prints what the host saw.
+#include <cudaTypedefs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,6 +84,24 @@ int main(int, char** arguments) {
     sum<<<2, 64>>>(data);
     cudaMemcpy(&value, data + 128, sizeof value, cudaMemcpyDeviceToHost);
     std::printf("%d ", value);
+  }
+  if (name == "layout") {
+    size_t offset = 0;
+    size_t size = 0;
+    for (int i = 0; cudaFuncGetParamInfo((void*)fill<int>, i, &offset, &size) == 0; ++i) {
+      std::printf("%zu+%zu ", offset, size);
+    }
+  }
+  if (name == "second-run") {
+    store<<<1, 1>>>(data, 0);
+    store<<<3, 1>>>(nullptr, 0);
+  }
+  if (name == "refusable") {
+    PFN_cuStreamWriteValue32_v11070 write = nullptr;
+    cudaGetDriverEntryPointByVersion("cuStreamWriteValue32", (void**)&write, 12000, 0);
+    static int word;
+    std::printf("%d ", write(nullptr, reinterpret_cast<CUdeviceptr>(data), 1, 0));
+    std::printf("%d ", cudaHostRegister(&word, sizeof word, 0));
   }
   if (name == "overrun") store<<<1, 4>>>(data, 256);
   if (name == "null") store<<<1, 1>>>(nullptr, 0);

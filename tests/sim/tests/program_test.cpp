@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
+
 #include "tests/support/process.h"
 
 namespace gpuguard::sim {
@@ -47,6 +49,27 @@ TEST(Simulate, TracesDriverCalls) {
   const auto result = Simulate({"--", Program(), "compute"}, {{"SIMGPU_TRACE", folder / "trace"}});
   EXPECT_EQ(result.err, "");
   EXPECT_THAT(test::ReadFile(folder / "trace"), HasSubstr("\ncuLaunchKernel\n"));
+}
+
+TEST(Simulate, ReadsLayoutsFromTheTwinOrElseFromTheImage) {
+  const test::TempDir folder;
+  std::filesystem::copy_file(Program(), folder / "twinless");
+  EXPECT_EQ(Simulate({"--", Program(), "layout"}).out, "start 0+8 8+16 1 0");
+  EXPECT_EQ(Simulate({"--", folder / "twinless", "layout"}).out, "start 0+8 8+16 1 0");
+}
+
+TEST(Simulate, TellsWhichRunOfWhichKernelFaulted) {
+  const test::TempDir folder;
+  Simulate({"--", Program(), "second-run"}, {{"SIMGPU_TRUTH", folder / "truth"}});
+  EXPECT_THAT(test::ReadFile(folder / "truth"),
+              testing::EndsWith("5storePil run=2 device=0 grid=3,1,1\n"));
+}
+
+TEST(Simulate, TakesAwayStreamWritesOrPinning) {
+  const test::Command command = {"--", Program(), "refusable"};
+  EXPECT_EQ(Simulate(command).out, "start 0 0 0 0");
+  EXPECT_EQ(Simulate(command, {{"SIMGPU_NO_STREAM_WRITES", "1"}}).out, "start 801 0 0 0");
+  EXPECT_EQ(Simulate(command, {{"SIMGPU_NO_PINNING", "1"}}).out, "start 0 801 801 0");
 }
 
 TEST(Simulate, ReadsSizesAndRefusesBadUse) {
