@@ -11,6 +11,7 @@
 namespace gpuguard::hooks {
 
 using guard::Address;
+using guard::GraphEdit;
 
 struct Dim3 {
   uint32_t x, y, z;
@@ -45,6 +46,79 @@ struct DriverLaunchConfig {
   Dim3 grid, block;
   uint32_t shared;
   Address stream;
+};
+
+// cudaKernelNodeParams.
+struct RuntimeKernelNode {
+  Address kernel;
+  Dim3 grid, block;
+  uint32_t shared;
+  Address arguments, extra;
+};
+
+// CUDA_KERNEL_NODE_PARAMS_v1.
+struct DriverKernelNode {
+  Address kernel;
+  Dim3 grid, block;
+  uint32_t shared;
+  Address arguments, extra;
+};
+
+// CUDA_KERNEL_NODE_PARAMS_v2 and _v3.
+struct DriverKernelNode2 {
+  Address function;
+  Dim3 grid, block;
+  uint32_t shared;
+  Address arguments, extra, kernel, context;
+};
+
+// hipKernelNodeParams.
+struct HipKernelNode {
+  Dim3 block;
+  Address extra, kernel;
+  Dim3 grid;
+  Address arguments;
+  uint32_t shared;
+};
+
+// cudaGraphNodeParams, CUgraphNodeParams and hipGraphNodeParams. `kernel` is one member of a union;
+// that of a child graph starts with the graph.
+struct RuntimeNode {
+  int type, reserved[3];
+  RuntimeKernelNode kernel;
+};
+
+struct DriverNode {
+  int type, reserved[3];
+  DriverKernelNode2 kernel;
+};
+
+struct HipNode {
+  int type, reserved[3];
+  HipKernelNode kernel;
+};
+
+// cudaGraphExecUpdateResultInfo and CUgraphExecUpdateResultInfo.
+struct UpdateResult {
+  int result;
+  Address node, from_node;
+};
+
+// CUDA_MEMSET_NODE_PARAMS.
+struct DriverSetNode {
+  Address to;
+  size_t pitch;
+  uint32_t value, element_size;
+  size_t width, height;
+};
+
+// hipMemsetParams.
+struct HipSetNode {
+  Address to;
+  uint32_t element_size;
+  size_t height, pitch;
+  uint32_t value;
+  size_t width;
 };
 
 // cudaMemcpy3DParms and hipMemcpy3DParms.
@@ -87,6 +161,20 @@ inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventRecordExternal = 1;
 inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kCaptureStatusNone = 0;
+inline constexpr int kErrorInvalidValue = 1;
 inline constexpr int kErrorNotInitialized = 3;
+inline constexpr int kErrorAlreadyPinned = 712;
+inline constexpr int kErrorNotSupported = 801;
+inline constexpr unsigned kPinPortable = 1;
+inline constexpr unsigned kPinMapped = 2;
+// Before ROCm 5.3, HIP's are higher by one.
+inline constexpr int kKernelNode = 0;
+inline constexpr int kCopyNode = 1;
+inline constexpr int kSetNode = 2;
+inline constexpr int kChildNode = 4;
+inline constexpr int kEmptyNode = 5;
+inline constexpr int kAllocNode = 10;
+inline constexpr int kFreeNode = 11;
+inline constexpr int kBatchNode = 12;
 
 }  // namespace gpuguard::hooks

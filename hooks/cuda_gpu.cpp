@@ -4,9 +4,13 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "callsite/native.h"
 #include "diagnose/errors.h"
 #include "guard/gpu.h"
+#include "guard/process.h"
+#include "hooks/graph_calls.h"
 #include "hooks/library.h"
+#include "hooks/marker_calls.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
 
@@ -14,11 +18,15 @@ namespace gpuguard::hooks {
 namespace {
 
 struct Driver {
-  int (*get_context)(Address*);
-  int (*get_device)(int*);
-  int (*function_name)(const char**, Address);
-  int (*kernel_name)(const char**, Address);
-  StreamFunctions streams;
+  GraphCalls graphs;
+  MarkerCalls markers;
+  int (*get_context)(Address*) = nullptr;
+  int (*get_device)(int*) = nullptr;
+  int (*function_name)(const char**, Address) = nullptr;
+  int (*kernel_name)(const char**, Address) = nullptr;
+  int (*function_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
+  int (*kernel_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
+  StreamFunctions streams = {};
 };
 
 // Null until the program has loaded the driver.
@@ -29,7 +37,10 @@ const Driver* FindDriver(const guard::Call& call) {
   if (anchor == nullptr && call.api->layer == guard::Layer::kDriver) anchor = call.real;
   if (anchor == nullptr) return nullptr;
   Pin(anchor);
-  auto* driver = new Driver{};
+  const OwnCalls own(log::Vendor::kCuda, anchor);
+  auto* driver = new Driver{GraphCalls(own), MarkerCalls(own)};
+  BindBeside(anchor, "cuFuncGetParamInfo", driver->function_parameter);
+  BindBeside(anchor, "cuKernelGetParamInfo", driver->kernel_parameter);
   BindBeside(anchor, "cuCtxGetCurrent", driver->get_context);
   BindBeside(anchor, "cuCtxGetDevice", driver->get_device);
   BindBeside(anchor, "cuFuncGetName", driver->function_name);
@@ -41,6 +52,27 @@ const Driver* FindDriver(const guard::Call& call) {
   if (found.compare_exchange_strong(first, driver)) return driver;
   delete driver;
   return first;
+}
+
+// Only the runtime knows which kernel a host function stands for. Asking can fail, so it is not
+// asked while that would replace an error that the program has yet to read.
+Address HandleOfStub(const guard::Call& call, bool accepted, bool& is_function) {
+  int (*peek)() = nullptr;
+  int (*clear)() = nullptr;
+  int (*ask)(Address*, Address) = nullptr;
+  BindBeside(call.real, "cudaPeekAtLastError", peek);
+  BindBeside(call.real, "cudaGetLastError", clear);
+  BindBeside(call.real, "cudaGetKernel", ask);
+  is_function = ask == nullptr;
+  if (is_function) BindBeside(call.real, "cudaGetFuncBySymbol", ask);
+  if (peek == nullptr || clear == nullptr || ask == nullptr) return 0;
+  // After the vendor has accepted the same stub, it cannot fail.
+  const bool was_clear = peek() == diagnose::kSuccess;
+  Address handle = 0;
+  if (!was_clear && !accepted) return 0;
+  if (ask(&handle, call.address) == diagnose::kSuccess) return handle;
+  if (was_clear) clear();
+  return 0;
 }
 
 class Cuda final : public guard::Gpu {
@@ -78,6 +110,48 @@ class Cuda final : public guard::Gpu {
       }
     }
     return {};
+  }
+
+  std::optional<std::vector<log::Parameter>> Parameters(const guard::Call& call,
+                                                        const std::string& /*name*/,
+                                                        bool accepted) override {
+    const Driver* driver = FindDriver(call);
+    if (driver == nullptr || driver->function_parameter == nullptr ||
+        driver->kernel_parameter == nullptr || driver->function_name == nullptr) {
+      return std::nullopt;
+    }
+    Address handle = call.address;
+    bool is_function = false;
+    if (call.api->layer == guard::Layer::kRuntime &&
+        (guard::Names().IsStub(handle) || callsite::ModuleAt(handle))) {
+      handle = HandleOfStub(call, accepted, is_function);
+    } else if (const char* name = nullptr; handle != 0 && !Contains(call.api->name, "__cuda")) {
+      is_function = driver->function_name(&name, handle) == diagnose::kSuccess;
+    }
+    if (handle == 0) return std::nullopt;
+
+    // There is no call for their number: the first index past the end is an invalid value.
+    const auto ask = is_function ? driver->function_parameter : driver->kernel_parameter;
+    std::vector<log::Parameter> parameters;
+    while (parameters.size() <= log::kMaxParameters) {
+      size_t offset = 0;
+      size_t size = 0;
+      const int status = ask(handle, parameters.size(), &offset, &size);
+      if (status == kErrorInvalidValue) return parameters;
+      if (status != diagnose::kSuccess || offset > UINT32_MAX || size > UINT16_MAX) break;
+      parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint16_t>(size)});
+    }
+    return std::nullopt;
+  }
+
+  const guard::GraphApi* Graphs(const guard::Call& call) override {
+    const Driver* driver = FindDriver(call);
+    return driver != nullptr ? &driver->graphs : nullptr;
+  }
+
+  const guard::MarkerApi* Markers(const guard::Call& call) override {
+    const Driver* driver = FindDriver(call);
+    return driver != nullptr ? &driver->markers : nullptr;
   }
 
   std::optional<int> QueryStream(const guard::Call& call, Address stream) override {

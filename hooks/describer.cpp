@@ -70,11 +70,22 @@ Describer& Describer::At(const AllocationProperties* properties) {
   return on_device ? OnDevice(properties->location.id) : *this;
 }
 
-Describer& Describer::Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared,
-                               Address stream) {
+Describer& Describer::Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared) {
+  call_.has_kernel = true;
   call_.grid = {grid.x, grid.y, grid.z};
   call_.block = {block.x, block.y, block.z};
-  return Of(kernel, shared).On(stream);
+  return Of(kernel, shared);
+}
+
+Describer& Describer::Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared,
+                               Address stream) {
+  return Kernel(kernel, grid, block, shared).On(stream);
+}
+
+Describer& Describer::Passes(Address arguments, Address extra) {
+  call_.arguments = arguments;
+  call_.extra = extra;
+  return *this;
 }
 
 Describer& Describer::LaunchesThreads(Address kernel, Dim3 threads, Dim3 block, uint64_t shared,
@@ -114,6 +125,33 @@ Describer& Describer::Copies(const DriverCopy3DParams* params) {
 Describer& Describer::Blocking(int direction) {
   if (direction == kDeviceToHost && call_.bytes != 0) call_.blocks = guard::Blocks::kEverything;
   if (direction == kHostToDevice && call_.bytes > 65536) call_.blocks = guard::Blocks::kEarlierWork;
+  return *this;
+}
+
+Describer& Describer::Edits(guard::GraphEdit edit, Address graph, Address node) {
+  call_.edit = edit;
+  call_.graph = graph;
+  call_.node = node;
+  return Of(graph);
+}
+
+Describer& Describer::Instantiates(Address* out, Address graph) {
+  return Edits(guard::GraphEdit::kInstantiate, 0).From(graph).Into(out);
+}
+
+Describer& Describer::Updates(Address exec, Address graph, Address* blamed) {
+  call_.blamed_nodes[0] = blamed;
+  return Edits(guard::GraphEdit::kUpdate, exec).From(graph);
+}
+
+Describer& Describer::Updates(Address exec, Address graph, UpdateResult* result) {
+  if (result != nullptr) call_.blamed_nodes[1] = &result->from_node;
+  return Updates(exec, graph, result != nullptr ? &result->node : nullptr);
+}
+
+Describer& Describer::SetsPeerAccess(bool granted, int peer) {
+  call_.grants = granted;
+  call_.peer = peer;
   return *this;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "guard/call.h"
 #include "hooks/abi.h"
 
@@ -35,6 +37,7 @@ class Describer {
     if (config == nullptr) return Of(kernel);
     return Launches(kernel, config->grid, config->block, config->shared, config->stream);
   }
+  Describer& Passes(Address arguments, Address extra = 0);
   // For a launch whose streams are not followed.
   Describer& LaunchesUnseen();
 
@@ -45,12 +48,39 @@ class Describer {
   // For a copy that is not asynchronous by name; after Copies.
   Describer& Blocking(int direction);
 
+  // `graph` is the one that changes, or 0.
+  Describer& Edits(guard::GraphEdit edit, Address graph, Address node = 0);
+  Describer& Instantiates(Address* out, Address graph);
+  Describer& Updates(Address exec, Address graph, Address* blamed);
+  Describer& Updates(Address exec, Address graph, UpdateResult* result);
+  template <class KernelNode>
+  Describer& Runs(const KernelNode* node) {
+    if (node == nullptr) return *this;
+    Address kernel = node->kernel;
+    if constexpr (requires { node->function; }) {
+      if (node->function != 0) kernel = node->function;
+    }
+    return Kernel(kernel, node->grid, node->block, node->shared)
+        .Passes(node->arguments, node->extra);
+  }
+  template <class AnyNode>
+  Describer& Does(const AnyNode* node) {
+    if (node != nullptr && node->type == kChildNode) {
+      std::memcpy(&call_.source, &node->kernel, sizeof call_.source);
+    }
+    return node != nullptr && node->type == kKernelNode ? Runs(&node->kernel) : *this;
+  }
+  // The peer is a device, or else the context that is given to Of.
+  Describer& SetsPeerAccess(bool granted, int peer = -1);
+
   Describer& CreatesStream(Address* out, unsigned flags);
   Describer& CreatesForeignStream(Address* out);
   Describer& Records(Address event, Address second = 0);
   Describer& Named(const char* name);
 
  private:
+  Describer& Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared);
+
   guard::Call& call_;
 };
 

@@ -8,7 +8,10 @@
 #include "callsite/native.h"
 #include "diagnose/errors.h"
 #include "guard/gpu.h"
+#include "hooks/graph_calls.h"
+#include "hooks/hip_parameters.h"
 #include "hooks/library.h"
+#include "hooks/marker_calls.h"
 #include "hooks/provider.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
@@ -27,6 +30,8 @@ struct Runtime {
   int (*peek_at_last_error)();
   const char* (*function_name)(Address);
   StreamFunctions streams;
+  std::optional<GraphCalls> graphs;
+  std::optional<MarkerCalls> markers;
 };
 
 const Runtime& RuntimeOf(const guard::Call& call) {
@@ -49,6 +54,8 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   BindBeside(anchor, "hipThreadExchangeStreamCaptureMode", runtime->streams.exchange_capture_mode);
   BindBeside(anchor, "hipStreamIsCapturing", runtime->streams.is_capturing);
   BindBeside(anchor, "hipStreamQuery", runtime->streams.query);
+  runtime->graphs.emplace(OwnCalls(log::Vendor::kHip, anchor));
+  runtime->markers.emplace(OwnCalls(log::Vendor::kHip, anchor));
   runtime->next = known;
   while (!known.compare_exchange_weak(runtime->next, runtime)) {
   }
@@ -78,6 +85,20 @@ class Hip final : public guard::Gpu {
                            ? runtime.function_name(call.address)
                            : nullptr;
     return name != nullptr ? name : "";
+  }
+
+  std::optional<std::vector<log::Parameter>> Parameters(const guard::Call& call,
+                                                        const std::string& name,
+                                                        bool /*accepted*/) override {
+    return HipParameters(call, name);
+  }
+
+  const guard::GraphApi* Graphs(const guard::Call& call) override {
+    return &*RuntimeOf(call).graphs;
+  }
+
+  const guard::MarkerApi* Markers(const guard::Call& call) override {
+    return &*RuntimeOf(call).markers;
   }
 
   std::optional<int> QueryStream(const guard::Call& call, Address stream) override {

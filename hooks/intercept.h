@@ -2,6 +2,7 @@
 
 #include "guard/engine.h"
 #include "hooks/describer.h"
+#include "hooks/hip_parameters.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
 #include "hooks/row.h"
@@ -30,7 +31,9 @@ template <class... Args>
   if (!log::IsRecorded(api.op)) {
     // A module's names go first: they lie in the module, and its handles are about to be reused.
     if (api.op == log::Op::kForgetKernels) guard::Observe(call);
+    if (api.vendor == log::Vendor::kHip) BeforeHipModuleCall(call);
     const int status = real(args...);
+    if (api.vendor == log::Vendor::kHip) AfterHipModuleCall(call, status);
     const bool returns_nothing = api.op == log::Op::kNameKernel && call.out == nullptr;
     if (status != 0 && !returns_nothing) return status;
     if (api.op == log::Op::kLookUp) {
@@ -44,7 +47,9 @@ template <class... Args>
   for (int attempt = 1;; ++attempt) {
     if (!guard::Enter(call)) return real(args...);
     const int status = real(args...);
-    if (!guard::Leave(call, status) || !guard::OnOutOfMemory(call, attempt)) return status;
+    const guard::Next next = guard::Leave(call, status);
+    if (next == guard::Next::kRepeat) continue;
+    if (next == guard::Next::kReturn || !guard::OnOutOfMemory(call, attempt)) return status;
   }
 }
 

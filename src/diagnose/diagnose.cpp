@@ -2,48 +2,20 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <tuple>
 
 #include "diagnose/errors.h"
-#include "log/unfinished.h"
+#include "diagnose/in_flight.h"
+#include "diagnose/ranking.h"
 #include "support/text.h"
 
 namespace gpuguard::diagnose {
 namespace {
 
-// `device` is where the error was seen. A fault there is likelier than one on a peer, a kernel
-// than a copy, and an earlier one than one that may never have started.
-std::vector<Suspect> Rank(const std::vector<log::Unfinished>& unfinished, int device) {
-  std::vector<Suspect> suspects;
-  std::set<uint32_t> streams_seen;
-  const auto elsewhere = [device](const log::Event& event) {
-    return device >= 0 && event.device >= 0 && event.device != device;
-  };
-  for (const log::Unfinished& calls : unfinished) {
-    Suspect& suspect = suspects.emplace_back(Suspect{calls, {}});
-    if (elsewhere(calls.first)) suspect.evidence.push_back(Cat("on GPU ", calls.first.device));
-    if (calls.first.status != kSuccess) {
-      suspect.evidence.emplace_back("launches block, and this one returned the error");
-    }
-    if ((calls.first.flags & log::kReturned) == 0) {
-      suspect.evidence.emplace_back("its call had not returned");
-    }
-    suspect.evidence.emplace_back(streams_seen.insert(calls.first.stream).second
-                                      ? "the oldest unfinished work on its stream"
-                                      : "not proved finished");
-  }
-  std::ranges::stable_sort(suspects, {}, [&](const Suspect& suspect) {
-    const log::Event& event = suspect.calls.first;
-    return std::tuple(event.status == kSuccess, elsewhere(event), !log::IsLaunch(event.op));
-  });
-  return suspects;
-}
-
 std::vector<std::string> DoubtsAbout(uint64_t lost, const log::Header& header) {
   std::vector<std::string> doubts;
   if (lost != 0) {
-    doubts.push_back(Cat("The log no longer holds ", Count(lost, "more unfinished call"),
+    doubts.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
                          "; a larger GPUGUARD_LOG_SIZE keeps more."));
   }
   if (header.sections[log::kStreams].dropped != 0) {
@@ -56,14 +28,53 @@ std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
   const log::Header& header = log.header;
   if (log.running || header.exited != 0 || header.stopped != 0 || header.fault.frozen != 0)
     return std::nullopt;
-  const auto work = log::CollectUnfinished({log.events}, log.streams, std::nullopt);
-  UnfinishedFinding finding{Rank(work.calls, -1), OpenCalls(log),
-                            DoubtsAbout(work.lost, log.header), log.header.last_ns};
-  if (work.calls.empty() && work.lost == 0 && finding.open_calls.empty()) return std::nullopt;
+  UnfinishedFinding finding = DiagnoseInFlight(log);
+  if (finding.suspects.empty() && finding.doubts.empty() && finding.open_calls.empty()) {
+    return std::nullopt;
+  }
   return finding;
 }
 
+std::vector<Suspect> FrozenSuspects(const log::Snapshot& log) {
+  std::vector<Suspect> suspects;
+  suspects.reserve(log.evidence.size());
+  for (const log::Unfinished& calls : log.evidence) {
+    suspects.push_back({calls, {calls.layout, log.heap.Text(calls.arguments)}});
+  }
+  for (const log::Clue& clue : log.Used<log::Clue>(log::kClues)) {
+    if (clue.suspect < suspects.size()) suspects[clue.suspect].clues.push_back(clue);
+  }
+  return suspects;
+}
+
+Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
+  const log::Header& header = log.header;
+  const log::Event& launch = only.shown;
+  const log::Event& messenger = header.fault.messenger;
+  // Launches that lost their names or sites to a full log may have been folded wrongly.
+  const bool one_kernel =
+      only.count == 1 || (launch.kernel >= log::kFirstRef && launch.site.native != log::kDropped &&
+                          launch.site.python != log::kDropped);
+  if (launch.op != log::Op::kLaunch || !one_kernel || launch.device != messenger.device) {
+    return Proof::kNone;
+  }
+  const bool by_node_markers = only.nodes > 1 && header.graph_markers != 0;
+  if (messenger.op == log::Op::kGuardWait && messenger.launch == only.first_launch &&
+      !by_node_markers) {
+    return Proof::kSync;
+  }
+  const bool marked = by_node_markers || std::ranges::any_of(log.streams, &log::Stream::marked);
+  return marked ? Proof::kMarkers : Proof::kElimination;
+}
+
 }  // namespace
+
+UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log) {
+  InFlight work = FindInFlight(log);
+  Rank(work.suspects, kSuccess, -1, log.heap);
+  return {std::move(work.suspects), OpenCalls(log), DoubtsAbout(work.lost, log.header),
+          log.header.last_ns};
+}
 
 std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   const log::Fault& fault = log.header.fault;
@@ -72,8 +83,9 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   if (error != nullptr && error->type == ErrorClass::kHardware) {
     return FaultFinding{fault.messenger, Proof::kNone, {}, {}, fault.echoes, true};
   }
-  FaultFinding finding{fault.messenger, Proof::kNone, Rank(log.evidence, fault.messenger.device),
+  FaultFinding finding{fault.messenger, Proof::kNone, FrozenSuspects(log),
                        DoubtsAbout(fault.lost, log.header), fault.echoes};
+  Rank(finding.suspects, fault.messenger.status, fault.messenger.device, log.heap);
   if (fault.blind != 0) {
     finding.doubts.emplace_back("Some launches may have been out of gpuguard's sight.");
   }
@@ -82,17 +94,12 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   }
 
   if (finding.doubts.empty() && finding.suspects.size() == 1) {
-    const log::Unfinished& only = finding.suspects[0].calls;
-    // Launches that lost their names or sites to a full log may have been folded wrongly.
-    const bool one_kernel = only.count == 1 || (only.first.kernel >= log::kFirstRef &&
-                                                only.first.site.native != log::kDropped &&
-                                                only.first.site.python != log::kDropped);
-    if (only.first.op == log::Op::kLaunch && one_kernel &&
-        only.first.device == fault.messenger.device) {
-      const bool waited =
-          fault.messenger.op == log::Op::kGuardWait && fault.messenger.launch == only.first.launch;
-      finding.proof = waited ? Proof::kSync : Proof::kElimination;
-      finding.suspects[0].evidence = {"all other work was proved finished"};
+    Suspect& only = finding.suspects[0];
+    finding.proof = ProofAgainst(only.calls, log);
+    if (finding.proof != Proof::kNone) {
+      only.evidence.back() = finding.proof == Proof::kMarkers
+                                 ? "all other work had finished, or had not begun"
+                                 : "all other work was proved finished";
     }
   }
   return finding;

@@ -10,6 +10,8 @@
 namespace gpuguard::diagnose {
 
 std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log);
+// What the GPU may be working on as the log stands, whatever has become of the process.
+UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log);
 OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom);
 // Every finding, oldest first.
 std::vector<Finding> Diagnose(const log::Snapshot& log);

@@ -5,19 +5,27 @@
 #include <variant>
 #include <vector>
 
+#include "log/clue.h"
+#include "log/details.h"
 #include "log/format.h"
 
 namespace gpuguard::diagnose {
 
 struct Suspect {
   log::Unfinished calls;
-  std::vector<std::string> evidence;  // The most telling first.
+  log::Arguments arguments = {};
+  // In each, the most telling come first.
+  std::vector<log::Clue> clues = {};
+  std::vector<std::string> evidence = {};
+  size_t telling_clues = 0;
+  bool telling = false;  // Something sets it apart from other unfinished work.
 };
 
 enum class Proof {
   kNone,
   kElimination,  // The program's own waits proved everything else finished.
   kSync,         // Sync mode waited before and after it.
+  kMarkers,      // Everything else had finished, or had not begun.
 };
 
 struct FaultFinding {

@@ -1,5 +1,10 @@
 diagnose_lib = static_library('diagnose',
+  'arguments.cpp',
+  'blocks.cpp',
+  'clues.cpp',
   'diagnose.cpp',
   'errors.cpp',
-  include_directories: includes, link_with: [log_lib],
+  'in_flight.cpp',
+  'ranking.cpp',
+  include_directories: includes, link_with: [log_lib, symbols_lib],
   gnu_symbol_visibility: 'inlineshidden')

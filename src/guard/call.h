@@ -15,6 +15,9 @@ using Address = uintptr_t;
 // Both vendors spell the default streams so; 0 is one or the other, depending on the function.
 inline constexpr Address kLegacyStream = 1;
 inline constexpr Address kPerThreadStream = 2;
+// In a launch's `extra`.
+inline constexpr Address kBufferPointerKey = 1;
+inline constexpr Address kBufferSizeKey = 2;
 
 enum class Layer : uint8_t { kRuntime, kDriver };
 
@@ -30,6 +33,19 @@ struct Api {
 // What the return of a copy proves about its stream.
 enum class Blocks : uint8_t { kNothing, kEarlierWork, kEverything };
 
+// What a call does to a graph. `address` is the kernel of a kernel node, `source` the graph that is
+// read, and `out` the new node, graph or executable graph.
+enum class GraphEdit : uint8_t {
+  kNone,
+  kSetNode,  // Makes or changes `node`, in `graph`.
+  kClone,
+  kDestroy,
+  kInstantiate,
+  kUpdate,  // This and the rest are of the executable graph in `graph`.
+  kSetExecNode,
+  kDestroyExec,
+};
+
 // One call, in terms that fit every vendor. It is plain data: the host's exceptions cross the
 // frame that holds it, so that frame can have no cleanup.
 struct Call {
@@ -42,6 +58,7 @@ struct Call {
   bool beneath_runtime = false;
 
   bool has_stream = false;
+  bool has_kernel = false;   // It is `address`.
   bool has_context = false;  // `address` is the context, in place of the current one.
   Blocks blocks = Blocks::kNothing;
   log::Memory memory = log::Memory::kNone;
@@ -54,6 +71,15 @@ struct Call {
   std::array<uint32_t, 3> grid{};
   std::array<uint32_t, 3> block{};
   const char* name = nullptr;
+  // A kernel's arguments: a pointer to each, or the vendor's list that leads to one buffer.
+  Address arguments = 0;
+  Address extra = 0;
+  GraphEdit edit = GraphEdit::kNone;
+  Address graph = 0;
+  Address node = 0;
+  std::array<Address*, 2> blamed_nodes{};  // Where a failed update names the nodes at fault.
+  int peer = -1;                           // Or else `address` is its context.
+  bool grants = false;
   std::array<Address, 2>
       side_events{};  // Events that it records, or has a graph record, on the side.
 

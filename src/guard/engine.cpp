@@ -36,6 +36,8 @@ bool Enter(const Call& call) noexcept {
     CheckForBypassesIfNewCode();
     Describe(session, call, thread);
     if (!session.settings.sync.empty()) engine->sync.BeforeCall(call, thread);
+    engine->graphs.BeforeCall(call, thread);
+    if (!session.settings.markers.empty()) engine->markers.BeforeCall(call, thread);
     RecordEntry(session, call, thread);
     Locals().open_frame = call.frame;
     entered = true;
@@ -43,8 +45,8 @@ bool Enter(const Call& call) noexcept {
   return entered;
 }
 
-bool Leave(const Call& call, int status) noexcept {
-  bool out_of_memory = false;
+Next Leave(const Call& call, int status) noexcept {
+  Next next = Next::kReturn;
   Shielded([&] {
     ThreadLocals& locals = Locals();
     // Not so if the vendor forked, or a call on another stack has taken this thread's record.
@@ -60,12 +62,14 @@ bool Leave(const Call& call, int status) noexcept {
     if (status != diagnose::kSuccess && diagnose::IsFault(event.vendor, event.op, status)) {
       OnFault(session, thread, event);
     }
+    if (engine.graphs.AfterCall(call, thread)) next = Next::kRepeat;
+    if (!session.settings.markers.empty()) engine.markers.AfterCall(call, thread);
     if (!session.settings.sync.empty()) engine.sync.AfterCall(call, thread);
     if (event.op != log::Op::kAlloc) return;
     if (event.status == diagnose::kSuccess) NoteAllocation(session, call, thread);
-    out_of_memory = event.status == diagnose::kOutOfMemory;
+    if (event.status == diagnose::kOutOfMemory) next = Next::kOutOfMemory;
   });
-  return out_of_memory;
+  return next;
 }
 
 void Observe(const Call& call) noexcept {

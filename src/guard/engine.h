@@ -12,8 +12,8 @@ bool IsEnabled() noexcept;
 
 // False if the call is not to be recorded, such as one beneath another; Leave is then not called.
 bool Enter(const Call& call) noexcept;
-// True if the call was an allocation that ran out of memory.
-bool Leave(const Call& call, int status) noexcept;
+enum class Next { kReturn, kRepeat, kOutOfMemory };
+Next Leave(const Call& call, int status) noexcept;
 // Calls the program's handler, and returns true for another attempt, or throws by the rule. The
 // host's exception crosses the caller's frame, which must have no cleanup and not be noexcept.
 bool OnOutOfMemory(const Call& call, int attempt);

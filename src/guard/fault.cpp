@@ -3,6 +3,7 @@
 #include "diagnose/diagnose.h"
 #include "guard/bypasses.h"
 #include "guard/engine.h"
+#include "guard/evidence.h"
 #include "support/clock.h"
 
 namespace gpuguard::guard {
@@ -17,7 +18,8 @@ bool FreezeIfFirst(Session& session, const log::Event& messenger) {
     ++session.writer.header().fault.echoes;
     return false;
   }
-  session.writer.FreezeFault(messenger, MayMissLaunches(messenger.vendor));
+  session.MoveMarkersToLog();
+  FreezeEvidence(session.writer, messenger, MayMissLaunches(messenger.vendor));
   return true;
 }
 

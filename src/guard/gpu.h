@@ -2,10 +2,15 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "guard/call.h"
+#include "log/details.h"
 
 namespace gpuguard::guard {
+
+class GraphApi;
+class MarkerApi;
 
 struct Context {
   Address handle = 0;  // 0 if the thread has none yet.
@@ -20,12 +25,19 @@ class Gpu {
   virtual Context CurrentContext(const Call& call) = 0;
   // For a kernel whose registration was not seen; only after `call` has launched it.
   virtual std::string KernelName(const Call& call) = 0;
+  // Nothing if that cannot be told now. Of a known kernel, or one that `call` has had `accepted`.
+  virtual std::optional<std::vector<log::Parameter>> Parameters(const Call& call,
+                                                                const std::string& name,
+                                                                bool accepted) = 0;
   // The stream's status, or nothing if asking would spoil a capture. Timed as CurrentContext.
   virtual std::optional<int> QueryStream(const Call& call, Address stream) = 0;
   // The exception to the rule above.
   virtual void ClearLastError(const Call& call) = 0;
   // Whether a launch can return the error of its own kernel.
   virtual bool LaunchesBlock() = 0;
+  // Null if the vendor's library is not loaded.
+  virtual const GraphApi* Graphs(const Call& call) = 0;
+  virtual const MarkerApi* Markers(const Call& call) = 0;
 
  protected:
   ~Gpu() = default;

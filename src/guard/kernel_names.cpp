@@ -20,6 +20,8 @@ void KernelNames::Learn(const Call& call) {
     entry.borrowed = call.name;
   }
 
+  entry.is_stub = call.out == nullptr;
+
   const auto [known, fresh] = entries_.try_emplace(handle);
   Entry& old = known->second;
   if (!fresh && old.borrowed == entry.borrowed && old.copied == entry.copied) {
@@ -47,6 +49,18 @@ std::optional<std::string> KernelNames::Find(Address handle) {
   const auto entry = entries_.find(handle);
   if (entry == entries_.end()) return std::nullopt;
   return entry->second.borrowed != nullptr ? entry->second.borrowed : entry->second.copied;
+}
+
+bool KernelNames::IsStub(Address handle) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(handle);
+  return entry != entries_.end() && entry->second.is_stub;
+}
+
+Address KernelNames::ModuleOf(Address handle) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(handle);
+  return entry != entries_.end() ? entry->second.module : 0;
 }
 
 }  // namespace gpuguard::guard

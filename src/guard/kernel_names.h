@@ -19,6 +19,10 @@ class KernelNames {
   void Learn(const Call& call);
   void ForgetModule(Address module);
   std::optional<std::string> Find(Address handle);
+  // Whether it is the host function that a kernel was registered under.
+  bool IsStub(Address handle);
+  // 0 if unknown.
+  Address ModuleOf(Address handle);
 
   // Changes whenever a handle may have come to mean another kernel.
   uint64_t generation() const { return generation_; }
@@ -29,6 +33,7 @@ class KernelNames {
     const char* borrowed = nullptr;  // Registered names live as long as their module.
     std::string copied;
     Address module = 0;
+    bool is_stub = false;
   };
 
   std::mutex mutex_;

@@ -1,21 +1,45 @@
 #include "guard/kernel_table.h"
 
+#include <algorithm>
+
+#include "callsite/loader.h"
+#include "diagnose/arguments.h"
 #include "guard/large_stack.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
 
-Kernel* KernelTable::Find(Address handle) {
+uint16_t Habits::Add(const log::Event& launch) {
+  // A kernel with more shapes than this has no habit to break.
+  constexpr size_t kMostShapes = 256;
+  constexpr uint64_t kLaunchesPerSteadyShape = 16;
+  const uint64_t before = launches_++;
+  if (shapes_.size() == kMostShapes) return 0;
+  uint64_t shape = 0;
+  for (const auto& sizes : {launch.grid, launch.block}) {
+    for (const uint32_t size : sizes) shape = (shape + size) * 0x9e3779b97f4a7c15;
+  }
+  const auto place = std::ranges::lower_bound(shapes_, shape);
+  if (place != shapes_.end() && *place == shape) return 0;
+  const bool steady = before >= kLaunchesPerSteadyShape * shapes_.size();
+  shapes_.insert(place, shape);
+  if (before == 0) return log::kFirstLaunch;
+  return steady ? log::kNewShape | log::kRareShape : log::kNewShape;
+}
+
+KernelHandle KernelTable::Find(Address handle) {
   {
     const std::lock_guard lock(mutex_);
-    if (const uint64_t generation = names_.generation(); generation != generation_) {
+    // Reading arguments by another kernel's layout could crash the host.
+    const uint64_t generation = names_.generation() + callsite::UnloadCount();
+    if (generation != generation_) {
       generation_ = generation;
       by_handle_.clear();
     }
     if (const auto known = by_handle_.find(handle); known != by_handle_.end()) return known->second;
   }
   const std::optional<std::string> name = names_.Find(handle);
-  return name ? Add(handle, *name) : nullptr;
+  return {name ? Add(handle, *name) : nullptr};
 }
 
 Kernel* KernelTable::Add(Address handle, const std::string& name) {
@@ -25,11 +49,40 @@ Kernel* KernelTable::Add(Address handle, const std::string& name) {
   Kernel& kernel = known->second;
   if (fresh) {
     kernel.name = heap_.AddText(name);
-    kernel.collective = ContainsAny(name, {"ncclDevKernel", "ncclKernel", "ncclSym",
-                                           "rcclDevKernel", "rcclGenericKernel", "mscclKernel"});
-    if (!selector_.empty()) RunOnLargeStack([&] { kernel.chosen = selector_.ChoosesKernel(name); });
+    if (!name.empty()) kernel.mangled = known->first;
+    kernel.collective = diagnose::IsCollective(name);
+    if (!settings_.sync.empty() || !settings_.markers.empty()) {
+      RunOnLargeStack([&] {
+        kernel.chosen = settings_.sync.ChoosesKernel(name);
+        kernel.marked = settings_.markers.ChoosesKernel(name);
+      });
+    }
   }
-  return by_handle_[handle] = &kernel;
+  return by_handle_[handle].kernel = &kernel;
+}
+
+const Layout* KernelTable::SetLayout(Address handle, std::vector<log::Parameter> parameters) {
+  if (parameters.size() > log::kMaxParameters) parameters.clear();
+  const std::lock_guard lock(mutex_);
+  const auto [known, fresh] = layouts_.try_emplace(std::string(log::AsText(parameters)));
+  Layout& layout = known->second;
+  if (fresh) {
+    layout.stored = heap_.AddText(known->first);
+    for (const log::Parameter& parameter : parameters) {
+      const size_t end = size_t{parameter.offset} + parameter.size;
+      if (end > log::kMaxArgumentBytes) break;
+      layout.parameters.push_back(parameter);
+      layout.bytes = std::max(layout.bytes, end);
+    }
+  }
+  const auto entry = by_handle_.find(handle);
+  if (entry != by_handle_.end()) entry->second.layout = &layout;
+  return &layout;
+}
+
+void KernelTable::ForgetHandles() {
+  const std::lock_guard lock(mutex_);
+  by_handle_.clear();
 }
 
 }  // namespace gpuguard::guard

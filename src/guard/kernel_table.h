@@ -4,39 +4,70 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "guard/kernel_names.h"
-#include "guard/selector.h"
+#include "guard/settings.h"
+#include "log/details.h"
 #include "log/heap.h"
 
 namespace gpuguard::guard {
 
+// How a kernel has been launched so far. Not thread-safe.
+class Habits {
+ public:
+  // Counts the launch, and gives the flags that say what is new about it.
+  uint16_t Add(const log::Event& launch);
+
+ private:
+  uint64_t launches_ = 0;
+  std::vector<uint64_t> shapes_;  // Sorted hashes.
+};
+
 // All kernels of one name.
 struct Kernel {
   log::Ref name = log::kNone;
+  std::string_view mangled;
   bool chosen = false;      // By sync mode's selector.
+  bool marked = false;      // By that of the markers.
   bool collective = false;  // It waits for peers, which this thread may have yet to launch.
   std::atomic<bool> exempt = false;
+  Habits habits;  // Under the session's lock.
+};
+
+struct Layout {
+  log::Ref stored = log::kNone;
+  std::vector<log::Parameter> parameters;  // Those that end within the limit.
+  size_t bytes = 0;
+};
+
+// What a handle stands for; either may be unknown yet. Both live for ever.
+struct KernelHandle {
+  Kernel* kernel = nullptr;
+  const Layout* layout = nullptr;
 };
 
 // The kernels that have been launched. Thread-safe.
 class KernelTable {
  public:
-  KernelTable(KernelNames& names, log::HeapWriter& heap, const Selector& selector)
-      : names_(names), heap_(heap), selector_(selector) {}
+  KernelTable(KernelNames& names, log::HeapWriter& heap, const Settings& settings)
+      : names_(names), heap_(heap), settings_(settings) {}
 
-  // Null if nothing is known of this handle yet.
-  Kernel* Find(Address handle);
+  KernelHandle Find(Address handle);
   Kernel* Add(Address handle, const std::string& name);
+  const Layout* SetLayout(Address handle, std::vector<log::Parameter> parameters);
+  // A context may have ended, and its handles may come back for other kernels.
+  void ForgetHandles();
 
  private:
   KernelNames& names_;
   log::HeapWriter& heap_;
-  const Selector& selector_;
+  const Settings& settings_;
   std::mutex mutex_;
   uint64_t generation_ = 0;
-  std::unordered_map<Address, Kernel*> by_handle_;
+  std::unordered_map<Address, KernelHandle> by_handle_;
   std::unordered_map<std::string, Kernel> by_name_;
+  std::unordered_map<std::string, Layout> layouts_;
 };
 
 }  // namespace gpuguard::guard

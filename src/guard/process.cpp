@@ -131,10 +131,12 @@ void CloseLog() {
     CheckForBypasses();
     {
       const std::lock_guard lock(session.mutex);
+      session.MoveMarkersToLog();
       session.writer.header().last_ns = Now(CLOCK_REALTIME);
       log::Publish(session.writer.header().exited, 1);
     }
     if (!session.settings.sync.empty() && IsEnabled()) engine->sync.AtExit();
+    if (IsEnabled()) engine->markers.AtExit();
     session.CopyLogToFolder(true);
   });
 }

@@ -5,7 +5,9 @@
 #include <cerrno>
 #include <exception>
 
+#include "guard/graphs.h"
 #include "guard/kernel_names.h"
+#include "guard/markers.h"
 #include "guard/session.h"
 #include "guard/sync.h"
 #include "guard/thread_state.h"
@@ -19,6 +21,8 @@ struct Engine {
 
   Session session;
   SyncPolicy sync;
+  MarkerPolicy markers{session};
+  GraphPolicy graphs{session, markers};
 };
 
 struct ThreadLocals {

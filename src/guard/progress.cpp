@@ -245,6 +245,11 @@ bool Progress::IsOffLimits(const StreamState& stream) const {
   });
 }
 
+int Progress::DeviceOf(log::Vendor vendor, Address context) const {
+  const auto known = contexts_.find({vendor, context});
+  return known != contexts_.end() ? known->second.device : -1;
+}
+
 ContextId Progress::OnlyContext(log::Vendor vendor, int device) const {
   ContextId only = 0;
   for (const auto& [key, context] : contexts_) {

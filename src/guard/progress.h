@@ -42,6 +42,9 @@ struct StreamState {
   // Sync mode has given up waiting for it, until this ordinal is proved.
   uint64_t stalled_until = 0;
   Kernel* last_kernel = nullptr;
+  uint64_t marker = 0;  // The newest that has been submitted to it.
+  bool being_marked = false;
+  bool may_be_held = false;  // It was told to wait for something after that marker.
 
   bool stalled() const { return record->proved < stalled_until; }
   void Stall() { stalled_until = std::max(record->submitted, record->proved + 1); }
@@ -99,6 +102,8 @@ class Progress {
   // Whether a capture forbids the use of this stream.
   bool IsOffLimits(const StreamState& stream) const;
 
+  // -1 if unknown.
+  int DeviceOf(log::Vendor vendor, Address context) const;
   // The only context seen on the device, or 0.
   ContextId OnlyContext(log::Vendor vendor, int device) const;
   void EndContext(ContextId context);

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "diagnose/errors.h"
+#include "guard/arguments.h"
 #include "support/clock.h"
 
 namespace gpuguard::guard {
@@ -28,6 +29,7 @@ class Bookkeeper {
  public:
   Bookkeeper(Session& session, const Call& call, ThreadState& thread)
       : lock_(session.mutex),
+        header_(session.writer.header()),
         progress_(session.progress),
         ledger_(session.ledger),
         call_(call),
@@ -36,6 +38,7 @@ class Bookkeeper {
 
   void Locate(Context context);
   void Enter();
+  void NoteHabits();
   void Return(bool succeeded);
 
  private:
@@ -45,9 +48,11 @@ class Bookkeeper {
   bool EventIsUnchanged() const;
   void ReturnFromWork(bool succeeded);
   void Succeed();
+  void SetPeerAccess(int peer, bool granted);
   void EndContext();
 
   const std::lock_guard<std::mutex> lock_;
+  log::Header& header_;
   Progress& progress_;
   Ledger& ledger_;
   const Call& call_;
@@ -85,6 +90,21 @@ bool Bookkeeper::EventIsUnchanged() const {
   return known != nullptr && known->version == thread_.version;
 }
 
+void Bookkeeper::NoteHabits() {
+  if (event_.op == kLaunch && thread_.kernel != nullptr && (event_.flags & log::kCaptured) == 0) {
+    event_.flags |= thread_.kernel->habits.Add(event_);
+  }
+}
+
+// Where the peer is not known, access to every GPU is assumed: no kernel is then accused for it.
+void Bookkeeper::SetPeerAccess(int peer, bool granted) {
+  if (event_.device < 0 || event_.device >= std::ssize(header_.peers)) return;
+  uint64_t& peers = header_.peers[event_.device];
+  const bool known = peer >= 0 && peer < std::ssize(header_.peers);
+  if (granted) peers |= known ? uint64_t{1} << peer : UINT64_MAX;
+  if (!granted && known) peers &= ~(uint64_t{1} << peer);
+}
+
 // What a call will prove is fixed here: work that another thread submits later is not covered.
 void Bookkeeper::Enter() {
   StreamState* stream = Stream();
@@ -109,7 +129,14 @@ void Bookkeeper::Enter() {
     }
     if (call_.blocks != Blocks::kNothing) progress_.AddStream(*stream, frontier);
     event_.ordinal = progress_.BeginWork(*stream);
+    if (stream->marker == log::EndMarker(event_.ordinal - 1) && stream->marker != 0) {
+      event_.flags |= log::kBehindEndMarker;
+    } else if (stream->marker == log::StartMarker(event_.ordinal - 1)) {
+      event_.flags |= log::kBehindStartMarker;
+    }
   }
+  if (live && (event_.op == kEventWait || event_.op == kStreamOther)) stream->may_be_held = true;
+  NoteHabits();
   switch (event_.op) {
     case kEventRecord:
       thread_.version = progress_.ResetEvent(call_.address);
@@ -164,6 +191,8 @@ void Bookkeeper::EndContext() {
 
 void Bookkeeper::Succeed() {
   StreamState* stream = Stream();
+  // Opening one may switch peer access on.
+  if (event_.op == kAlloc && event_.memory == log::Memory::kIpc) SetPeerAccess(-1, true);
   switch (event_.op) {
     case kAlloc:
       if ((event_.flags & log::kCaptured) == 0) ledger_.Allocate(event_, thread_.context);
@@ -213,6 +242,10 @@ void Bookkeeper::Succeed() {
     case kCaptureBegin:
       if (stream != nullptr) progress_.BeginCapture(*stream);
       break;
+    case kPeerAccess:
+      SetPeerAccess(call_.peer >= 0 ? call_.peer : progress_.DeviceOf(event_.vendor, call_.address),
+                    call_.grants);
+      break;
     case kContextEnd:
       EndContext();
       break;
@@ -232,6 +265,14 @@ void Bookkeeper::Return(bool succeeded) {
     progress_.EndCapture(thread_.capture);
   } else if (succeeded) {
     Succeed();
+  }
+}
+
+void StoreArguments(log::Writer& writer, ThreadState& thread) {
+  log::Event& event = thread.event;
+  const auto& [layout, bytes] = thread.arguments;
+  if (event.op == kLaunch && layout != log::kNone) {
+    event.details = writer.details().Add(event.address, layout, bytes);
   }
 }
 
@@ -258,8 +299,7 @@ void Describe(Session& session, const Call& call, ThreadState& thread) {
            .memory = call.memory};
   session.sites.Capture(call, thread);
   if (log::IsLaunch(event.op)) event.launch = ++session.launches;
-  thread.kernel = event.op == kLaunch ? session.kernels.Find(call.address) : nullptr;
-  if (thread.kernel != nullptr) event.kernel = thread.kernel->name;
+  RecallKernel(session, call, thread);
 
   const Context context = ContextOf(call);
   Bookkeeper(session, call, thread).Locate(context);
@@ -268,12 +308,20 @@ void Describe(Session& session, const Call& call, ThreadState& thread) {
 
 void RecordEntry(Session& session, const Call& call, ThreadState& thread) {
   thread.event.start_ns = Now(CLOCK_REALTIME);
-  Bookkeeper books(session, call, thread);
-  log::Ref& name = session.api_names[call.api];
-  if (name == log::kNone) name = session.writer.heap().AddText(CName(call.api->name));
-  thread.event.api = name;
-  books.Enter();
-  session.writer.Append(thread.event);
+  {
+    Bookkeeper books(session, call, thread);
+    log::Ref& name = session.api_names[call.api];
+    if (name == log::kNone) name = session.writer.heap().AddText(CName(call.api->name));
+    thread.event.api = name;
+    books.Enter();
+    StoreArguments(session.writer, thread);
+    session.writer.Append(thread.event);
+  }
+  // Only now: this may load the kernel, and so block as the launch would.
+  if (!LearnKernel(session, call, thread, false)) return;
+  const std::lock_guard lock(session.mutex);
+  StoreArguments(session.writer, thread);
+  session.writer.Update(thread.event);
 }
 
 void RecordReturn(Session& session, const Call& call, ThreadState& thread, int status) {
@@ -297,10 +345,9 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
                            call.gpu->LaunchesBlock();
     if (!own_fault) event.flags |= log::kNoSuspect;
   }
-  if (event.op == kLaunch && succeeded && thread.kernel == nullptr) {
-    thread.kernel = session.kernels.Add(call.address, call.gpu->KernelName(call));
-    event.kernel = thread.kernel->name;
-  }
+  const bool named_late = thread.kernel == nullptr;
+  const bool got_arguments = succeeded && LearnKernel(session, call, thread, true);
+  if (event.op == kContextEnd || event.op == kContextRelease) session.kernels.ForgetHandles();
   // The runtime makes a context current during a thread's first call.
   const bool relocate =
       thread.context == 0 && event.ordinal == 0 && (succeeded || status == diagnose::kOutOfMemory);
@@ -308,6 +355,8 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
 
   Bookkeeper books(session, call, thread);
   if (context.handle != 0) books.Locate(context);
+  if (named_late) books.NoteHabits();
+  if (got_arguments) StoreArguments(session.writer, thread);
   books.Return(succeeded);
   session.writer.Update(event);
 }

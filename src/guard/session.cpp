@@ -56,7 +56,7 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
       history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
       ledger(writer.allocations(), writer.header().sections[log::kAllocations], history),
       sites(writer.heap()),
-      kernels(names, writer.heap(), settings.sync) {
+      kernels(names, writer.heap(), settings) {
   log::Header& header = writer.header();
   header.start_ns = header.last_ns = Now(CLOCK_REALTIME);
   header.loaded_ns = loaded_ns != 0 ? loaded_ns : header.start_ns;
@@ -67,6 +67,8 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
   header.host = writer.heap().AddText(HostName());
   header.command = writer.heap().AddText(CommandLine());
   header.sync_setting = writer.heap().AddText(settings.sync.text());
+  header.markers_setting = writer.heap().AddText(settings.markers.text());
+  header.graph_markers = settings.graph_markers ? 1 : 0;
 
   for (const std::string& warning : settings.warnings) Notice(warning);
   if (file.problem().empty()) {
@@ -86,11 +88,19 @@ void Session::Notice(std::string_view text, Verbosity shown_at) {
   }
 }
 
+void Session::NoteThatNoneWasChosen(std::string_view setting, const Selector& selector) {
+  if (launches == 0 || selector.empty() || selector.text() == "1") return;
+  Notice(Cat(setting, '=', selector.text(), " chose none of ",
+             Count(launches, "launch", "launches"),
+             "; gpuguard events shows their names and numbers"));
+}
+
 log::Snapshot Session::Read(log::Parts parts) {
   const std::lock_guard lock(mutex);
   const std::lock_guard heap_lock(writer.heap().mutex());
   log::Snapshot log = log::Read(writer.memory(), parts);
   log.path = file.path();
+  if (marker_file) log.markers = marker_file->markers();
   return log;
 }
 
@@ -108,6 +118,17 @@ void Session::PrintVerdict(ThreadState& thread,
 
 void Session::CopyLogToFolder(bool last_time) {
   if (const std::string problem = file.CopyToFolder(last_time); !problem.empty()) Notice(problem);
+}
+
+void Session::MoveMarkersToLog() {
+  if (!marker_file) return;
+  // By words, since the GPU may be writing one.
+  const std::span<char> from = marker_file->markers();
+  auto* to = reinterpret_cast<uint32_t*>(writer.Table<char>(log::kMarkers).data());
+  for (size_t i = 0; i < from.size() / sizeof *to; ++i) {
+    to[i] = log::Acquire(reinterpret_cast<const uint32_t*>(from.data())[i]);
+  }
+  marker_file->Unlink();
 }
 
 }  // namespace gpuguard::guard

@@ -13,6 +13,7 @@
 #include "guard/settings.h"
 #include "guard/site_table.h"
 #include "log/file.h"
+#include "log/markers.h"
 #include "log/reader.h"
 #include "log/writer.h"
 
@@ -25,6 +26,7 @@ struct Session {
 
   // Puts `text` in the report, and the first time on stderr too, if the verbosity allows.
   void Notice(std::string_view text, Verbosity shown_at = Verbosity::kWarn);
+  void NoteThatNoneWasChosen(std::string_view setting, const Selector& selector);
   // The log as it stands.
   log::Snapshot Read(log::Parts parts);
   // Prints the finding that `diagnose` makes of it.
@@ -32,6 +34,8 @@ struct Session {
                     const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
                     log::Parts parts = log::Parts::kWithoutEvents);
   void CopyLogToFolder(bool last_time);
+  // For when later markers no longer matter to a reader. The caller holds the lock.
+  void MoveMarkersToLog();
 
   const Settings settings;
   Output output;
@@ -44,6 +48,7 @@ struct Session {
   History history;
   Ledger ledger;
   std::unordered_map<const Api*, log::Ref> api_names;
+  std::optional<log::MarkerFile> marker_file;
 
   SiteTable sites;
   KernelTable kernels;

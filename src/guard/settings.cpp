@@ -63,6 +63,12 @@ constexpr Setting kSettings[] = {
      [](std::string_view value, Settings& s) {
        return Set(s.sync_timeout_ns, Within(ParseDuration(value), 1'000'000, 86'400'000'000'000));
      }},
+    {"GPUGUARD_MARKERS", "1, or a list of kernel-name globs and launch:FROM-TO ranges", "",
+     "Have the GPU mark its progress around the chosen launches, without waiting",
+     [](std::string_view value, Settings& s) { return Set(s.markers, Selector::Parse(value)); }},
+    {"GPUGUARD_GRAPH_MARKERS", "1 or 0", "0",
+     "Mark the kernels inside graphs too; implies GPUGUARD_MARKERS=1 if that is unset",
+     [](std::string_view value, Settings& s) { return Set(s.graph_markers, ParseSwitch(value)); }},
 };
 
 // Quotes survive in the environment files of some container tools.
@@ -112,6 +118,7 @@ Settings ReadSettings(const char* const* environment) {
               setting->fallback.empty() ? "; it stays off" : "; using ", setting->fallback));
     }
   }
+  if (settings.graph_markers && settings.markers.empty()) settings.markers = *Selector::Parse("1");
   return settings;
 }
 

@@ -22,6 +22,8 @@ struct Settings {
   OomMode oom = OomMode::kAuto;
   Selector sync;
   uint64_t sync_timeout_ns = 0;
+  Selector markers;
+  bool graph_markers = false;
 
   // One for each variable that was mistyped or has a bad value.
   std::vector<std::string> warnings;

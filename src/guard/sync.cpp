@@ -66,6 +66,15 @@ void SyncPolicy::TakeTurn(ThreadState& thread) {
   }
 }
 
+// Work that is not chosen would be a suspect too, if it began beside another thread's chosen
+// launch.
+void SyncPolicy::LetTurnPass() {
+  const uint64_t taken = turn_;
+  if (taken == 0) return;
+  const uint64_t end = taken + 3 * session_.settings.sync_timeout_ns;
+  for (const Deadline pace(UINT64_MAX); turn_ == taken && Now(CLOCK_MONOTONIC) < end;) pace.Pause();
+}
+
 void SyncPolicy::StopQueries(ThreadState& thread) {
   std::unique_lock lock(session_.mutex);
   ++hazards_;
@@ -158,8 +167,11 @@ void SyncPolicy::BeforeCall(const Call& call, ThreadState& thread) {
   }
   if (EndangersQueries(call.api->op)) StopQueries(thread);
   thread.stream_was_idle = false;
-  if (session_.faulted || !Chooses(thread)) return;
-  if (thread.kernel != nullptr && thread.kernel->collective) return;
+  if (session_.faulted || (thread.kernel != nullptr && thread.kernel->collective)) return;
+  if (!Chooses(thread)) {
+    if (log::IsWork(call.api->op) && (thread.event.flags & log::kCaptured) == 0) LetTurnPass();
+    return;
+  }
 
   TakeTurn(thread);
   std::unique_lock lock(session_.mutex);
@@ -220,12 +232,7 @@ void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {
 }
 
 void SyncPolicy::AtExit() {
-  const Selector& selector = session_.settings.sync;
-  if (!chose_any_ && session_.launches != 0 && selector.text() != "1") {
-    session_.Notice(Cat("GPUGUARD_SYNC=", selector.text(), " chose none of ",
-                        Count(session_.launches, "launch", "launches"),
-                        "; gpuguard events shows their names and numbers"));
-  }
+  if (!chose_any_) session_.NoteThatNoneWasChosen("GPUGUARD_SYNC", session_.settings.sync);
 }
 
 }  // namespace gpuguard::guard

@@ -24,6 +24,7 @@ class SyncPolicy {
   bool Chooses(const ThreadState& thread) const;
   bool IsBusy(uint32_t id);
   void TakeTurn(ThreadState& thread);
+  void LetTurnPass();
   void StopQueries(ThreadState& thread);
   Wait Poll(const Call& call, ThreadState& thread, uint32_t id, bool after_launch);
   Wait Drain(const Call& call, ThreadState& thread, uint32_t id, bool after_launch);

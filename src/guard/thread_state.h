@@ -9,10 +9,14 @@
 #include <vector>
 
 #include "guard/progress.h"
+#include "log/details.h"
 #include "log/format.h"
 #include "symbols/symbolizer.h"
 
 namespace gpuguard::guard {
+
+struct GraphInHand;
+struct Layout;
 
 // An allocation failure that its thread may yet retry.
 struct PendingOom {
@@ -33,6 +37,9 @@ struct ThreadState {
   log::Event event;
   ContextId context = 0;
   Kernel* kernel = nullptr;
+  const Layout* layout = nullptr;
+  log::Arguments arguments;  // Without a layout if they are not known.
+  std::shared_ptr<GraphInHand> graph;
   Frontier frontier;
   uint64_t version = 0;  // Of the event or block that it uses; for work, the tick at entry.
   uint64_t capture = 0;

@@ -15,6 +15,8 @@ class File {
   std::span<char> memory() const { return memory_; }
   // Where the user will find the log; empty if it is in memory only.
   const std::string& path() const { return path_; }
+  // Where it is while the process lives.
+  const std::string& live_path() const { return live_path_; }
   // Why there is no file, or an empty string.
   const std::string& problem() const { return problem_; }
 

@@ -14,8 +14,8 @@
 
 namespace gpuguard::log {
 
-std::string UserFolder(const std::string& parent) {
-  return Cat(parent, parent.ends_with('/') ? "" : "/", "gpuguard-", geteuid());
+std::string UserFolder(const std::string& parent, unsigned user) {
+  return Cat(parent, parent.ends_with('/') ? "" : "/", "gpuguard-", user);
 }
 
 std::string DefaultFolder() {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <string>
 
 namespace gpuguard::log {
 
 // `gpuguard-UID` inside `parent`.
-std::string UserFolder(const std::string& parent);
+std::string UserFolder(const std::string& parent, unsigned user = geteuid());
 // The user's folder in the temporary folder.
 std::string DefaultFolder();
 // Where logs go when `setting` is the value of GPUGUARD_DIR. In a folder that is someone else's,

@@ -55,6 +55,7 @@ enum class Op : uint8_t {
   kContextEnd,
   kContextRelease,
   kGuardWait,  // Sync mode's own wait; recorded only when it meets an error.
+  kPeerAccess,
 
   // Hooked, but never recorded.
   kNameKernel = 128,
@@ -84,6 +85,12 @@ enum EventFlag : uint16_t {
   kCaptured = 2,        // Went into a graph, and did not run.
   kPythonInferred = 4,  // The Python stack is that of the thread that called backward().
   kNoSuspect = 8,       // Refused by the vendor, so it never ran.
+  kFirstLaunch = 16,    // Of its kernel.
+  kNewShape = 32,       // Its kernel has had other grids or blocks before, but never these.
+  kRareShape = 64,      // With kNewShape: and those seldom changed.
+  // It was submitted behind the marker with that value; see log/markers.h.
+  kBehindEndMarker = 128,
+  kBehindStartMarker = 256,
 };
 
 struct Event {
@@ -109,7 +116,7 @@ struct Event {
   Vendor vendor = Vendor::kCuda;
   Memory memory = Memory::kNone;
   StreamType stream_type = StreamType::kNone;
-  uint32_t reserved = 0;
+  uint32_t details = 0;  // Where its arguments or its graph lie; see log/details.h.
 };
 
 // Lives in slot `id % capacity`. A slot is reused only when all of its stream's work is proved.
@@ -119,7 +126,8 @@ struct Stream {
   uint64_t handle = 0;
   uint32_t id = 0;
   Vendor vendor = Vendor::kCuda;
-  std::array<uint8_t, 3> reserved{};
+  uint8_t marked = 0;  // Its slot among the markers is in use.
+  std::array<uint8_t, 2> reserved{};
 };
 
 struct Allocation {
@@ -147,9 +155,22 @@ struct Freed {
 
 // Unfinished calls of one kernel, from one site, on one stream.
 struct Unfinished {
-  Event first;
+  // The one that the evidence points to, or else the oldest. For a node of a graph, this is the
+  // graph's launch with the node's kernel, shape and site.
+  Event shown;
   uint64_t count = 0;
+  uint64_t first_launch = 0;
   uint64_t last_launch = 0;
+  Ref layout = kNone;     // Those of `shown`; see log/details.h.
+  Ref arguments = kNone;  // Stored as text.
+
+  // For nodes only.
+  Site replay;
+  uint32_t node = 0;  // From 1, among the graph's kernels, copies and sets.
+  uint32_t nodes = 0;
+  uint16_t replay_flags = 0;
+  uint16_t node_flags = 0;
+  uint32_t reserved = 0;
 };
 
 struct Fault {
@@ -268,11 +289,14 @@ struct Header {
   Ref command = kNone;
   Ref sync_setting = kNone;
   Ref newest_notice = kNone;
+  Ref markers_setting = kNone;
+  uint32_t graph_markers = 0;
+  std::array<uint64_t, 64> peers{};  // For each GPU, a bit for each that it may have access to.
   std::array<Section, 16> sections{};
   Fault fault;
 };
 
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);
-static_assert(sizeof(Unfinished) == 144 && sizeof(Oom) == 424 && sizeof(Header) == 752);
+static_assert(sizeof(Unfinished) == 184 && sizeof(Oom) == 424 && sizeof(Freed) == 72);
 
 }  // namespace gpuguard::log

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "log/markers.h"
 #include "log/shared_memory.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -95,6 +96,10 @@ Snapshot Read(std::span<const char> memory, Parts parts) {
   for (const Oom& oom : Checked<Oom>(memory, live.sections[kOoms])) {
     if (Acquire(oom.state) != OomState::kEmpty) log.ooms.push_back(oom);
   }
+  log.details = {log.Table<char>(kDetails), &live.sections[kDetails].used};
+  if (live.sections[kMarkers].offset % alignof(uint32_t) == 0) {
+    log.markers = log.Table<char>(kMarkers);
+  }
   // Last, so that it holds everything that the records above refer to.
   const auto heap = Used<char>(memory, live.sections[kHeap]);
   log.heap = HeapView({heap.data(), heap.size()});
@@ -120,6 +125,11 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   log.path = path;
   log.running = running && log.header.exited == 0;
   log.mapping = std::move(mapping);
+  if (log.header.markers_setting != kNone && !log.markers.empty()) {
+    log.marker_file = MapMarkerFile(log.header, status.st_uid);
+    if (log.marker_file) log.markers = {log.marker_file.get(), log.markers.size()};
+    if (log.marker_file && !running) SettleMarkers(log.header, path);
+  }
   return log;
 }
 

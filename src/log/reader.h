@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "log/details.h"
 #include "log/format.h"
 #include "log/heap_view.h"
 
@@ -41,10 +42,13 @@ struct Snapshot {
   std::vector<Oom> ooms;
   HeapView heap;
   std::span<const char> memory;
+  DetailsView details;
+  std::span<const char> markers;
 
   std::string path;  // Empty if the log is in memory only.
   bool running = false;
-  std::shared_ptr<const void> mapping;  // Keeps `heap` and `memory` valid.
+  std::shared_ptr<const void> mapping;  // Keeps the views above valid.
+  std::shared_ptr<const char> marker_file;
 };
 
 enum class Parts { kAll, kWithoutEvents };

@@ -57,7 +57,8 @@ Writer::Writer(std::span<char> memory)
       ring_(Records<Event>(memory.data(), header_.sections[kEvents])),
       held_(Records<Event>(memory.data(), header_.sections[kHeld])),
       streams_(Records<Stream>(memory.data(), header_.sections[kStreams])),
-      heap_(header_, memory.data()) {}
+      heap_(header_, memory.data()),
+      details_(Table<char>(kDetails), header_.sections[kDetails]) {}
 
 bool Writer::MustKeep(const Event& event) const {
   return event.sequence != 0 && ((event.flags & kReturned) == 0 || IsUnproved(event, streams_));
@@ -101,28 +102,9 @@ void Writer::Update(const Event& event) {
   slot->stream = event.stream;
   slot->stream_type = event.stream_type;
   slot->ordinal = event.ordinal;
+  slot->details = event.details;
   slot->status = event.status;
   Publish(slot->flags, event.flags);
-}
-
-void Writer::FreezeFault(const Event& messenger, bool blind) {
-  const UnfinishedWork work = CollectUnfinished({held_, ring_}, streams_, messenger.vendor);
-  Section& section = header_.sections[kEvidence];
-  const auto evidence = Records<Unfinished>(memory_.data(), section);
-  Fault& fault = header_.fault;
-  // The culprit is likeliest to be among the oldest or the newest, so the middle gives way.
-  const size_t excess = work.calls.size() - std::min(work.calls.size(), evidence.size());
-  for (size_t i = 0; i < work.calls.size(); ++i) {
-    if (i >= evidence.size() / 2 && i < evidence.size() / 2 + excess) {
-      section.dropped += work.calls[i].count;
-    } else {
-      evidence[section.used++] = work.calls[i];
-    }
-  }
-  fault.lost = work.lost + section.dropped;
-  fault.blind = blind ? 1 : 0;
-  fault.messenger = messenger;
-  Publish(fault.frozen, 1);
 }
 
 }  // namespace gpuguard::log

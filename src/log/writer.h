@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "log/details.h"
 #include "log/format.h"
 #include "log/heap.h"
 #include "log/shared_memory.h"
@@ -18,6 +19,7 @@ class Writer {
 
   Header& header() { return header_; }
   HeapWriter& heap() { return heap_; }
+  DetailsWriter& details() { return details_; }
   std::span<const char> memory() const { return memory_; }
   std::span<Stream> streams() { return streams_; }
   std::span<Allocation> allocations() { return Table<Allocation>(kAllocations); }
@@ -38,8 +40,6 @@ class Writer {
   void Append(Event& event);
   // Replaces what Append stored, if that is still in the log.
   void Update(const Event& event);
-  // Keeps `messenger` and all of its vendor's unfinished work, where no later call can erase them.
-  void FreezeFault(const Event& messenger, bool blind);
 
  private:
   bool MustKeep(const Event& event) const;
@@ -51,6 +51,7 @@ class Writer {
   std::span<Event> held_;
   std::span<Stream> streams_;
   HeapWriter heap_;
+  DetailsWriter details_;
   size_t next_held_ = 0;
 };
 

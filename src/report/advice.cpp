@@ -1,38 +1,8 @@
 #include "report/advice.h"
 
-#include <set>
-
-#include "report/kernel_name.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
-
-std::string SettlingSelector(const diagnose::FaultFinding& fault, const log::Snapshot& log,
-                             const SiteNamer& namer) {
-  constexpr size_t kMostNames = 4;
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-  if (fault.proof != diagnose::Proof::kNone || fault.hardware) return {};
-
-  std::set<std::string> names;
-  bool by_name = fault.doubts.empty();
-  for (const diagnose::Suspect& suspect : fault.suspects) {
-    // Sync mode cannot hold back or wait for what another thread or GPU does unchosen.
-    const log::Event& one = fault.suspects[0].calls.first;
-    by_name = by_name && suspect.calls.first.thread == one.thread &&
-              suspect.calls.first.device == one.device;
-    if (suspect.calls.first.op != log::Op::kLaunch) continue;
-    const std::string name = BareName(namer.KernelName(suspect.calls.first.kernel));
-    by_name = by_name && !name.empty() && name.find_first_not_of(kPlain) == std::string::npos;
-    names.insert(name);
-  }
-  if (names.empty() && log.header.fault.lost == 0) return {};
-  // A selector that was in force has just failed to settle it.
-  const std::string in_force = log.heap.Text(log.header.sync_setting);
-  if (in_force == "1") return {};
-  by_name = by_name && names.size() <= kMostNames && in_force.empty();
-  return by_name ? Join({names.begin(), names.end()}, ",") : "1";
-}
 
 Explanation Explain(const log::Oom& oom, const log::HeapView& heap) {
   constexpr std::string_view kCatchIt =

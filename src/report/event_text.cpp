@@ -61,6 +61,7 @@ std::string_view KindOf(log::Op op) {
     case kLastError:
       return "last-error";
     case kSetDevice:
+    case kPeerAccess:
     case kContextEnd:
     case kContextRelease:
       return "device";

@@ -1,19 +1,81 @@
 #include "diagnose/errors.h"
-#include "report/advice.h"
+#include "report/argument_text.h"
 #include "report/event_text.h"
 #include "report/json.h"
+#include "report/settling.h"
+#include "report/suspect_list.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
+namespace {
+
+Json ProofJson(diagnose::Proof proof) {
+  if (proof == diagnose::Proof::kNone) return nullptr;
+  if (proof == diagnose::Proof::kSync) return "sync";
+  return proof == diagnose::Proof::kMarkers ? "markers" : "elimination";
+}
+
+Json ArgumentsJson(const diagnose::Suspect& suspect, const log::HeapView& heap) {
+  if (suspect.arguments.layout == log::kNone) return nullptr;
+  Json list = Json::array();
+  for (const diagnose::TypedParameter& parameter :
+       diagnose::ParametersOf(suspect.calls.shown.kernel, suspect.arguments.layout, heap)) {
+    const std::string value =
+        ValueText(parameter, parameter.In(suspect.arguments.bytes).value_or(""));
+    list.push_back({{"type", TextOrNull(parameter.type)},
+                    {"bytes", parameter.place.size},
+                    {"value", TextOrNull(value)}});
+  }
+  return list;
+}
+
+Json ClueJson(const log::Clue& clue, SiteNamer& namer) {
+  const log::Freed& where = clue.where;
+  Json block;
+  if (where.block.address != 0) {
+    block = {{"address", Hex(where.block.address)},
+             {"bytes", where.block.bytes},
+             {"device", IndexOrNull(where.block.device)},
+             {"allocated_at", SiteJson(where.block.site, where.block.flags, log::kNone, namer)},
+             {"freed_at",
+              where.sequence != 0 ? SiteJson(where.site, where.flags, log::kNone, namer) : Json()}};
+  }
+  return {{"kind", NameOf(clue.kind)},
+          {"argument", clue.argument + 1},
+          {"offset", clue.offset},
+          {"value", Hex(clue.value)},
+          {"block", block}};
+}
+
+Json GraphJson(const log::Unfinished& calls, SiteNamer& namer) {
+  if (calls.nodes == 0) return nullptr;
+  return {{"node", calls.node},
+          {"nodes", calls.nodes},
+          {"site_is_instantiation", (calls.node_flags & log::kSiteIsInstantiation) != 0},
+          {"replayed_at", SiteJson(calls.replay, calls.replay_flags, log::kNone, namer)}};
+}
+
+}  // namespace
 
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
   Json list = Json::array();
   for (const diagnose::Suspect& suspect : suspects) {
-    Json json = EventJson(suspect.calls.first, namer);
+    const log::Unfinished& calls = suspect.calls;
+    Json json = EventJson(calls.shown, namer);
     // A copy, a set or a graph has no kernel; its call stands in, so that the field is always text.
-    if (!json["kernel"].is_string()) json["kernel"] = WorkName(suspect.calls.first, namer, 200);
-    json["count"] = suspect.calls.count;
-    json["evidence"] = suspect.evidence;
+    if (!json["kernel"].is_string()) json["kernel"] = SuspectName(calls, namer, 200);
+    json["count"] = calls.count;
+    json["first_launch"] = calls.first_launch != 0 ? Json(calls.first_launch) : Json();
+    json["last_launch"] = calls.last_launch != 0 ? Json(calls.last_launch) : Json();
+    json["graph"] = GraphJson(calls, namer);
+    json["arguments"] = ArgumentsJson(suspect, namer.heap());
+    json["clues"] = Json::array();
+    json["evidence"] = Json::array();
+    for (const log::Clue& clue : suspect.clues) {
+      json["clues"].push_back(ClueJson(clue, namer));
+      json["evidence"].push_back(ClueText(clue, suspect, namer));
+    }
+    for (const std::string& reason : suspect.evidence) json["evidence"].push_back(reason);
     list.push_back(std::move(json));
   }
   return list;
@@ -21,21 +83,19 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
 
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
   const log::Event& messenger = fault.messenger;
-  const std::string selector = SettlingSelector(fault, log, namer);
+  const std::string settings = SettlingSettings(fault, log, namer);
   const bool certain = fault.proof != diagnose::Proof::kNone;
   return {{"kind", "fault"},
           {"error", diagnose::ErrorName(messenger.vendor, messenger.status)},
           {"time", TimeText(messenger.end_ns)},
           {"device", IndexOrNull(messenger.device)},
           {"certain", certain},
-          {"proof", !certain                                ? Json()
-                    : fault.proof == diagnose::Proof::kSync ? Json("sync")
-                                                            : Json("elimination")},
+          {"proof", ProofJson(fault.proof)},
           {"suspects", SuspectsJson(fault.suspects, namer)},
           {"doubts", fault.doubts},
           {"reported_by", EventJson(messenger, namer)},
           {"echoes", fault.echoes},
-          {"rerun_with", selector.empty() ? Json() : Json("GPUGUARD_SYNC=" + selector)}};
+          {"rerun_with", TextOrNull(settings)}};
 }
 
 Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& /*log*/,

@@ -1,24 +1,43 @@
 #include <algorithm>
 
-#include "report/advice.h"
 #include "report/page.h"
+#include "report/settling.h"
 
 namespace gpuguard::report {
+namespace {
+
+std::string_view ProofText(diagnose::Proof proof) {
+  if (proof == diagnose::Proof::kSync) return "by sync mode";
+  return proof == diagnose::Proof::kMarkers ? "by markers" : "nothing else was unfinished";
+}
+
+void WriteNextStep(Page& page, const diagnose::FaultFinding& fault) {
+  if (fault.proof != diagnose::Proof::kNone) return;
+  if (const std::string settings = SettlingSettings(fault, page.log(), page.namer());
+      !settings.empty()) {
+    page.ClosingLine("  To name the kernel for certain, rerun with ", settings);
+  } else if (std::ranges::any_of(fault.suspects, IsInGraph)) {
+    page.ClosingLine(
+        "  Markers cannot tell these nodes apart; rerun without graphs and with GPUGUARD_SYNC=1");
+  } else if (fault.suspects.size() > 1 && fault.doubts.empty()) {
+    page.ClosingLine(
+        "  Sync mode could not wait for all of these; a longer GPUGUARD_SYNC_TIMEOUT may help.");
+  }
+}
+
+}  // namespace
 
 void Write(Page& page, const diagnose::FaultFinding& fault) {
   page.Headline(fault.messenger, "");
   if (fault.hardware) {
     page.Line("  This is a hardware error. No kernel is to blame; have this host's GPUs checked.");
   } else if (fault.proof != diagnose::Proof::kNone) {
-    page.Work(
-        Cat("  Faulting kernel (certain, ",
-            fault.proof == diagnose::Proof::kSync ? "by sync mode" : "nothing else was unfinished",
-            "): "),
-        fault.suspects[0].calls);
+    page.Work(Cat("  Faulting kernel (certain, ", ProofText(fault.proof), "): "),
+              fault.suspects[0]);
   } else if (fault.suspects.empty()) {
     page.Line("  No suspect: gpuguard knows of no unfinished work.");
   } else {
-    page.Line("  Suspects: the work that was not proved finished, oldest kernels first.");
+    page.Line("  Suspects: the work that was not proved finished, the likeliest first.");
     page.Suspects(fault.suspects);
   }
   for (const std::string& doubt : fault.doubts) page.Line("  ", doubt);
@@ -36,19 +55,7 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
   }
   if (fault.hardware) return;
   page.Line("  The context is lost: more memory, a retry or a device reset will not help.");
-
-  if (const std::string selector = SettlingSelector(fault, page.log(), page.namer());
-      !selector.empty()) {
-    page.ClosingLine("  To name the kernel for certain, rerun with GPUGUARD_SYNC=", selector);
-  } else if (std::ranges::count(fault.suspects, log::Op::kGraphLaunch,
-                                [](const diagnose::Suspect& s) { return s.calls.first.op; }) != 0) {
-    page.ClosingLine(
-        "  To name a kernel inside a graph, rerun without graphs and with GPUGUARD_SYNC=1");
-  } else if (fault.proof == diagnose::Proof::kNone && fault.suspects.size() > 1 &&
-             fault.doubts.empty()) {
-    page.ClosingLine(
-        "  Sync mode could not wait for all of these; a longer GPUGUARD_SYNC_TIMEOUT may help.");
-  }
+  WriteNextStep(page, fault);
 }
 
 void Write(Page& page, const diagnose::UnfinishedFinding& finding) {
@@ -58,7 +65,7 @@ void Write(Page& page, const diagnose::UnfinishedFinding& finding) {
     page.Line("  Thread ", call.thread, " was inside ", page.Api(call));
     page.Site("    called at    ", call);
   }
-  if (!finding.suspects.empty()) page.Line("  Not proved finished, oldest kernels first:");
+  if (!finding.suspects.empty()) page.Line("  Not proved finished, the likeliest first:");
   page.Suspects(finding.suspects);
   for (const std::string& doubt : finding.doubts) page.Line("  ", doubt);
 }

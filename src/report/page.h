@@ -36,7 +36,7 @@ class Page {
   std::string Place(const log::Event& event) { return namer_.Lines(event, 1)[0].Text(); }
   void Headline(const log::Event& event, std::string_view detail);
   void Site(std::string_view label, const log::Event& event);
-  void Work(std::string_view lead, const log::Unfinished& calls);
+  void Work(std::string_view lead, const diagnose::Suspect& suspect);
   void Suspects(const std::vector<diagnose::Suspect>& suspects);
   std::string Finish();
 

@@ -16,13 +16,13 @@ struct Group {
   std::vector<std::pair<std::string, uint64_t>> names;
 };
 
-std::vector<Group> GroupByLine(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
+std::vector<Group> GroupByLine(std::span<const diagnose::Suspect> suspects, SiteNamer& namer) {
   std::vector<Group> groups;
   for (const diagnose::Suspect& suspect : suspects) {
-    const SiteLine line = namer.Lines(suspect.calls.first, 1)[0];
+    const SiteLine line = namer.Lines(suspect.calls.shown, 1)[0];
     auto group = std::ranges::find(groups, line.Text(), [](auto& g) { return g.line.Text(); });
     if (group == groups.end()) group = groups.insert(group, {line, {}});
-    const std::string name = WorkName(suspect.calls.first, namer, kVerdictNameWidth);
+    const std::string name = SuspectName(suspect.calls, namer, kVerdictNameWidth);
     auto same = std::ranges::find(group->names, name, [](auto& entry) { return entry.first; });
     if (same == group->names.end()) same = group->names.insert(same, {name, 0});
     same->second += suspect.calls.count;
@@ -48,7 +48,14 @@ std::vector<std::string> LayOut(const std::vector<Group>& groups, bool packed) {
 
 }  // namespace
 
-std::vector<std::string> SuspectsByLine(const std::vector<diagnose::Suspect>& suspects,
+std::string SuspectName(const log::Unfinished& calls, const SiteNamer& namer, size_t limit) {
+  const log::Op op = calls.shown.op;
+  if (calls.nodes == 0 || op == log::Op::kLaunch) return WorkName(calls.shown, namer, limit);
+  return op == log::Op::kGraphLaunch ? "a node that cannot be looked into"
+                                     : Cat("a graph's ", KindOf(op));
+}
+
+std::vector<std::string> SuspectsByLine(std::span<const diagnose::Suspect> suspects,
                                         SiteNamer& namer) {
   const std::vector<Group> groups = GroupByLine(suspects, namer);
   std::vector<std::string> lines = LayOut(groups, false);

@@ -24,12 +24,19 @@ const Spellings kHandles = {
     {"context", "CUctx_st"},
     {"exec", "CUgraphExec_st|hipGraphExec"},
     {"graph", "CUgraph_st|ihipGraph"},
+    {"child", "CUgraph_st|ihipGraph"},
+    {"node", "CUgraphNode_st|hipGraphNode"},
 };
 
 // What the vendors call the other parameters that we name.
 const Spellings kNames = {
     {"start_event", "startEvent"},
     {"stop_event", "stopEvent"},
+    {"arguments", "args|kernelParams"},
+    {"blamed", "hErrorNode_out"},
+    {"extra", "extra"},
+    {"peer", "peerDevice|peerDeviceId|peerContext"},
+    {"result", "resultInfo"},
     {"at", "ptr|addr|devPtr"},
     {"block", "blockDim|blockDimX|dimBlocks|dptr|devPtr|dev_ptr|hostPtr|p|ptr|*[aA]rray"},
     {"bx", "blockDimX|localWorkSizeX"},
@@ -52,7 +59,7 @@ const Spellings kNames = {
     {"module", "hmod|module|library|fatCubinHandle"},
     {"name", "name|kname|symbol|deviceName"},
     {"out", "*"},
-    {"params", "p|pCopy"},
+    {"params", "p|pCopy|nodeParams|pNodeParams"},
     {"pitch", "pitch|pPitch"},
     {"rows", "[hH]eight"},
     {"shared", "sharedMem|sharedMemBytes"},
@@ -62,6 +69,27 @@ const Spellings kNames = {
     {"where", "prop"},
     {"width", "[wW]idth|[wW]idthInBytes"},
 };
+
+Spellings KernelNode(const std::string& function, bool driver) {
+  Spellings fields = {{function, "?(.)func"},
+                      {"shared", "sharedMemBytes"},
+                      {"arguments", "kernelParams"},
+                      {"extra", "extra"}};
+  for (const std::string size : {"grid", "block"}) {
+    if (!driver) fields[size] = size + "Dim";
+    for (const char axis : std::string(driver ? "xyz" : "")) {
+      fields[Cat(size, '.', axis)] = Cat(size, "Dim", static_cast<char>(axis - 'a' + 'A'));
+    }
+  }
+  if (function != "kernel") fields.insert({{"kernel", "kern"}, {"context", "ctx"}});
+  return fields;
+}
+
+Spellings AnyNode(const Spellings& kernel) {
+  Spellings fields = {{"type", "type"}, {"reserved", "reserved0"}};
+  for (const auto& [ours, theirs] : kernel) fields["kernel." + ours] = "*kernel.*(.)" + theirs;
+  return fields;
+}
 
 // For each of our structs, the vendors' field that each of ours stands for.
 const std::map<std::string, Spellings> kLayouts = {
@@ -84,6 +112,14 @@ const std::map<std::string, Spellings> kLayouts = {
       {"block.z", "blockDimZ"},
       {"shared", "sharedMemBytes"},
       {"stream", "hStream"}}},
+    {"RuntimeKernelNode", KernelNode("kernel", false)},
+    {"HipKernelNode", KernelNode("kernel", false)},
+    {"DriverKernelNode", KernelNode("kernel", true)},
+    {"DriverKernelNode2", KernelNode("function", true)},
+    {"RuntimeNode", AnyNode(KernelNode("kernel", false))},
+    {"HipNode", AnyNode(KernelNode("kernel", false))},
+    {"DriverNode", AnyNode(KernelNode("function", true))},
+    {"UpdateResult", {{"result", "result"}, {"node", "errorNode"}, {"from_node", "errorFromNode"}}},
     {"Copy3DParams",
      {{"from.array", "srcArray"},
       {"from.position", "srcPos"},

@@ -23,7 +23,7 @@ const LeftOut kLeftOut[] = {
     {"From before CUDA 3.2, with 32-bit sizes: later contexts refuse them",
      {"=cuArray?(3D)Create", "=cuCtxCreate", "=cuMem@(Alloc|AllocHost|AllocPitch|Free|GetInfo)",
       "=cuMemcpy@([23]D|[ADH]to[ADH])?(Async|Unaligned)", "=cuMemsetD?(2D)@(8|16|32)"}},
-    {"Builds or reads a graph; the work is seen when the graph is launched",
+    {"Reads a graph, or builds a part that holds no kernel; it is listed when it is instantiated",
      {"*Graph*Node*", "*StreamUpdateCaptureDependencies", "*GraphUpload"}},
     {"Only reads or sets a property",
      {"*Stream@(Get|Set|Copy)*", "*StreamIsCapturing", "*ThreadExchangeStreamCaptureMode",
@@ -54,6 +54,11 @@ bool Matches(const std::string& pattern, const std::string& name) {
 bool IsLeftOut(const std::string& name) {
   // These let a graph record an event, which then no longer proves what it did.
   if (Matches("*Graph@(AddEventRecordNode|?(Exec)EventRecordNodeSetEvent)", name)) return false;
+  // These say where a kernel in a graph came from.
+  if (Matches("*Graph@(Add?(Kernel|ChildGraph)Node|?(Exec)?(Kernel)NodeSetParams|"
+              "ExecChildGraphNodeSetParams)",
+              name))
+    return false;
   return std::ranges::any_of(kLeftOut, [&](const LeftOut& group) {
     return std::ranges::any_of(group.patterns, [&](const auto& one) { return Matches(one, name); });
   });

@@ -80,6 +80,8 @@ TEST(Preload, RegistersNoStaticDestructor) {
 TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   std::set<std::string> expected = HookedSymbols();
   expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
+  expected.insert(
+      {"__hipRegisterFatBinary@hip_4.2", "hsa_code_object_reader_create_from_memory@ROCR_1"});
   EXPECT_THAT(Exported(Preload()), testing::ContainerEq(expected));
   EXPECT_THAT(Exported(Careless()), testing::Contains("cudaMalloc@@libcudart.so.12"));
 }

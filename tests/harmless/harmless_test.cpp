@@ -348,7 +348,9 @@ class Footprint : public Harmless {
     environment["SIMGPU_TRACE"] = traces / "guarded";
     Run(command, environment, flags);
 
-    const Names plain = Lines(ReadFile(traces / "plain"));
+    Names plain = Lines(ReadFile(traces / "plain"));
+    // Asking for a kernel's parameters makes the runtime load it a moment earlier.
+    std::erase(plain, "cuCtxGetCurrent");
     EXPECT_THAT(plain, Not(IsEmpty()));
     std::set<std::string> added;
     auto next = plain.begin();
@@ -364,8 +366,11 @@ class Footprint : public Harmless {
   }
 
   static auto OnlyQueries() {
-    return testing::IsSubsetOf(
-        Names{"cuCtxGetCurrent", "cuCtxGetDevice", "cuFuncGetName", "cuKernelGetName"});
+    return testing::IsSubsetOf(Names{"cuCtxGetCurrent", "cuCtxGetDevice", "cuFuncGetName",
+                                     "cuKernelGetName", "cuFuncGetParamInfo",
+                                     "cuKernelGetParamInfo", "cuStreamGetCaptureInfo_v3",
+                                     "cuGraphGetNodes", "cuGraphGetEdges_v2", "cuGraphNodeGetType",
+                                     "cuGraphKernelNodeGetParams_v2"});
   }
 };
 

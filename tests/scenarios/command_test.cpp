@@ -29,14 +29,14 @@ class TheCommand : public Guarded {
 };
 
 TEST_F(TheCommand, ReadsAProcessWhileItHangsAndAfterSigkill) {
-  for (const std::string vendor : {"cuda", "hip"}) {
+  for (const std::string& build : Builds()) {
     fs::remove_all(folder_ / "logs");
-    Process process(Simulated({Scenario("never_finishes_" + vendor)}), Preloaded());
+    Process process(Simulated({Scenario("never_finishes_" + build)}), Preloaded());
     const Json live = OnceBlocked(process);
     EXPECT_EQ(live["state"], "running");
     EXPECT_EQ(live["pid"], process.pid());
     EXPECT_THAT(live["findings"], IsEmpty());
-    EXPECT_EQ(live["open_calls"].at(0)["api"], vendor + "DeviceSynchronize");
+    EXPECT_EQ(live["open_calls"].at(0)["api"], ApiPrefix(build) + "DeviceSynchronize");
     EXPECT_TRUE(Events().back()["status"].is_null());
 
     kill(process.pid(), SIGKILL);

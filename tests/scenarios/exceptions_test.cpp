@@ -50,10 +50,10 @@ TEST_P(OnBothVendors, AutoThrowsToAHandlerThatNamesTheFailure) {
 
 TEST_P(OnBothVendors, TheExceptionRunsDestructorsAndDescribesTheRequest) {
   EXPECT_THAT(Fail("bad_alloc").out,
-              StartsWith("destructor ran\ncaught: out of memory: " + GetParam() +
+              StartsWith("destructor ran\ncaught: out of memory: " + ApiPrefix(GetParam()) +
                          "Malloc of 64 TiB failed on GPU 0\npointer null\n"));
-  EXPECT_THAT(Fail("own-type").out,
-              StartsWith("caught: 70368744177664 bytes, GPU 0, " + GetParam() + "Malloc\n"));
+  EXPECT_THAT(Fail("own-type").out, StartsWith("caught: 70368744177664 bytes, GPU 0, " +
+                                               ApiPrefix(GetParam()) + "Malloc\n"));
 }
 
 TEST_P(OnBothVendors, GenericHandlersGetItOnlyInThrowMode) {
@@ -121,7 +121,7 @@ TEST_P(OnBothVendors, EveryThrowPrintsTheWayOut) {
 TEST_P(OnBothVendors, AHandlerCanFreeMemoryAndRetry) {
   const Result result = Handle("retry");
   EXPECT_EQ(result.out,
-            "active 1, handler set 1\nhandler: " + GetParam() +
+            "active 1, handler set 1\nhandler: " + ApiPrefix(GetParam()) +
                 "Malloc, 167772160 bytes, GPU 0, attempt 1\nreturned 0\nlast error 0\n");
   EXPECT_EQ(result.err, "");
   EXPECT_EQ(EventsOfKind("free").size(), 1);
@@ -157,7 +157,7 @@ TEST_P(OnBothVendors, TheHeaderWorksWithoutThePreload) {
   EXPECT_EQ(Handle("throw", {{"GPUGUARD", "0"}}).out, plain);
 }
 
-INSTANTIATE_TEST_SUITE_P(Exceptions, OnBothVendors, testing::Values("cuda", "hip"),
+INSTANTIATE_TEST_SUITE_P(Exceptions, OnBothVendors, testing::ValuesIn(Builds()),
                          [](const auto& info) { return info.param; });
 
 using Exceptions = Guarded;

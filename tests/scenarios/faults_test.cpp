@@ -103,14 +103,17 @@ TEST_F(Faults, F3APersistentKernelIsNamedAfterItsPollsHaveLappedTheRing) {
 
 // Before ROCm 7, our own query's NotReady would land in the program's last error.
 TEST_F(Faults, F3SyncModeLeavesNoErrorBehindOnHip) {
-  const Result result = Run({Scenario("persistent_kernel_hip")}, kImpatientSync);
-  EXPECT_EQ(result.out, "round 0: 0\nround 1: 0\nround 2: 0\n");
-  EXPECT_EQ(Occurrences(result.err, "sync mode skipped loop_kernel"), 1);
+  for (const std::string& build : HipBuilds()) {
+    SCOPED_TRACE(build);
+    const Result result = Run({Scenario("persistent_kernel_" + build)}, kImpatientSync);
+    EXPECT_EQ(result.out, "round 0: 0\nround 1: 0\nround 2: 0\n");
+    EXPECT_EQ(Occurrences(result.err, "sync mode skipped loop_kernel"), 1);
+  }
 }
 
 TEST_F(Faults, F4SyncModeFinishesAndSaysWhatItSkipped) {
-  for (const char* program : {"waits_for_peer_cuda", "waits_for_peer_hip"}) {
-    const Result result = Run({Scenario(program)}, kImpatientSync);
+  for (const std::string& build : Builds()) {
+    const Result result = Run({Scenario("waits_for_peer_" + build)}, kImpatientSync);
     EXPECT_EQ(result.out, "both finished\n");
     EXPECT_THAT(result.err, HasSubstr("sync mode skipped exchange, unfinished after 300 ms"));
     EXPECT_THAT(Cli({"report"}).out, HasSubstr("Note: sync mode skipped exchange"));
@@ -180,12 +183,15 @@ TEST_F(Faults, TheSuggestedSettingAlsoSettlesWorkOnStreamsThatGoOutOfReach) {
 }
 
 TEST_F(Faults, ALaunchThatHipRefusesIsNoFault) {
-  const Result result = Run({Scenario("hip_variants"), "refused"});
-  EXPECT_EQ(result.out, "refused with 719\n");
-  EXPECT_EQ(result.err, "");
-  const Result report = Cli({"report"});
-  EXPECT_EQ(report.status, 0);
-  EXPECT_THAT(report.out, HasSubstr("  narrow: hipErrorLaunchFailure at hip_variants.hip:"));
+  for (const std::string& build : HipBuilds()) {
+    SCOPED_TRACE(build);
+    const Result result = Run({Scenario("hip_variants"), "refused"}, {}, FlagsFor(build));
+    EXPECT_EQ(result.out, "refused with 719\n");
+    EXPECT_EQ(result.err, "");
+    const Result report = Cli({"report"});
+    EXPECT_EQ(report.status, 0);
+    EXPECT_THAT(report.out, HasSubstr("  narrow: hipErrorLaunchFailure at hip_variants.hip:"));
+  }
 }
 
 TEST_F(Faults, AHardwareErrorIsReportedAndBlamesNoKernel) {
@@ -214,7 +220,8 @@ TEST_F(Faults, ManyThreadsGetOneVerdictThatHoldsTheCulprit) {
 
 // HIP 5.2 loses the last launch, on a stream that joined the capture, with or without us.
 TEST_F(Faults, SyncModeNeverSpoilsACapture) {
-  for (const char* program : {"captures_cuda", "captures_hip"}) {
+  for (const std::string& build : Builds()) {
+    const std::string program = "captures_" + build;
     const Result result = Run({Scenario(program)}, kSync);
     EXPECT_THAT(result.out, testing::MatchesRegex("status 0, sums 1?11 10\n")) << program;
     EXPECT_EQ(result.out, RunUnguarded({Scenario(program)}).out) << program;
@@ -222,12 +229,12 @@ TEST_F(Faults, SyncModeNeverSpoilsACapture) {
   }
 }
 
-TEST_F(Faults, AGraphIsASuspectAsAWholeAndItsCapturedLaunchesAreNot) {
+TEST_F(Faults, AGraphsKernelsAreSuspectsWhenItIsLaunchedAndNotWhenCaptured) {
   Run({Scenario("captures_cuda"), "fault"}, kSync);
   const Json finding = OnlyFinding("fault");
   EXPECT_EQ(finding["certain"], false);
-  EXPECT_THAT(SuspectsOf(finding), ElementsAre("cudaGraphLaunch"));
-  EXPECT_THAT(finding["suspects"][0]["site"]["summary"],
+  ASSERT_THAT(SuspectsOf(finding), ElementsAre("add", "add"));
+  EXPECT_THAT(finding["suspects"][0]["graph"]["replayed_at"]["summary"],
               StartsWith(SiteOf("captures.cu", "replay")));
 }
 

@@ -13,7 +13,7 @@ namespace {
 using Recording = Guarded;
 
 TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
-  for (const std::string build : {"cuda", "hip"}) {
+  for (const std::string& build : Builds()) {
     const Command command = {Scenario("every_kind_" + build)};
     const Result result = Run(command);
     EXPECT_EQ(result.out, RunUnguarded(command).out);
@@ -29,7 +29,7 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
                             "launch",     "capture", "graph",     "graph-launch", "sync", "stream",
                             "free",       "device",  "last-error"}));
     const Json& alloc = events[1];
-    EXPECT_EQ(alloc["api"], build + "Malloc");
+    EXPECT_EQ(alloc["api"], ApiPrefix(build) + "Malloc");
     EXPECT_EQ(alloc["bytes"], 4096);
     EXPECT_EQ(alloc["device"], 1);
     EXPECT_EQ(alloc["status"], 0);
@@ -52,8 +52,8 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
 }
 
 TEST_F(Recording, InlinedFramesAreNamed) {
-  for (const char* program : {"every_kind_cuda", "every_kind_hip"}) {
-    Run({Scenario(program)});
+  for (const std::string& build : Builds()) {
+    Run({Scenario("every_kind_" + build)});
     const Json frames = EventsOfKind("launch").at(0)["site"]["native"];
     const auto inlined =
         std::ranges::find(frames, SiteOf("every_kind.cu", "inlined launch"), PlaceOf);
@@ -79,12 +79,14 @@ TEST_F(Recording, TheDriverIsSeenByEveryRoute) {
 }
 
 TEST_F(Recording, TheRuntimesAreSeenThroughDlsym) {
-  for (const auto& [library, prefix] :
-       {std::pair<std::string, std::string>("libcudart.so.12", "cuda"),
-        {"libcudart.so.13", "cuda"},
-        {"libamdhip64.so", "hip"}}) {
+  std::vector<std::pair<std::string, std::string>> runtimes = {{"libcudart.so.12", "cuda"},
+                                                               {"libcudart.so.13", "cuda"}};
+  for (const std::string& build : HipBuilds()) runtimes.emplace_back("libamdhip64.so", build);
+  for (const auto& [library, build] : runtimes) {
+    const std::string prefix = ApiPrefix(build);
     const Result result =
-        Run({"python3", SourcePath("tests/scenarios/runtime_by_name.py"), library, prefix});
+        Run({"python3", SourcePath("tests/scenarios/runtime_by_name.py"), library, prefix}, {},
+            FlagsFor(build));
     EXPECT_EQ(result.out, "0\n0\n") << library << result.err;
     const std::vector<Json> events = Events();
     ASSERT_EQ(events.size(), 2) << library;

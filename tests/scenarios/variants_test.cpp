@@ -66,19 +66,22 @@ TEST_F(Variants, OfMemoryFromAnotherProcess) {
 }
 
 TEST_F(Variants, OfHip) {
-  const Result result = Run({Scenario("hip_variants")});
-  ASSERT_EQ(result.status, 0) << result.out << result.err;
-  int twins = 0;
-  for (Json& event : Events()) {
-    if (!event["api"].get<std::string>().ends_with("_spt")) continue;
-    ++twins;
-    EXPECT_EQ(event["default_stream"], "per-thread");
+  for (const std::string& build : HipBuilds()) {
+    SCOPED_TRACE(build);
+    const Result result = Run({Scenario("hip_variants")}, {}, FlagsFor(build));
+    ASSERT_EQ(result.status, 0) << result.out << result.err;
+    int twins = 0;
+    for (Json& event : Events()) {
+      if (!event["api"].get<std::string>().ends_with("_spt")) continue;
+      ++twins;
+      EXPECT_EQ(event["default_stream"], "per-thread");
+    }
+    EXPECT_EQ(twins, 3);
+    Json launches = EventsOfKind("launch");
+    ASSERT_EQ(launches.size(), 3);
+    EXPECT_EQ(launches[2]["default_stream"], "legacy");
+    EXPECT_EQ(OnlyFinding("unfinished")["suspects"].at(0)["grid"][0], 6);
   }
-  EXPECT_EQ(twins, 3);
-  Json launches = EventsOfKind("launch");
-  ASSERT_EQ(launches.size(), 3);
-  EXPECT_EQ(launches[2]["default_stream"], "legacy");
-  EXPECT_EQ(OnlyFinding("unfinished")["suspects"].at(0)["grid"][0], 6);
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ subdir('lib')
 sim_libs = [sim_redirect_lib, sim_driver_lib, sim_cudart_libs['12'], sim_cudart_libs['13'],
   sim_blas_libs]
 if have_hsa
-  sim_libs += sim_hsa_lib
+  sim_libs += [sim_hsa_lib, sim_hip6_lib]
 endif
 alias_target('simulator', sim_libs, sim_cudart_static_libs['13'])
 

@@ -19,8 +19,10 @@ std::string Product(const char* variable, const std::string& name) {
 Command Guarded::Simulated(const Command& command, const Command& flags) {
   Command whole = {SourcePath("scripts/simulate")};
   whole.insert(whole.end(), flags.begin(), flags.end());
-  whole.emplace_back("--");
-  whole.insert(whole.end(), command.begin(), command.end());
+  const bool hip6 = command.at(0).ends_with("_hip6");
+  if (hip6) whole.emplace_back("--hip6");
+  whole.insert(whole.end(), {"--", command[0].substr(0, command[0].size() - (hip6 ? 1 : 0))});
+  whole.insert(whole.end(), command.begin() + 1, command.end());
   return whole;
 }
 
@@ -83,6 +85,24 @@ std::vector<std::string> Guarded::LogFiles() const {
 std::string Preload() { return Product("TEST_PRELOAD", "libgpuguard.so"); }
 
 std::string Scenario(const std::string& name) { return BuildPath("tests/scenarios/" + name); }
+
+Names Builds() {
+  Names builds = HipBuilds();
+  builds.insert(builds.begin(), "cuda");
+  return builds;
+}
+
+Names HipBuilds() {
+  const char* chosen = getenv("DOWNLOADS_DIR");
+  const std::string downloads = chosen != nullptr ? chosen : SourcePath("build");
+  return std::filesystem::exists(downloads + "/vendors/hip6") ? Names{"hip", "hip6"} : Names{"hip"};
+}
+
+std::string ApiPrefix(const std::string& build) { return build == "hip6" ? "hip" : build; }
+
+Command FlagsFor(const std::string& build) {
+  return build == "hip6" ? Command{"--hip6"} : Command();
+}
 
 std::string SiteOf(const std::string& source, const std::string& label) {
   std::istringstream lines(

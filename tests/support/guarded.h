@@ -24,7 +24,7 @@ using Names = std::vector<std::string>;
 // their own.
 class Guarded : public testing::Test {
  protected:
-  // `flags` are for scripts/simulate.
+  // `flags` are for scripts/simulate. A program named NAME_hip6 is NAME_hip on HIP 6.
   static Command Simulated(const Command& command, const Command& flags = {});
   Environment Preloaded(Environment environment = {}) const;
   Result Run(const Command& command, const Environment& environment = {},
@@ -47,6 +47,14 @@ class Guarded : public testing::Test {
 // The value of LD_PRELOAD that loads the product. TEST_PRELOAD overrides it.
 std::string Preload();
 std::string Scenario(const std::string& name);
+// The endings of a scenario's names: "cuda", "hip" and, once scripts/test --all has fetched that
+// runtime, "hip6".
+Names Builds();
+Names HipBuilds();
+// What the names of that build's calls start with.
+std::string ApiPrefix(const std::string& build);
+// For a program of any other name: the flags that make scripts/simulate give it that build's HIP.
+Command FlagsFor(const std::string& build);
 // "NAME:LINE" of the line that is LABEL, or ends in "site: LABEL". A bare name is a scenario's.
 std::string SiteOf(const std::string& source, const std::string& label);
 // "NAME:LINE" of a frame in a report.

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "guard/evidence.h"
 #include "report/text.h"
 #include "support/text.h"
 #include "tests/unit/memory_log.h"
@@ -14,16 +15,18 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 struct Diagnosis : testing::Test, MemoryLog {
+  Diagnosis() : MemoryLog(2 * log::kMinLogSize) {}
+
   diagnose::FaultFinding Fault(int status = 700, bool blind = false) {
-    writer.FreezeFault({.site = {}, .status = status, .device = 0, .op = log::Op::kDeviceSync},
-                       blind);
+    guard::FreezeEvidence(
+        writer, {.site = {}, .status = status, .device = 0, .op = log::Op::kDeviceSync}, blind);
     return diagnose::DiagnoseFault(Read()).value_or(diagnose::FaultFinding());
   }
 
   std::vector<std::string> Suspects(const diagnose::FaultFinding& fault) {
     std::vector<std::string> names(fault.suspects.size());
     std::ranges::transform(fault.suspects, names.begin(), [log = Read()](const auto& suspect) {
-      return log.heap.Text(suspect.calls.first.kernel);
+      return log.heap.Text(suspect.calls.shown.kernel);
     });
     return names;
   }
@@ -122,7 +125,7 @@ TEST_F(Diagnosis, AVerdictFitsAScreenAndCountsWhatItLeavesOut) {
   EXPECT_LE(std::ranges::count(verdict, '\n'), 56);
   EXPECT_THAT(verdict, HasSubstr("7 lines left out here"));
   EXPECT_THAT(verdict, testing::AllOf(HasSubstr("kernel0_"), HasSubstr("newest")));
-  EXPECT_THAT(verdict, testing::EndsWith("GPUGUARD_SYNC=1\n"));
+  EXPECT_THAT(verdict, testing::EndsWith("GPUGUARD_SYNC=launch:1-56\n"));
   EXPECT_THAT(report::FindingText(fault, log, namer, report::Length::kFull), HasSubstr("kernel27"));
 }
 

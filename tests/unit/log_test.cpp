@@ -17,7 +17,8 @@ using testing::HasSubstr;
 std::string WholeReport(const log::Snapshot& log) {
   symbols::Symbolizer symbolizer;
   report::SiteNamer namer(symbolizer, log.heap, 0);
-  std::string text = Join(diagnose::Notices(log), "\n") + "\n";
+  std::string text;
+  for (const std::string& notice : diagnose::Notices(log)) text += Printable(notice) + '\n';
   for (const diagnose::Finding& finding : diagnose::Diagnose(log)) {
     text += report::FindingText(finding, log, namer, report::Length::kFull);
   }

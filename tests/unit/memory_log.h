@@ -10,8 +10,10 @@
 
 namespace gpuguard::test {
 
-// The smallest log, in memory, with one context.
+// A small log, in memory, with one context.
 struct MemoryLog {
+  explicit MemoryLog(size_t size = log::kMinLogSize) : memory(size) {}
+
   guard::StreamState& NewStream(log::StreamType type = log::StreamType::kNonBlocking,
                                 int device = 0) {
     return *progress.Create(log::Vendor::kCuda, ++last_handle, type, context, device);
@@ -48,7 +50,7 @@ struct MemoryLog {
 
   log::Snapshot Read() const { return log::Read(memory); }
 
-  std::vector<char> memory = std::vector<char>(log::kMinLogSize);
+  std::vector<char> memory;
   log::Writer writer{memory};
   guard::Progress progress{writer.streams(), writer.header().sections[log::kStreams]};
   guard::History history{writer.Table<log::Freed>(log::kFreed),

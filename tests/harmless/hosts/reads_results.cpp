@@ -31,6 +31,8 @@ int main() {
     return cudaStreamCreateWithFlags(reinterpret_cast<cudaStream_t*>(&pointer), 99);
   });
   Show("device", []() -> int { return cudaSetDevice(99); });
+  Work();  // The driver changes errno when it loads its first kernel.
+  cudaGetLastError();
   Show("fault", Fault);
   Show("after", []() -> int { return cudaMalloc(&pointer, 256); });
 }

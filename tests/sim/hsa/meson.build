@@ -5,6 +5,11 @@ sim_hsa_sources = files('agents.cpp', 'box.cpp', 'code_object.cpp', 'copies.cpp'
   'unimplemented.cpp')
 sim_hsa_exports = meson.current_source_dir() / 'exports.map'
 
+sim_hip6_lib = shared_library('simgpu_hip6', 'redirect_hip.cpp',
+  cpp_args: ['-DHIP6_DIR="@0@"'.format(get_option('toolkits') / '../vendors/hip6/lib'),
+             '-fno-builtin', '-fno-stack-protector'],
+  link_args: '-nostdlib', override_options: ['b_sanitize=none', 'b_coverage=false'])
+
 # Not has_header, whose "no" Meson would remember after scripts/test has installed the headers.
 have_hsa = run_command(cpp.cmd_array(), '-M', '-xc++', '-include', 'hsa/hsa_ext_amd.h', '/dev/null',
   check: false).returncode() == 0

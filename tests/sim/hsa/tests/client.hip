@@ -1,5 +1,7 @@
 // Runs the cases named on its command line, and prints nothing unless a check fails.
 #include <hip/hip_runtime.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdio>
@@ -264,6 +266,27 @@ void StreamValues() {
   CHECK(marks[0] == 7 && marks[1] == 0);
 }
 
+// As markers do it.
+void MarksInSharedMemory() {
+  char path[] = "/dev/shm/simgpu-XXXXXX";
+  const int file = mkstemp(path);
+  CHECK(file >= 0 && unlink(path) == 0 && ftruncate(file, 8192) == 0);
+  void* pages = mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  OK(hipHostRegister(pages, 8192, hipHostRegisterPortable | hipHostRegisterMapped));
+  for (const int device : {1, 0}) {
+    OK(hipSetDevice(device));
+    uint32_t* marks = nullptr;
+    OK(hipHostGetDevicePointer(reinterpret_cast<void**>(&marks), pages, 0));
+    for (const hipStream_t stream : {NewStream(), hipStream_t{}}) {
+      const uint32_t mark = 10 + 2 * device + (stream != nullptr);
+      OK(hipStreamWriteValue32(stream, marks + 1500, mark, 0));
+      OK(hipStreamSynchronize(stream));
+      uint32_t in_file = 0;
+      CHECK(pread(file, &in_file, sizeof in_file, 6000) == sizeof in_file && in_file == mark);
+    }
+  }
+}
+
 void Graphs() {
   const hipStream_t stream = NewStream();
   int* value = OnDevice<int>(1);
@@ -335,10 +358,17 @@ void Unimplemented() {
   OK(hipIpcGetMemHandle(&handle, OnDevice(1)));
 }
 
+void Version() {
+  int version = 0;
+  OK(hipRuntimeGetVersion(&version));
+  std::printf("%d.%d\n", version / 10'000'000, version / 100'000 % 100);
+}
+
 const struct {
   const char* name;
   void (*run)();
 } kCases[] = {
+    {"version", Version},
     {"exhaustion", Exhaustion},
     {"kinds-of-memory", KindsOfMemory},
     {"copies", Copies},
@@ -347,6 +377,7 @@ const struct {
     {"kernels", Kernels},
     {"streams-and-events", StreamsAndEvents},
     {"stream-values", StreamValues},
+    {"marks-in-shared-memory", MarksInSharedMemory},
     {"graphs", Graphs},
     {"modules", Modules},
     {"many-launches", ManyLaunches},

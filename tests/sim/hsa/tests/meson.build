@@ -4,5 +4,5 @@ hsa_module = custom_target('hsa_module', input: 'module.hip', output: 'module.hs
   command: [hipcc, '--offload-arch=gfx1030', '--genco', '@INPUT@', '-o', '@OUTPUT@'],
   env: {'HIP_PLATFORM': 'amd'}, build_by_default: true)
 
-test('sim_hsa', executable('sim_hsa_test', 'hsa_test.cpp', dependencies: test_support),
+test('sim_hsa', executable('sim_hsa_test', 'hsa_test.cpp', dependencies: guarded),
   depends: [sim_hsa_lib, hsa_client, hsa_module], timeout: 300)

@@ -1,0 +1,182 @@
+#include "hooks/graph_calls.h"
+
+#include <unordered_map>
+
+namespace gpuguard::hooks {
+namespace {
+
+using diagnose::kSuccess;
+
+log::Op OpOf(int type, bool hip) {
+  // HIP's copies from and to a symbol.
+  if (hip && type > kFreeNode) return log::Op::kCopy;
+  if (type == kKernelNode) return log::Op::kLaunch;
+  if (type == kCopyNode) return log::Op::kCopy;
+  if (type == kSetNode) return log::Op::kSet;
+  // A conditional node's body cannot be listed, and nor can what is newer than this code.
+  return type < 0 || type > kBatchNode ? log::Op::kGraphLaunch : log::Op::kOther;
+}
+
+template <class Parameters>
+guard::KernelNode ShapeOf(const Parameters& node, Address kernel) {
+  return {kernel,
+          {},
+          {node.grid.x, node.grid.y, node.grid.z},
+          {node.block.x, node.block.y, node.block.z},
+          node.shared};
+}
+
+}  // namespace
+
+GraphCalls::GraphCalls(OwnCalls call) : call_(call) {
+  call.Bind("StreamGetCaptureInfo_v2", capture_info_);
+  call.Bind("GraphGetNodes", nodes_);
+  call.Bind("GraphGetEdges", edges_);
+  call.Bind("GraphNodeGetType", type_);
+  call.Bind("GraphChildGraphNodeGetGraph", child_);
+  call.Bind("GraphAddMemsetNode", add_set_);
+  call.Bind("GraphAddDependencies", add_edges_);
+  call.Bind("GraphDestroyNode", destroy_node_);
+  if (call.hip()) {
+    call.Bind("GraphKernelNodeGetParams", kernel_parameters_);
+    call.Bind("GraphCreate", create_);
+    call.Bind("GraphAddEmptyNode", add_empty_);
+    call.Bind("GraphDestroy", destroy_);
+    return;
+  }
+  first_type_ = kKernelNode;
+  call.Bind("StreamGetCaptureInfo_v3", capture_info_with_data_);
+  call.Bind("GraphGetEdges_v2", edges_with_data_);
+  call.Bind("GraphKernelNodeGetParams_v2", kernel_parameters_);
+  if (kernel_parameters_ == nullptr) call.Bind("GraphKernelNodeGetParams", kernel_parameters_);
+  call.Bind("FuncGetName", function_name_);
+  call.Bind("KernelGetName", kernel_name_);
+  call.Bind("CtxGetCurrent", current_context_);
+}
+
+std::optional<GraphCalls::Captured> GraphCalls::LastCaptured(Address stream) const {
+  stream = call_.Spelled(stream);
+  int capture = kCaptureStatusNone;
+  uint64_t id = 0;
+  Address graph = 0;
+  const Address* nodes = nullptr;
+  const EdgeData* data = nullptr;
+  size_t count = 0;
+  const int status =
+      capture_info_with_data_ != nullptr
+          ? call_(capture_info_with_data_, stream, &capture, &id, &graph, &nodes, &data, &count)
+          : call_(capture_info_, stream, &capture, &id, &graph, &nodes, &count);
+  if (status != kSuccess || count != 1 || nodes == nullptr) return std::nullopt;
+  return Captured{graph, nodes[0]};
+}
+
+// HIP renumbered its types without a new symbol version, so a node of a known type has to tell.
+int GraphCalls::ProbeFirstType() const {
+  Address graph = 0;
+  Address node = 0;
+  int type = -1;
+  if (call_(create_, &graph, 0U) != kSuccess) return -1;
+  if (call_(add_empty_, &node, graph, nullptr, size_t{0}) == kSuccess) call_(type_, node, &type);
+  call_(destroy_, graph);
+  return type - kEmptyNode;
+}
+
+int GraphCalls::TypeOf(Address node) const {
+  if (first_type_ < 0) first_type_ = ProbeFirstType();
+  int type = 0;
+  return first_type_ >= 0 && call_(type_, node, &type) == kSuccess ? type - first_type_ : -1;
+}
+
+Address GraphCalls::ChildOf(Address node) const {
+  Address child = 0;
+  return TypeOf(node) == kChildNode && call_(child_, node, &child) == kSuccess ? child : 0;
+}
+
+bool GraphCalls::AddEdges(Address graph, guard::GraphListing& listing) const {
+  const auto ask = [&](Address* from, Address* to, EdgeData* data, size_t* count) {
+    return (edges_with_data_ != nullptr ? call_(edges_with_data_, graph, from, to, data, count)
+                                        : call_(edges_, graph, from, to, count)) == kSuccess;
+  };
+  size_t count = 0;
+  if (!ask(nullptr, nullptr, nullptr, &count)) return false;
+  std::vector<Address> from(count);
+  std::vector<Address> to(count);
+  std::vector<EdgeData> data(count);
+  if (count != 0 && !ask(from.data(), to.data(), data.data(), &count)) return false;
+
+  std::unordered_map<Address, uint32_t> index;
+  for (const auto& node : listing.nodes) index.emplace(node.handle, index.size());
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (data[i] != 0 || !index.contains(from[i]) || !index.contains(to[i])) {
+      listing.editable = false;
+    } else {
+      listing.nodes[index[to[i]]].after.push_back(index[from[i]]);
+    }
+  }
+  return true;
+}
+
+std::optional<guard::GraphListing> GraphCalls::List(Address graph) const {
+  size_t count = 0;
+  if (graph == 0 || call_(nodes_, graph, nullptr, &count) != kSuccess) return std::nullopt;
+  std::vector<Address> handles(count);
+  if (count != 0 && call_(nodes_, graph, handles.data(), &count) != kSuccess) return std::nullopt;
+
+  guard::GraphListing listing;
+  for (const Address handle : handles) {
+    const int type = TypeOf(handle);
+    auto& node =
+        listing.nodes.emplace_back(guard::GraphListing::Node{handle, OpOf(type, call_.hip())});
+    if (type == kChildNode && (node.child = ChildOf(handle)) == 0) node.op = log::Op::kGraphLaunch;
+    if (type == kAllocNode || type == kFreeNode || node.op == log::Op::kGraphLaunch) {
+      listing.editable = false;
+    }
+  }
+  if (!AddEdges(graph, listing)) listing.editable = false;
+  return listing;
+}
+
+guard::KernelNode GraphCalls::KernelOf(Address node) const {
+  if (call_.hip()) {
+    HipKernelNode parameters{};
+    call_(kernel_parameters_, node, &parameters);
+    return ShapeOf(parameters, parameters.kernel);
+  }
+  DriverKernelNode2 parameters{};
+  call_(kernel_parameters_, node, &parameters);
+  const bool function = parameters.function != 0;
+  guard::KernelNode kernel =
+      ShapeOf(parameters, function ? parameters.function : parameters.kernel);
+  const char* name = nullptr;
+  if (kernel.kernel != 0 &&
+      call_(function ? function_name_ : kernel_name_, &name, kernel.kernel) == kSuccess &&
+      name != nullptr) {
+    kernel.name = name;
+  }
+  return kernel;
+}
+
+Address GraphCalls::AddSet(Address graph, Address to, uint8_t value, size_t bytes, Address after,
+                           std::span<const Address> before) const {
+  const DriverSetNode cuda{to, bytes, value, 1, bytes, 1};
+  const HipSetNode hip{to, 1, 1, bytes, value, bytes};
+  const void* parameters = call_.hip() ? static_cast<const void*>(&hip) : &cuda;
+  Address context = 0;
+  call_(current_context_, &context);
+  Address node = 0;
+  if (call_(add_set_, &node, graph, after != 0 ? &after : nullptr, size_t{after != 0}, parameters,
+            context) != kSuccess) {
+    return 0;
+  }
+  const std::vector<Address> from(before.size(), node);
+  if (before.empty() ||
+      call_(add_edges_, graph, from.data(), before.data(), before.size()) == kSuccess) {
+    return node;
+  }
+  Remove(node);
+  return 0;
+}
+
+void GraphCalls::Remove(Address node) const { call_(destroy_node_, node); }
+
+}  // namespace gpuguard::hooks

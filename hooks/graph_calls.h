@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+
+#include "guard/graph_api.h"
+#include "hooks/own_calls.h"
+
+namespace gpuguard::hooks {
+
+class GraphCalls final : public guard::GraphApi {
+ public:
+  explicit GraphCalls(OwnCalls call);
+
+  std::optional<Captured> LastCaptured(Address stream) const override;
+  std::optional<guard::GraphListing> List(Address graph) const override;
+  guard::KernelNode KernelOf(Address node) const override;
+  Address ChildOf(Address node) const override;
+  Address AddSet(Address graph, Address to, uint8_t value, size_t bytes, Address after,
+                 std::span<const Address> before) const override;
+  void Remove(Address node) const override;
+
+ private:
+  // An edge's data is all zeros unless it lets a kernel start before the other has ended.
+  using EdgeData = uint64_t;
+
+  // By CUDA's numbers; negative if unknown.
+  int TypeOf(Address node) const;
+  int ProbeFirstType() const;
+  bool AddEdges(Address graph, guard::GraphListing& listing) const;
+
+  OwnCalls call_;
+  mutable std::atomic<int> first_type_ = -1;
+  int (*capture_info_)(Address, int*, uint64_t*, Address*, const Address**, size_t*) = nullptr;
+  int (*capture_info_with_data_)(Address, int*, uint64_t*, Address*, const Address**,
+                                 const EdgeData**, size_t*) = nullptr;
+  int (*nodes_)(Address, Address*, size_t*) = nullptr;
+  int (*edges_)(Address, Address*, Address*, size_t*) = nullptr;
+  int (*edges_with_data_)(Address, Address*, Address*, EdgeData*, size_t*) = nullptr;
+  int (*type_)(Address, int*) = nullptr;
+  int (*child_)(Address, Address*) = nullptr;
+  int (*kernel_parameters_)(Address, void*) = nullptr;
+  int (*function_name_)(const char**, Address) = nullptr;
+  int (*kernel_name_)(const char**, Address) = nullptr;
+  int (*current_context_)(Address*) = nullptr;
+  // HIP's lacks the last parameter.
+  int (*add_set_)(Address*, Address, const Address*, size_t, const void*, Address) = nullptr;
+  int (*add_edges_)(Address, const Address*, const Address*, size_t) = nullptr;
+  int (*destroy_node_)(Address) = nullptr;
+  int (*create_)(Address*, unsigned) = nullptr;
+  int (*add_empty_)(Address*, Address, const Address*, size_t) = nullptr;
+  int (*destroy_)(Address) = nullptr;
+};
+
+}  // namespace gpuguard::hooks

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "guard/marker_api.h"
+#include "hooks/own_calls.h"
+
+namespace gpuguard::hooks {
+
+class MarkerCalls final : public guard::MarkerApi {
+ public:
+  explicit MarkerCalls(OwnCalls call);
+
+  Pinned Pin(std::span<char> memory) const override;
+  int Write(Address stream, Address to, uint32_t value) const override;
+
+ private:
+  OwnCalls call_;
+  int (*exchange_capture_mode_)(int*) = nullptr;
+  int (*is_capturing_)(Address, int*) = nullptr;
+  int (*register_)(void*, size_t, unsigned) = nullptr;
+  int (*device_pointer_)(Address*, void*, unsigned) = nullptr;
+  int (*write_)(Address, Address, uint32_t, unsigned) = nullptr;
+};
+
+}  // namespace gpuguard::hooks

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "diagnose/errors.h"
+#include "hooks/abi.h"
+#include "hooks/library.h"
+#include "support/text.h"
+
+namespace gpuguard::hooks {
+
+// Makes calls of ours in a library that both vendors spell alike: the CUDA driver, or HIP.
+class OwnCalls {
+ public:
+  // `anchor` is any function of the library.
+  OwnCalls(log::Vendor vendor, const void* anchor)
+      : hip_(vendor == log::Vendor::kHip), anchor_(anchor) {
+    if (!hip_) return;
+    Bind("PeekAtLastError", peek_at_last_error_);
+    Bind("GetLastError", get_last_error_);
+  }
+
+  bool hip() const { return hip_; }
+  // Only ROCm 6.2 and later have a name for the legacy stream.
+  Address Spelled(Address stream) const {
+    return hip_ && stream == guard::kLegacyStream ? 0 : stream;
+  }
+
+  // `name` lacks the vendor's prefix.
+  template <class Function>
+  void Bind(const char* name, Function*& function) const {
+    BindBeside(anchor_, Cat(hip_ ? "hip" : "cu", name).c_str(), function);
+  }
+
+  // Returns the status, and takes a failure out of HIP's last error again.
+  template <class... Parameters, class... Arguments>
+  int operator()(int (*function)(Parameters...), Arguments... arguments) const {
+    if (function == nullptr) return kErrorNotSupported;
+    const bool was_clear = peek_at_last_error_ != nullptr && get_last_error_ != nullptr &&
+                           peek_at_last_error_() == diagnose::kSuccess;
+    const int status = function(arguments...);
+    if (status != diagnose::kSuccess && was_clear) get_last_error_();
+    return status;
+  }
+
+ private:
+  bool hip_;
+  const void* anchor_;
+  int (*peek_at_last_error_)() = nullptr;
+  int (*get_last_error_)() = nullptr;
+};
+
+}  // namespace gpuguard::hooks

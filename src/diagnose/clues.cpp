@@ -1,0 +1,139 @@
+#include "diagnose/clues.h"
+
+#include <algorithm>
+
+#include "diagnose/ranking.h"
+
+namespace gpuguard::diagnose {
+namespace {
+
+using enum log::ClueKind;
+
+constexpr uint64_t kWidestLoad = 16;
+constexpr uint64_t kNearNull = uint64_t{1} << 20;
+// Both vendors put memory above this, and most numbers that are no pointers lie below.
+constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
+// A signed 32-bit offset in bytes reaches no further.
+constexpr uint64_t kReachOf32Bits = uint64_t{1} << 31;
+
+log::Clue ClueOf(log::ClueKind kind, uint64_t value, const log::Freed* where = nullptr) {
+  return {.value = value, .where = where != nullptr ? *where : log::Freed(), .kind = kind};
+}
+
+}  // namespace
+
+uint64_t AlignmentOf(uint64_t address) {
+  address |= kWidestLoad;
+  return address & -address;
+}
+
+bool Examiner::IsHost(uint64_t address) const {
+  const auto range = std::ranges::upper_bound(host_, address, {}, &HostMemory::value_type::second);
+  return range != host_.end() && range->first <= address;
+}
+
+std::optional<log::ClueKind> Examiner::Access(const log::Event& launch,
+                                              const log::Allocation& block) const {
+  const auto& peers = log_.header.peers;
+  const auto known = [&](int device) { return device >= 0 && device < std::ssize(peers); };
+  if (!known(launch.device) || !known(block.device) || block.device == launch.device) return {};
+  if (block.memory == log::Memory::kPool || block.memory == log::Memory::kPhysical) {
+    return kOtherDevice;
+  }
+  const bool off =
+      block.memory == log::Memory::kDevice && (peers[launch.device] >> block.device & 1) == 0;
+  return off ? std::optional(kNoPeerAccess) : std::nullopt;
+}
+
+// For a word that no block held when it was launched.
+std::optional<log::Clue> Examiner::Stray(const Word& word) const {
+  const uint64_t value = word.value;
+  const bool typed = word.parameter.is_pointer;
+  if (value < kNearNull) return typed ? std::optional(ClueOf(kNull, value)) : std::nullopt;
+  // It may be the end of a range, or lie in a block that the log had no room for.
+  if (blocks_.Holding(value - 1, word.launch.sequence) != nullptr ||
+      log_.header.sections[log::kAllocations].dropped != 0) {
+    return std::nullopt;
+  }
+  if (const log::Freed* freed = blocks_.LastFreed(value, word.launch.sequence)) {
+    return ClueOf(kFreed, value, freed);
+  }
+  if (IsHost(value)) return ClueOf(kHost, value);
+  return typed ? std::optional(ClueOf(kUnknown, value)) : std::nullopt;
+}
+
+std::vector<log::Clue> Examiner::CluesOf(const Word& word) const {
+  const uint64_t value = word.value;
+  if (value < kLowestAddress && !word.parameter.is_pointer) return {};
+  const log::Freed* where = blocks_.Holding(value, word.fixed_at);
+  if (where != nullptr && where->sequence != 0 && where->sequence <= word.launch.sequence) {
+    return {ClueOf(kFreedSinceCapture, value, where)};
+  }
+  if (where == nullptr) where = blocks_.Holding(value, word.launch.sequence);
+  if (where == nullptr) {
+    const std::optional<log::Clue> stray = Stray(word);
+    return stray ? std::vector{*stray} : std::vector<log::Clue>();
+  }
+
+  std::vector<log::Clue> clues;
+  const log::Allocation& block = where->block;
+  if (const auto kind = Access(word.launch, block)) clues.push_back(ClueOf(*kind, value, where));
+  if (AlignmentOf(value) < word.parameter.alignment) {
+    clues.push_back(ClueOf(kMisalignedForType, value, where));
+  } else if (AlignmentOf(value) < kWidestLoad && Fits(kMisalignedForVectors, status_)) {
+    clues.push_back(ClueOf(kMisalignedForVectors, value, where));
+  }
+  if (block.address + block.bytes - value > kReachOf32Bits && Fits(kLargeBlock, status_)) {
+    clues.push_back(ClueOf(kLargeBlock, value, where));
+  }
+  return clues;
+}
+
+void Examiner::Compare(std::vector<log::Clue>& clues, const Word& now, const Word& before) const {
+  // Without a type, only its past tells a null pointer from a zero.
+  if (now.value == 0 && clues.empty() && before.value >= kLowestAddress &&
+      blocks_.Holding(before.value, before.fixed_at) != nullptr) {
+    clues.push_back(ClueOf(kNull, 0));
+  }
+  if (clues.empty()) return;
+  const std::vector<log::Clue> earlier = CluesOf(before);
+  for (log::Clue& clue : clues) {
+    const bool same = std::ranges::count(earlier, clue.kind, &log::Clue::kind) != 0;
+    clue.before = same ? log::Before::kSame : log::Before::kDifferent;
+  }
+}
+
+std::vector<log::Clue> Examiner::Examine(const log::Event& launch, const log::Arguments& arguments,
+                                         uint64_t fixed_at, const log::Event* finished) {
+  const auto [known, fresh] = parameters_.try_emplace({launch.kernel, arguments.layout});
+  if (fresh) known->second = ParametersOf(launch.kernel, arguments.layout, log_.heap);
+  auto earlier = finished != nullptr ? log_.details.ArgumentsOf(*finished) : std::nullopt;
+  if (earlier && earlier->layout != arguments.layout) earlier.reset();
+
+  std::vector<log::Clue> all;
+  for (size_t index = 0; index < known->second.size(); ++index) {
+    const TypedParameter& parameter = known->second[index];
+    const std::string_view bytes = parameter.In(arguments.bytes).value_or("");
+    const auto bytes_before = earlier ? parameter.In(earlier->bytes) : std::nullopt;
+    for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+      const Word word{WordIn(bytes.substr(at)), parameter, launch, fixed_at};
+      std::vector<log::Clue> clues = CluesOf(word);
+      if (bytes_before) {
+        Compare(clues, word,
+                {WordIn(bytes_before->substr(at)), parameter, *finished, finished->sequence});
+      }
+      for (log::Clue& clue : clues) {
+        clue.argument = index;
+        clue.offset = at;
+        clue.in_struct = bytes.size() > sizeof(uint64_t) ? 1 : 0;
+        // Unused parts of a struct hold whatever was on the host's stack.
+        const bool litter =
+            clue.in_struct != 0 && clue.kind != kLargeBlock && clue.before == log::Before::kSame;
+        if (!litter) all.push_back(clue);
+      }
+    }
+  }
+  return all;
+}
+
+}  // namespace gpuguard::diagnose

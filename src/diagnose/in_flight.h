@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "diagnose/clues.h"
+#include "diagnose/findings.h"
+#include "log/reader.h"
+
+namespace gpuguard::diagnose {
+
+struct InFlight {
+  std::vector<Suspect> suspects;  // Oldest first, with their clues, and not yet ranked.
+  uint64_t lost = 0;              // Counted by a stream, but no longer among the events.
+};
+
+// The work that may be running, by the program's own proofs and by the markers; graphs are opened
+// up and repeats folded. With a `messenger`, only its vendor's. A log that was read without its
+// events is read in place, and must stand still.
+InFlight FindInFlight(const log::Snapshot& log, const log::Event* messenger = nullptr,
+                      const HostMemory& host = {});
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,118 @@
+#include "diagnose/ranking.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "diagnose/arguments.h"
+#include "diagnose/errors.h"
+#include "support/text.h"
+
+namespace gpuguard::diagnose {
+namespace {
+
+using enum log::ClueKind;
+
+constexpr int kMisalignedAddress = 716;
+// From this weight on, a hint outweighs the GPU that a kernel is on and the kind that it is of.
+constexpr int kStrong = 70;
+
+int WeightOf(log::ClueKind kind, bool was_fine_before) {
+  switch (kind) {
+    case kFreed:
+    case kFreedSinceCapture:
+    case kNoPeerAccess:
+      return 100;
+    case kMisalignedForType:
+      return 90;
+    case kHost:
+    case kMisalignedForVectors:
+      return 80;
+    // Null is often a legal optional argument, and a __device__ variable is in no allocation.
+    case kNull:
+      return was_fine_before ? 85 : 40;
+    case kUnknown:
+    case kOtherDevice:
+      return was_fine_before ? 65 : 35;
+    case kLargeBlock:
+      return 30;
+  }
+  return 0;
+}
+
+int NoveltyOf(const log::Event& work) {
+  if ((work.flags & log::kRareShape) != 0) return 60;
+  return (work.flags & log::kNewShape) != 0 ? 15 : (work.flags & log::kFirstLaunch) != 0 ? 10 : 0;
+}
+
+void GiveReasons(Suspect& suspect, bool elsewhere, bool collective, bool oldest) {
+  const log::Event& event = suspect.calls.shown;
+  const auto add = [&](bool applies, std::string_view reason) {
+    if (applies) suspect.evidence.emplace_back(reason);
+  };
+  const auto has = [&](uint16_t flag) { return (event.flags & flag) != 0; };
+  add(event.status != kSuccess, "launches block, and this one returned the error");
+  add(has(log::kRareShape), "first launch with this grid and block, after many with others");
+  add(has(log::kNewShape) && !has(log::kRareShape), "first launch with this grid and block");
+  add(has(log::kFirstLaunch), "first launch of this kernel");
+  add(elsewhere, Cat("on GPU ", event.device));
+  add(collective,
+      "a collective waits for its peers, so it is often unfinished and seldom the cause");
+  add(!has(log::kReturned), "its call had not returned");
+  add(true, oldest ? "the oldest unfinished work on its stream" : "not proved finished");
+}
+
+}  // namespace
+
+bool Fits(log::ClueKind kind, int status) {
+  constexpr int kAddressErrors[] = {700, 717, 719};
+  if (kind == kMisalignedForVectors) return status == kMisalignedAddress;
+  if (kind == kMisalignedForType) return status == kMisalignedAddress || status == kSuccess;
+  return std::ranges::count(kAddressErrors, status) != 0 ||
+         (status == kSuccess && kind != kLargeBlock);
+}
+
+int WeightOf(const log::Clue& clue, int status) {
+  int weight = WeightOf(clue.kind, clue.before == log::Before::kDifferent);
+  if (clue.in_struct != 0) {
+    // Structs are full of host pointers that the kernel never follows.
+    weight = clue.kind == kHost && clue.before != log::Before::kDifferent ? 20 : weight - 5;
+  }
+  // An offset can wrap in a block that has served many launches well.
+  if (clue.before == log::Before::kSame && clue.kind != kLargeBlock) weight /= 5;
+  return Fits(clue.kind, status) ? weight : weight / 5;
+}
+
+int WeightOf(const log::Event& work, const std::vector<log::Clue>& clues, int status) {
+  int weight = NoveltyOf(work);
+  for (const log::Clue& clue : clues) weight = std::max(weight, WeightOf(clue, status));
+  return weight;
+}
+
+// Where hints do not decide, a fault is likelier on the GPU that gave the error than on a peer, in
+// a kernel than in a copy, and in earlier work than in work that may never have started.
+void Rank(std::vector<Suspect>& suspects, int status, int device, const log::HeapView& heap) {
+  std::set<uint32_t> streams_seen;
+  std::vector<std::tuple<bool, int, bool, bool, bool, int, size_t>> order;
+  for (Suspect& suspect : suspects) {
+    const log::Event& event = suspect.calls.shown;
+    const bool elsewhere = device >= 0 && event.device >= 0 && event.device != device;
+    const bool collective = IsCollective(heap.Text(event.kernel));
+    GiveReasons(suspect, elsewhere, collective, streams_seen.insert(event.stream).second);
+    const int weight = WeightOf(event, suspect.clues, status);
+    suspect.telling_clues = std::ranges::count_if(suspect.clues, [status](const log::Clue& clue) {
+      return WeightOf(clue, status) >= kTelling;
+    });
+    const bool strong = weight >= kStrong;
+    suspect.telling = strong || (weight >= kTelling && !elsewhere && !collective);
+    order.emplace_back(event.status == kSuccess, strong ? -weight : 0, elsewhere,
+                       !log::IsLaunch(event.op), collective, -weight, order.size());
+  }
+  std::ranges::sort(order);
+  std::vector<Suspect> ranked;
+  ranked.reserve(order.size());
+  for (const auto& key : order) ranked.push_back(std::move(suspects[std::get<size_t>(key)]));
+  suspects = std::move(ranked);
+}
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,73 @@
+#include "guard/arguments.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace gpuguard::guard {
+namespace {
+
+// Both vendors' lists are pairs of a key and a value, and end at any other key.
+std::string_view BufferIn(const Address* list) {
+  const char* data = nullptr;
+  const uint32_t* size = nullptr;  // Of a size_t, or of the int that some programs give HIP.
+  for (int pairs = 0; pairs < 2; ++pairs, list += 2) {
+    if (list[0] == kBufferPointerKey) {
+      data = reinterpret_cast<const char*>(list[1]);
+    } else if (list[0] == kBufferSizeKey) {
+      size = reinterpret_cast<const uint32_t*>(list[1]);
+    } else {
+      break;
+    }
+  }
+  return data != nullptr && size != nullptr ? std::string_view(data, *size) : std::string_view();
+}
+
+bool Copy(const Call& call, const Layout& layout, std::string& bytes) {
+  if (call.arguments == 0) {
+    if (call.extra == 0) return false;
+    bytes = BufferIn(reinterpret_cast<const Address*>(call.extra)).substr(0, layout.bytes);
+    return !bytes.empty();
+  }
+  bytes.assign(layout.bytes, '\0');
+  const auto* argument = reinterpret_cast<const char* const*>(call.arguments);
+  for (const log::Parameter& parameter : layout.parameters) {
+    if (*argument == nullptr) return false;
+    std::memcpy(&bytes[parameter.offset], *argument++, parameter.size);
+  }
+  return true;
+}
+
+bool ReadArguments(const Call& call, ThreadState& thread) {
+  const Layout* layout = thread.layout;
+  const bool read = layout != nullptr && layout->bytes != 0 && layout->stored >= log::kFirstRef &&
+                    Copy(call, *layout, thread.arguments.bytes);
+  thread.arguments.layout = read ? layout->stored : log::kNone;
+  if (!read) thread.arguments.bytes.clear();
+  return read;
+}
+
+}  // namespace
+
+void RecallKernel(Session& session, const Call& call, ThreadState& thread) {
+  const KernelHandle known = call.has_kernel ? session.kernels.Find(call.address) : KernelHandle();
+  thread.kernel = known.kernel;
+  thread.layout = known.layout;
+  if (thread.kernel != nullptr) thread.event.kernel = thread.kernel->name;
+  ReadArguments(call, thread);
+}
+
+bool LearnKernel(Session& session, const Call& call, ThreadState& thread, bool accepted) {
+  if (!call.has_kernel || thread.layout != nullptr) return false;
+  if (thread.kernel == nullptr) {
+    if (!accepted) return false;
+    thread.kernel = session.kernels.Add(call.address, call.gpu->KernelName(call));
+    thread.event.kernel = thread.kernel->name;
+  }
+  auto parameters = call.gpu->Parameters(call, std::string(thread.kernel->mangled), accepted);
+  if (!parameters && !accepted) return false;
+  thread.layout = session.kernels.SetLayout(
+      call.address, std::move(parameters).value_or(std::vector<log::Parameter>()));
+  return ReadArguments(call, thread);
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,86 @@
+#include "guard/evidence.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "diagnose/in_flight.h"
+#include "diagnose/ranking.h"
+#include "guard/large_stack.h"
+#include "log/shared_memory.h"
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::guard {
+namespace {
+
+// The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
+diagnose::HostMemory ReadHostMemory() {
+  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
+  diagnose::HostMemory ranges;
+  for (std::string_view rest = maps; Contains(rest, "\n");) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    const size_t dash = line.find('-');
+    const size_t space = line.find(' ');
+    if (space == std::string_view::npos || dash > space || !line.substr(space).starts_with(" r") ||
+        ContainsAny(line, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
+      continue;
+    }
+    auto& [begin, end] = ranges.emplace_back();
+    std::from_chars(line.data(), &line[dash], begin, 16);
+    std::from_chars(&line[dash + 1], &line[space], end, 16);
+  }
+  return ranges;
+}
+
+// An error tends to show soon after its fault, so the newest matter as much as the oldest.
+void CutTo(size_t room, diagnose::InFlight& work) {
+  auto& suspects = work.suspects;
+  if (suspects.size() <= room) return;
+  const auto from = suspects.begin() + static_cast<ptrdiff_t>(room / 2);
+  const auto to = from + static_cast<ptrdiff_t>(suspects.size() - room);
+  for (auto lost = from; lost != to; ++lost) work.lost += lost->calls.count;
+  suspects.erase(from, to);
+}
+
+void Store(diagnose::InFlight work, log::Writer& writer) {
+  const auto evidence = writer.Table<log::Unfinished>(log::kEvidence);
+  CutTo(evidence.size(), work);
+  std::vector<log::Clue> clues;
+  for (size_t i = 0; i < work.suspects.size(); ++i) {
+    const diagnose::Suspect& suspect = work.suspects[i];
+    evidence[i] = suspect.calls;
+    if (suspect.arguments.layout != log::kNone) {
+      evidence[i].layout = suspect.arguments.layout;
+      evidence[i].arguments = writer.heap().AddStackText(suspect.arguments.bytes);
+    }
+    for (const log::Clue& clue : suspect.clues) clues.emplace_back(clue).suspect = i;
+  }
+  log::Header& header = writer.header();
+  const auto table = writer.Table<log::Clue>(log::kClues);
+  std::ranges::stable_sort(clues, std::greater{}, [&](const log::Clue& clue) {
+    return diagnose::WeightOf(clue, header.fault.messenger.status);
+  });
+  clues.resize(std::min(clues.size(), table.size()));
+  std::ranges::copy(clues, table.begin());
+  header.sections[log::kClues].used = clues.size();
+  header.sections[log::kEvidence].used = work.suspects.size();
+  header.fault.lost = work.lost;
+}
+
+}  // namespace
+
+void FreezeEvidence(log::Writer& writer, const log::Event& messenger, bool blind) {
+  log::Fault& fault = writer.header().fault;
+  fault.messenger = messenger;
+  fault.blind = blind ? 1 : 0;
+  RunOnLargeStack([&] {
+    std::unique_lock heap_lock(writer.heap().mutex());
+    const log::Snapshot log = log::Read(writer.memory(), log::Parts::kWithoutEvents);
+    heap_lock.unlock();
+    Store(diagnose::FindInFlight(log, &messenger, ReadHostMemory()), writer);
+  });
+  log::Publish(fault.frozen, 1);
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "log/writer.h"
+
+namespace gpuguard::guard {
+
+// Stores the suspects of the first fault outside the ring, where no later call can erase them.
+// The caller holds the session's lock.
+void FreezeEvidence(log::Writer& writer, const log::Event& messenger, bool blind);
+
+}  // namespace gpuguard::guard

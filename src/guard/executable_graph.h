@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "guard/flat_graph.h"
+#include "guard/history.h"
+#include "guard/progress.h"
+
+namespace gpuguard::guard {
+
+// What a launch of one executable graph will run. It has the history keep the freed blocks that its
+// arguments point into. Under the session's lock.
+class ExecutableGraph {
+ public:
+  // `first_flag` is 0 unless its nodes are marked.
+  ExecutableGraph(FlatGraph flat, uint32_t first_flag, bool can_be_marked, History& history);
+  ExecutableGraph(const ExecutableGraph&) = delete;
+  ExecutableGraph& operator=(const ExecutableGraph&) = delete;
+  ~ExecutableGraph();
+
+  uint32_t first_flag() const { return graph_.first_flag; }
+  // The newest launch on each stream.
+  const Frontier& launches() const { return launches_; }
+  void NoteLaunch(const log::Event& launch);
+
+  // Where the nodes lie that a call replaces, and how many they are: all of them for the handle 0,
+  // or else those of that node's child graph.
+  std::optional<std::pair<uint32_t, uint32_t>> RangeOf(Address node) const;
+  // With nodes that are not known, it is from then on a suspect as a whole.
+  void Replace(Address node, std::optional<FlatGraph> flat);
+  void SetKernel(Address node, log::Node kernel);
+
+  // The value for Event::details.
+  uint32_t Store(Address handle, log::DetailsWriter& details);
+
+ private:
+  void Put(uint32_t index, log::Node node);
+
+  History& history_;
+  log::Graph graph_;
+  // By the handles of the graph that it was made from, which an update does not change.
+  std::unordered_map<Address, std::pair<uint32_t, uint32_t>> places_;
+  bool can_be_marked_;
+  bool known_ = true;
+  Frontier launches_;
+  std::optional<uint64_t> stored_at_;
+  uint32_t details_ = 0;
+};
+
+}  // namespace gpuguard::guard

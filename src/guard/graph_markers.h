@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "guard/flat_graph.h"
+#include "guard/progress.h"
+
+// GPUGUARD_GRAPH_MARKERS: behind each node that does work goes one that sets a byte in host memory.
+namespace gpuguard::guard {
+
+// Nodes of ours, which are in the program's graph only while the vendor reads it. So the program
+// never sees them, and its handles stay those of the graph that was instantiated.
+class GraphMarks {
+ public:
+  // `flags` is where the GPU sees the byte of node 0. All or nothing. A whole graph also gets a
+  // first node that clears them.
+  bool Insert(const GraphApi& api, const FlatGraph& flat, Address flags, bool whole);
+  // Our nodes among those that `call` blames are replaced by the ones that they follow.
+  void Remove(const GraphApi& api, const Call& call);
+
+ private:
+  std::vector<std::pair<Address, Address>> added_;  // Ours, and the node that it follows.
+};
+
+// Shares out the bytes. Not thread-safe.
+class FlagSpace {
+ public:
+  FlagSpace(size_t begin, size_t end) : begin_(begin), end_(end) {}
+
+  // 0 if there is no room.
+  uint32_t Take(size_t count, Progress& progress);
+  // They are free once that work has finished.
+  void Release(uint32_t first, Frontier launches);
+
+ private:
+  size_t begin_;
+  size_t end_;
+  std::map<uint32_t, size_t> taken_;
+  std::map<uint32_t, Frontier> released_;
+};
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "guard/executable_graph.h"
+#include "guard/graph_markers.h"
+#include "guard/markers.h"
+#include "guard/node_origins.h"
+#include "guard/session.h"
+
+namespace gpuguard::guard {
+
+// Follows the program's graphs from capture to launch, so that the log has each launch's nodes.
+class GraphPolicy {
+ public:
+  GraphPolicy(Session& session, MarkerPolicy& markers);
+
+  void BeforeCall(const Call& call, ThreadState& thread);
+  // True if the call failed with our nodes in its graph, and is to be made again without.
+  bool AfterCall(const Call& call, ThreadState& thread);
+
+ private:
+  ExecutableGraph* Find(Address exec);
+  void InsertMarks(const Call& call, ThreadState& thread);
+  void Apply(const GraphApi& api, const Call& call, ThreadState& thread, GraphInHand& graph);
+  void Discard(Address exec);
+
+  Session& session_;
+  MarkerPolicy& markers_;
+  NodeOrigins origins_;
+  // Under the session's lock.
+  FlagSpace flags_;
+  std::unordered_map<Address, ExecutableGraph> execs_;
+};
+
+}  // namespace gpuguard::guard
