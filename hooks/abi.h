@@ -170,7 +170,7 @@ inline constexpr unsigned kPinMapped = 2;
 // Before ROCm 5.3, HIP's are higher by one.
 inline constexpr int kKernelNode = 0;
 inline constexpr int kCopyNode = 1;
-inline constexpr int kSetNode = 2;
+inline constexpr int kMemsetNode = 2;
 inline constexpr int kChildNode = 4;
 inline constexpr int kEmptyNode = 5;
 inline constexpr int kAllocNode = 10;

@@ -63,7 +63,8 @@ Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
       !by_node_markers) {
     return Proof::kSync;
   }
-  const bool marked = by_node_markers || std::ranges::any_of(log.streams, &log::Stream::marked);
+  const bool marked = by_node_markers || std::ranges::any_of(log.Table<log::Stream>(log::kStreams),
+                                                             &log::Stream::marked);
   return marked ? Proof::kMarkers : Proof::kElimination;
 }
 

@@ -85,7 +85,10 @@ int WeightOf(const log::Clue& clue, int status) {
 
 int WeightOf(const log::Event& work, const std::vector<log::Clue>& clues, int status) {
   int weight = NoveltyOf(work);
-  for (const log::Clue& clue : clues) weight = std::max(weight, WeightOf(clue, status));
+  for (const log::Clue& clue : clues) {
+    // Healthy launches are full of light clues, so those do not outrank being the oldest.
+    if (const int own = WeightOf(clue, status); own >= kTelling) weight = std::max(weight, own);
+  }
   return weight;
 }
 

@@ -40,7 +40,8 @@ bool IsVendorEntry(const symbols::SourceFrame& frame) {
   for (const std::string_view vendor : {"cuda", "__cuda", "hip"}) {
     if (name.starts_with(vendor) &&
         StartsWithAny(std::string_view(name).substr(vendor.size()),
-                      {"Launch", "GraphLaunch", "Malloc", "HostAlloc", "HostMalloc", "Free",
+                      {"Launch", "GraphLaunch", "GraphAdd", "GraphExec", "GraphInstantiate",
+                       "GraphKernelNode", "GraphNode", "Malloc", "HostAlloc", "HostMalloc", "Free",
                        "Memcpy", "Memset", "DeviceSynchronize", "Stream", "Event", "SetDevice"})) {
       return true;
     }

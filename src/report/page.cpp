@@ -76,7 +76,8 @@ void Page::Suspects(const std::vector<Suspect>& suspects) {
     Line("    because      ", Join(suspects[i].evidence, "; "));
   }
   if (detailed == suspects.size()) return;
-  if (detailed != 0) Line("  The other ", suspects.size() - detailed, ", by source line:");
+  Line(detailed != 0 ? "  The other " : "  No hint sets any of the ", suspects.size() - detailed,
+       detailed != 0 ? ", oldest first:" : " apart. Oldest first:");
   for (const std::string& line : SuspectsByLine(std::span(suspects).subspan(detailed), namer_)) {
     Line(line);
   }

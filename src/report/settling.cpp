@@ -19,7 +19,7 @@ bool AreWithinReach(const std::vector<Suspect>& suspects, const log::Snapshot& l
   };
   // Markers hide work that the next run would have to wait for.
   if (log.header.markers_setting != log::kNone &&
-      std::ranges::count_if(log.streams, is_default) > 1) {
+      std::ranges::count_if(log.Table<log::Stream>(log::kStreams), is_default) > 1) {
     return false;
   }
   bool one_thread = true;

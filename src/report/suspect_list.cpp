@@ -17,15 +17,20 @@ struct Group {
 };
 
 std::vector<Group> GroupByLine(std::span<const diagnose::Suspect> suspects, SiteNamer& namer) {
+  std::vector<log::Unfinished> oldest_first;
+  for (const diagnose::Suspect& suspect : suspects) oldest_first.push_back(suspect.calls);
+  std::ranges::stable_sort(oldest_first, {}, [](const log::Unfinished& calls) {
+    return std::pair(calls.shown.sequence, calls.node);
+  });
   std::vector<Group> groups;
-  for (const diagnose::Suspect& suspect : suspects) {
-    const SiteLine line = namer.Lines(suspect.calls.shown, 1)[0];
+  for (const log::Unfinished& calls : oldest_first) {
+    const SiteLine line = namer.Lines(calls.shown, 1)[0];
     auto group = std::ranges::find(groups, line.Text(), [](auto& g) { return g.line.Text(); });
     if (group == groups.end()) group = groups.insert(group, {line, {}});
-    const std::string name = SuspectName(suspect.calls, namer, kVerdictNameWidth);
+    const std::string name = SuspectName(calls, namer, kVerdictNameWidth);
     auto same = std::ranges::find(group->names, name, [](auto& entry) { return entry.first; });
     if (same == group->names.end()) same = group->names.insert(same, {name, 0});
-    same->second += suspect.calls.count;
+    same->second += calls.count;
   }
   return groups;
 }

@@ -32,7 +32,7 @@ const Spellings kHandles = {
 const Spellings kNames = {
     {"start_event", "startEvent"},
     {"stop_event", "stopEvent"},
-    {"arguments", "args|kernelParams"},
+    {"arguments", "args|kernelParams|params"},
     {"blamed", "hErrorNode_out"},
     {"extra", "extra"},
     {"peer", "peerDevice|peerDeviceId|peerContext"},
@@ -119,6 +119,20 @@ const std::map<std::string, Spellings> kLayouts = {
     {"RuntimeNode", AnyNode(KernelNode("kernel", false))},
     {"HipNode", AnyNode(KernelNode("kernel", false))},
     {"DriverNode", AnyNode(KernelNode("function", true))},
+    {"DriverSetNode",
+     {{"to", "dst"},
+      {"pitch", "pitch"},
+      {"value", "value"},
+      {"element_size", "elementSize"},
+      {"width", "width"},
+      {"height", "height"}}},
+    {"HipSetNode",
+     {{"to", "dst"},
+      {"pitch", "pitch"},
+      {"value", "value"},
+      {"element_size", "elementSize"},
+      {"width", "width"},
+      {"height", "height"}}},
     {"UpdateResult", {{"result", "result"}, {"node", "errorNode"}, {"from_node", "errorFromNode"}}},
     {"Copy3DParams",
      {{"from.array", "srcArray"},
@@ -217,6 +231,12 @@ bool MayReturnNothing(const Row& row) {
 }  // namespace
 
 bool IsStream(const Parameter& real) { return IsOneOf(real.pointee.name, kHandles.at("stream")); }
+
+Problems LayoutDifferences(const Shape& ours, const Shape& real) {
+  Problems problems;
+  CompareLayouts(ours, real, problems);
+  return problems;
+}
 
 Problems Differences(const Row& row, const Function& ours, const Function& real) {
   if (ours.parameters.size() != real.parameters.size()) {

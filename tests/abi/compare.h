@@ -12,6 +12,8 @@ namespace gpuguard::test {
 // in what their names say that they mean, and in the layout of the structs that they reach.
 std::vector<std::string> Differences(const Row& row, const Function& ours, const Function& real);
 
+std::vector<std::string> LayoutDifferences(const Shape& ours, const Shape& real);
+
 bool IsStream(const Parameter& real);
 
 }  // namespace gpuguard::test

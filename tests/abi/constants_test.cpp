@@ -35,7 +35,7 @@ const std::map<std::string, std::array<std::string, 3>> kSpellings = {
     {"kKernelNode",
      {"CU_GRAPH_NODE_TYPE_KERNEL", "cudaGraphNodeTypeKernel", "hipGraphNodeTypeKernel"}},
     {"kCopyNode", {"CU_GRAPH_NODE_TYPE_MEMCPY", "", "hipGraphNodeTypeMemcpy"}},
-    {"kSetNode", {"CU_GRAPH_NODE_TYPE_MEMSET", "", "hipGraphNodeTypeMemset"}},
+    {"kMemsetNode", {"CU_GRAPH_NODE_TYPE_MEMSET", "", "hipGraphNodeTypeMemset"}},
     {"kChildNode", {"CU_GRAPH_NODE_TYPE_GRAPH", "cudaGraphNodeTypeGraph", "hipGraphNodeTypeGraph"}},
     {"kEmptyNode", {"CU_GRAPH_NODE_TYPE_EMPTY", "", "hipGraphNodeTypeEmpty"}},
     {"kAllocNode", {"CU_GRAPH_NODE_TYPE_MEM_ALLOC", "", "hipGraphNodeTypeMemAlloc"}},

@@ -42,7 +42,10 @@ Declarations ParseCuda(const std::string& source, const std::string& toolkit) {
 }
 
 Release Driver(const std::string& version, const std::string& toolkit) {
-  const std::string macros = MacrosAsConstants({"CU_STREAM_LEGACY", "CU_STREAM_PER_THREAD"});
+  const std::string macros =
+      MacrosAsConstants({"CU_STREAM_LEGACY", "CU_STREAM_PER_THREAD",
+                         "CU_LAUNCH_PARAM_BUFFER_POINTER", "CU_LAUNCH_PARAM_BUFFER_SIZE",
+                         "CU_MEMHOSTREGISTER_PORTABLE", "CU_MEMHOSTREGISTER_DEVICEMAP"});
   return {
       "cuda.h " + version, Table::kDriver, ParseCuda("#include <cuda.h>\n" + macros, toolkit), {}};
 }
@@ -69,8 +72,10 @@ Release Hip(const std::string& version, const std::string& include, const std::s
           "\n#error The headers are of another release\n#endif\n");
   const std::string extra = "\"" + include + "/hip/hip_ext.h\"";
   source += Cat("#if __has_include(", extra, ")\n#include ", extra, "\n#endif\n");
-  source += MacrosAsConstants(
-      {"hipStreamLegacy", "hipStreamPerThread", "hipStreamNonBlocking", "hipEventRecordExternal"});
+  source += MacrosAsConstants({"hipStreamLegacy", "hipStreamPerThread", "hipStreamNonBlocking",
+                               "hipEventRecordExternal", "HIP_LAUNCH_PARAM_BUFFER_POINTER",
+                               "HIP_LAUNCH_PARAM_BUFFER_SIZE", "hipHostRegisterPortable",
+                               "hipHostRegisterMapped"});
   Parse(source, {"-I" + include, "-D__HIP_PLATFORM_AMD__", "-std=c++17"}, release.headers);
   if (!library.empty()) release.exports = VersionsIn(library);
   return release;

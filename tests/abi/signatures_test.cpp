@@ -8,6 +8,7 @@
 #include "support/text.h"
 #include "tests/abi/compare.h"
 #include "tests/abi/releases.h"
+#include "tests/support/process.h"
 
 namespace gpuguard::test {
 namespace {
@@ -29,6 +30,8 @@ const std::set<std::string> kUndeclared = {
 const std::set<std::string> kUnexported = {
     "cuFabricCpyBatchAsync",
     "cuFabricCpyBatchAsync_ptsz",
+    "cuGraphAddNode_v3",
+    "cuGraphNodeSetParams_v2",
     "cuStreamBeginRecaptureToGraph",
     "cuStreamBeginRecaptureToGraph_ptsz",
     "hipDrvLaunchKernelEx@hip_6.5",
@@ -40,6 +43,7 @@ const std::set<std::string> kUnexported = {
     "hipGetDriverEntryPoint@hip_7.1",
     "hipGetDriverEntryPoint_spt@hip_7.1",
     "hipGetProcAddress_spt@hip_7.2",
+    "hipGraphNodeSetParams@hip_6.2",
     "hipKernelGetFunction@hip_7.2",
     "hipLaunchKernelExC@hip_6.5",
     "hipLibraryGetKernel@hip_7.2",
@@ -103,8 +107,29 @@ TEST(Structs, AreAllReachedFromARow) {
   for (const auto& [name, file] : StandIns().struct_files) {
     if (file.ends_with("hooks/abi.h") && !reached.contains(name)) others.push_back(name);
   }
-  // This one is compared as a part of AllocationProperties.
-  EXPECT_THAT(others, testing::ElementsAre("MemLocation"));
+  // The last is compared as a part of AllocationProperties, and the others below.
+  EXPECT_THAT(others, testing::ElementsAre("DriverSetNode", "HipSetNode", "MemLocation"));
+}
+
+TEST(Structs, ThatOurOwnCallsPassHaveTheVendorsLayout) {
+  Declarations ours;
+  Parse(
+      "#include \"hooks/abi.h\"\nusing namespace gpuguard::hooks;\n"
+      "extern \"C\" int Add(const DriverSetNode*, const HipSetNode*);",
+      {"-std=c++20", "-I" + SourcePath(""), "-I" + SourcePath("src")}, ours);
+  size_t checked = 0;
+  for (const Release& release : Releases()) {
+    const bool hip = release.table == Table::kHip;
+    const auto real =
+        release.headers.functions.find(hip ? "hipGraphAddMemsetNode" : "cuGraphAddMemsetNode");
+    if (real == release.headers.functions.end()) continue;
+    EXPECT_THAT(LayoutDifferences(ours.functions.at("Add").parameters[hip ? 1 : 0].pointee,
+                                  real->second.parameters[4].pointee),
+                IsEmpty())
+        << release.name;
+    ++checked;
+  }
+  EXPECT_GE(checked, 6);
 }
 
 TEST(Signatures, MistakesAreCaught) {

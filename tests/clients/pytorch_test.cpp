@@ -30,20 +30,33 @@ TEST_F(PyTorch, TheDefaultVerdictIncludesTheKernel) {
   EXPECT_EQ(Occurrences(result.err, "gpuguard: "), 1);
   EXPECT_THAT(result.err, testing::ContainsRegex(SiteOf(kTrain, "x = nn.functional.gelu(x)") +
                                                  " in forward [^\n]*\n[^\n]*GeluCUDAKernelImpl"));
-  EXPECT_EQ(OnlyFinding("fault")["certain"], false);
+  const Json finding = OnlyFinding("fault");
+  EXPECT_EQ(finding["certain"], false);
+
+  const std::string setting = finding["rerun_with"];
+  ASSERT_THAT(setting, testing::AllOf(StartsWith("GPUGUARD_SYNC="), Not(EndsWith("=1"))));
+  EXPECT_THAT(
+      Run(Client(kTrain), {{"GPUGUARD_SYNC", setting.substr(14)}}, {"--fault", "*GeluCUDAKernel*"})
+          .err,
+      testing::ContainsRegex("certain, by sync mode[^\n]*GeluCUDAKernel"));
 }
 
-TEST_F(PyTorch, SyncModeGivesTheKernelAndItsLine) {
+TEST_F(PyTorch, SyncModeAndMarkersGiveTheKernelAndItsLine) {
   struct Case {
     const char* kernel;
     const char* line;
+    bool markers;
   };
-  for (const auto& [kernel, line] :
-       {Case{"GeluCUDAKernel", "x = nn.functional.gelu(x)"}, Case{"gemm", "x = self.hidden(x)"},
-        Case{"GeluBackward", "loss.backward()"}, Case{"multi_tensor_apply", "optimizer.step()"}}) {
+  for (const auto& [kernel, line, markers] :
+       {Case{"GeluCUDAKernel", "x = nn.functional.gelu(x)", true},
+        Case{"gemm", "x = self.hidden(x)", false}, Case{"GeluBackward", "loss.backward()", true},
+        Case{"multi_tensor_apply", "optimizer.step()", false}}) {
     const Result result =
-        Run(Client(kTrain), {{"GPUGUARD_SYNC", "1"}}, {"--fault", std::string("*") + kernel + "*"});
-    EXPECT_THAT(result.err, HasSubstr("Faulting kernel (certain, by sync mode)")) << kernel;
+        Run(Client(kTrain), {{markers ? "GPUGUARD_MARKERS" : "GPUGUARD_SYNC", "1"}},
+            {"--fault", std::string("*") + kernel + "*"});
+    EXPECT_THAT(result.err,
+                HasSubstr(markers ? "(certain, by markers)" : "(certain, by sync mode)"))
+        << kernel;
     EXPECT_THAT(result.err, HasSubstr("launched at  " + SiteOf(kTrain, line))) << kernel;
     const Json suspects = OnlyFinding("fault")["suspects"];
     ASSERT_EQ(suspects.size(), 1);

@@ -9,27 +9,26 @@ constexpr char kModes[] = "tests/clients/torch_modes.py";
 
 class Routes : public Guarded {
  protected:
-  // Returns the verdict of sync mode. Without it, the kernel must be among the suspects.
+  // Returns the verdict under `setting`. Without it, the kernel must be among the suspects.
   std::string Trace(const Command& command, const std::string& kernel, const std::string& site,
-                    Environment environment = {}) {
+                    Environment environment = {}, const char* setting = "GPUGUARD_SYNC") {
     environment["TRITON_CACHE_DIR"] = folder_ / "triton";
     environment["TORCHINDUCTOR_CACHE_DIR"] = folder_ / "torchinductor_test";
     const Command flags = {"--memory", "1G", "--fault", "*" + kernel + "*"};
     const auto is_culprit = [&](const Json& suspect) {
-      const bool named = suspect["kind"] == "graph-launch" ||
-                         suspect["kernel"].get<std::string>().find(kernel) != std::string::npos;
+      const bool named = suspect["kernel"].get<std::string>().find(kernel) != std::string::npos;
       return named && suspect["site"]["summary"].get<std::string>().starts_with(site + " ");
     };
 
     Result result;
-    for (const char* sync : {"0", "1"}) {
-      environment["GPUGUARD_SYNC"] = sync;
+    for (const char* value : {"0", "1"}) {
+      environment[setting] = value;
       result = Run(command, environment, flags);
       EXPECT_NE(result.status, 0);
       const Json process = ProcessReport();
       const Json suspects = process["findings"].back().at("suspects");
       EXPECT_TRUE(std::ranges::any_of(suspects, is_culprit)) << result.err;
-      EXPECT_TRUE(*sync == '0' || suspects.size() == 1) << result.err;
+      EXPECT_TRUE(*value == '0' || suspects.size() == 1) << result.err;
       EXPECT_THAT(process["notices"], IsEmpty());
     }
     return result.err;
@@ -57,8 +56,10 @@ class Routes : public Guarded {
 };
 
 TEST_F(Routes, CudaGraphs) {
-  EXPECT_THAT(Trace(Client(kModes, {"graph"}), "Gelu", SiteOf(kModes, "graph")),
-              HasSubstr("1. cudaGraphLaunch"));
+  const std::string verdict = Trace(Client(kModes, {"graph"}), "Gelu", SiteOf(kModes, "graph"), {},
+                                    "GPUGUARD_GRAPH_MARKERS");
+  EXPECT_THAT(verdict, HasSubstr("(certain, by markers)"));
+  EXPECT_THAT(verdict, HasSubstr("replayed at  " + SiteOf(kModes, "replay")));
 }
 
 TEST_F(Routes, TorchCompile) {

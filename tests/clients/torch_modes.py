@@ -9,8 +9,10 @@ from torch.nn.functional import gelu
 def graph(x):
     gelu_graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(gelu_graph):
-        y = gelu(x)
-    gelu_graph.replay()  # site: graph
+        y = torch.tanh(x)
+        y = gelu(y)  # site: graph
+        y = y * 2
+    gelu_graph.replay()  # site: replay
     return y
 
 
