@@ -9,6 +9,7 @@
 #include "diagnose/errors.h"
 #include "guard/gpu.h"
 #include "hooks/graph_calls.h"
+#include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
 #include "hooks/library.h"
 #include "hooks/marker_calls.h"
@@ -70,9 +71,9 @@ class Hip final : public guard::Gpu {
     if (runtime.get_device == nullptr || runtime.peek_at_last_error == nullptr) return {};
     // A few of HIP's calls leave a pending error alone, and then so must we.
     int device = last_device;
-    if ((device < 0 || runtime.peek_at_last_error() == diagnose::kSuccess) &&
-        runtime.get_device(&device) != diagnose::kSuccess) {
-      return {};
+    if (device < 0 || runtime.peek_at_last_error() == diagnose::kSuccess) {
+      if (runtime.get_device(&device) != diagnose::kSuccess) return {};
+      LearnAboutHip(reinterpret_cast<void*>(runtime.get_device));
     }
     last_device = call.api->op == log::Op::kSetDevice ? -1 : device;
     return {static_cast<Address>(device) + 1, device};

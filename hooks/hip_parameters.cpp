@@ -41,11 +41,11 @@ struct Code {
 // Collects what is loaded beneath this thread's hipModuleLoad.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Layouts* loading = nullptr;
 constinit std::atomic<bool> missed_something = false;
+constinit std::atomic<Code*> kept = nullptr;
 
 // It shares the names' lock, and so their fate in a forked child that finds that lock held.
 template <class Use>
 auto WithCode(Use use) {
-  static constinit std::atomic<Code*> kept = nullptr;
   guard::KernelNames& names = guard::Names();
   const std::lock_guard lock(names.mutex());
   if (kept == nullptr || kept.load()->owner != &names) kept = new Code{&names};

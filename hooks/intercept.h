@@ -2,6 +2,7 @@
 
 #include "guard/engine.h"
 #include "hooks/describer.h"
+#include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
@@ -16,7 +17,7 @@ template <class... Args>
                                 Args... args) {
   const auto real = reinterpret_cast<int (*)(Args...)>(target.real);
   if (real == nullptr) return kErrorNotInitialized;
-  if (!guard::IsEnabled()) return real(args...);
+  if (!guard::IsEnabled() && StickyHipError() == 0) return real(args...);
 
   const guard::Api& api = target.row->api;
   guard::Call call{.api = &api,
@@ -45,8 +46,10 @@ template <class... Args>
   }
 
   for (int attempt = 1;; ++attempt) {
-    if (!guard::Enter(call)) return real(args...);
-    const int status = real(args...);
+    const bool entered = guard::Enter(call);
+    const int status =
+        api.vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
+    if (!entered) return status;
     const guard::Next next = guard::Leave(call, status);
     if (next == guard::Next::kRepeat) continue;
     if (next == guard::Next::kReturn || !guard::OnOutOfMemory(call, attempt)) return status;

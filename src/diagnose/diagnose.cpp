@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "diagnose/alarm.h"
 #include "diagnose/errors.h"
 #include "diagnose/in_flight.h"
 #include "diagnose/ranking.h"
@@ -82,15 +83,18 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   if (fault.frozen == 0) return std::nullopt;
   const Error* error = FindError(fault.messenger.vendor, fault.messenger.status);
   if (error != nullptr && error->type == ErrorClass::kHardware) {
-    return FaultFinding{fault.messenger, Proof::kNone, {}, {}, fault.echoes, true};
+    return FaultFinding{fault.messenger, Proof::kNone, {}, {}, fault.echoes, true, fault.alarm};
   }
   FaultFinding finding{fault.messenger, Proof::kNone, FrozenSuspects(log),
                        DoubtsAbout(fault.lost, log.header), fault.echoes};
   Rank(finding.suspects, fault.messenger.status, fault.messenger.device, log.heap);
+  finding.alarm = fault.alarm;
+  ExplainAddress(finding, log.heap);
   if (fault.blind != 0) {
     finding.doubts.emplace_back("Some launches may have been out of gpuguard's sight.");
   }
-  if (error == nullptr || error->type != ErrorClass::kKernelFault) {
+  if (error == nullptr || error->type != ErrorClass::kKernelFault ||
+      fault.alarm.cause == log::AlarmCause::kReset) {
     finding.doubts.emplace_back("This error can come from outside the process.");
   }
 

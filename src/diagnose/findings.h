@@ -28,6 +28,15 @@ enum class Proof {
   kMarkers,      // Everything else had finished, or had not begun.
 };
 
+// Where a faulting address lies.
+struct Place {
+  enum class Kind { kNull, kLow, kInside, kFreed, kPast, kBefore, kHost, kUnknown };
+
+  Kind kind = Kind::kUnknown;
+  uint64_t distance = 0;  // Past the block's end; otherwise from its start, or from null.
+  log::Freed where = {};
+};
+
 struct FaultFinding {
   log::Event messenger;
   Proof proof = Proof::kNone;
@@ -35,6 +44,8 @@ struct FaultFinding {
   std::vector<std::string> doubts;  // Why the cause may not be among them.
   uint64_t echoes = 0;
   bool hardware = false;  // There are then no suspects.
+  log::Alarm alarm = {};
+  std::vector<Place> places = {};  // Of the alarm's address; the likeliest first.
 
   uint64_t time() const { return messenger.end_ns; }
 };

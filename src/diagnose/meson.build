@@ -1,4 +1,5 @@
 diagnose_lib = static_library('diagnose',
+  'alarm.cpp',
   'arguments.cpp',
   'blocks.cpp',
   'clues.cpp',

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "diagnose/alarm.h"
 #include "diagnose/in_flight.h"
 #include "diagnose/ranking.h"
 #include "guard/large_stack.h"
@@ -78,7 +79,9 @@ void FreezeEvidence(log::Writer& writer, const log::Event& messenger, bool blind
     std::unique_lock heap_lock(writer.heap().mutex());
     const log::Snapshot log = log::Read(writer.memory(), log::Parts::kWithoutEvents);
     heap_lock.unlock();
-    Store(diagnose::FindInFlight(log, &messenger, ReadHostMemory()), writer);
+    const diagnose::HostMemory host = ReadHostMemory();
+    diagnose::Survey(fault.alarm, log, host);
+    Store(diagnose::FindInFlight(log, &messenger, host), writer);
   });
   log::Publish(fault.frozen, 1);
 }

@@ -5,6 +5,12 @@
 namespace gpuguard::guard {
 
 // `messenger` returned a sticky error. The first one gets the verdict; the rest are its echoes.
-void OnFault(Session& session, ThreadState& thread, const log::Event& messenger);
+void OnFault(Session& session, ThreadState& thread, const log::Event& messenger,
+             const log::Alarm& alarm = {});
+
+// ROCm has reported a fault on a thread of its own, and waits for us before it aborts.
+void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept;
+// At exit. The time that a verdict takes must not let a doomed program end as if all were well.
+void AwaitAlarm(Session& session);
 
 }  // namespace gpuguard::guard

@@ -16,6 +16,7 @@
 #include "callsite/python.h"
 #include "guard/bypasses.h"
 #include "guard/engine.h"
+#include "guard/fault.h"
 #include "guard/large_stack.h"
 #include "guard/oom.h"
 #include "guard/output.h"
@@ -128,6 +129,7 @@ void CloseLog() {
   if (engine == nullptr) return;
   Shielded([engine] {
     Session& session = engine->session;
+    AwaitAlarm(session);
     CheckForBypasses();
     {
       const std::lock_guard lock(session.mutex);

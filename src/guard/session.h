@@ -55,6 +55,7 @@ struct Session {
   std::atomic<uint64_t> launches = 0;
   std::atomic<bool> faulted = false;
   std::atomic<bool> verdict_printed = false;
+  std::atomic<std::optional<log::Sequel>> alarm{};  // Set as soon as ROCm reports a fault.
 };
 
 }  // namespace gpuguard::guard

@@ -55,6 +55,11 @@ constexpr Setting kSettings[] = {
      [](std::string_view value, Settings& s) {
        return Set(s.oom, Choice<OomMode>(value, {"auto", "throw", "return"}));
      }},
+    {"GPUGUARD_HIP_FAULT", "abort or error", "abort",
+     "error turns ROCm's abort after a fault into a sticky error (experimental)",
+     [](std::string_view value, Settings& s) {
+       return Set(s.hip_fault, Choice<HipFault>(value, {"abort", "error"}));
+     }},
     {"GPUGUARD_SYNC", "1, or a list of kernel-name globs and launch:FROM-TO ranges", "",
      "Wait for the chosen launches, to name a faulting kernel for certain",
      [](std::string_view value, Settings& s) { return Set(s.sync, Selector::Parse(value)); }},

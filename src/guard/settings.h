@@ -12,6 +12,7 @@ namespace gpuguard::guard {
 
 enum class Verbosity { kQuiet, kWarn, kInfo, kDebug };
 enum class OomMode { kAuto, kThrow, kReturn };
+enum class HipFault { kAbort, kError };
 
 struct Settings {
   bool enabled = true;
@@ -20,6 +21,7 @@ struct Settings {
   std::string trace;  // Empty, "stderr" or a path.
   Verbosity verbosity = Verbosity::kWarn;
   OomMode oom = OomMode::kAuto;
+  HipFault hip_fault = HipFault::kAbort;
   Selector sync;
   uint64_t sync_timeout_ns = 0;
   Selector markers;

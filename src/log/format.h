@@ -56,6 +56,7 @@ enum class Op : uint8_t {
   kContextRelease,
   kGuardWait,  // Sync mode's own wait; recorded only when it meets an error.
   kPeerAccess,
+  kAlarm,  // No call: ROCm has reported a fault on a thread of its own.
 
   // Hooked, but never recorded.
   kNameKernel = 128,
@@ -173,12 +174,59 @@ struct Unfinished {
   uint32_t reserved = 0;
 };
 
+enum class AlarmCause : uint8_t {
+  kNone,  // The error came back from a call.
+  kMemoryFault,
+  kTrap,
+  kBeyondAperture,
+  kIllegalInstruction,
+  kQueueError,
+  kReset,
+  kEcc,
+};
+
+// What becomes of the process after an alarm.
+enum class Sequel : uint8_t {
+  kAbort,
+  kError,
+  kErrorFromRocm,
+  kAbortForCoreFile,
+  kAbortByVariable,
+  kAbortForOtherQueues,
+  kAbortForLackOfMeans,
+};
+
+constexpr bool Aborts(Sequel sequel) {
+  return sequel != Sequel::kError && sequel != Sequel::kErrorFromRocm;
+}
+
+enum AlarmFlag : uint8_t {
+  kHasAddress = 1,
+  kImprecise = 2,
+  kReadOnly = 4,
+  kInHostMemory = 8,
+};
+
+// A fault that the vendor reported by a callback, and what lay around its address at that moment.
+struct Alarm {
+  uint64_t address = 0;  // Of the page.
+  uint32_t code = 0;     // The vendor's own: a status, or a mask of reasons.
+  AlarmCause cause = AlarmCause::kNone;
+  Sequel sequel = Sequel::kAbort;
+  uint8_t flags = 0;
+  uint8_t reserved = 0;
+  Freed holder;      // The live block in that page, or else the last one to be freed there.
+  Allocation below;  // The nearest live ones.
+  Allocation above;
+};
+
 struct Fault {
   uint32_t frozen = 0;  // Set last.
   uint32_t blind = 0;   // Some launches may have bypassed the hooks.
   uint64_t lost = 0;    // Unfinished work whose details are gone.
   uint64_t echoes = 0;
   Event messenger;
+  Alarm alarm;
 };
 
 enum class OomState : uint32_t { kEmpty, kPending, kUnrecovered };

@@ -58,6 +58,8 @@ std::string_view KindOf(log::Op op) {
       return "capture";
     case kGraph:
       return "graph";
+    case kAlarm:
+      return "fault";
     case kLastError:
       return "last-error";
     case kSetDevice:

@@ -1,4 +1,5 @@
 #include "diagnose/errors.h"
+#include "report/alarm_text.h"
 #include "report/argument_text.h"
 #include "report/event_text.h"
 #include "report/json.h"
@@ -29,22 +30,36 @@ Json ArgumentsJson(const diagnose::Suspect& suspect, const log::HeapView& heap) 
   return list;
 }
 
-Json ClueJson(const log::Clue& clue, SiteNamer& namer) {
-  const log::Freed& where = clue.where;
-  Json block;
-  if (where.block.address != 0) {
-    block = {{"address", Hex(where.block.address)},
-             {"bytes", where.block.bytes},
-             {"device", IndexOrNull(where.block.device)},
-             {"allocated_at", SiteJson(where.block.site, where.block.flags, log::kNone, namer)},
-             {"freed_at",
-              where.sequence != 0 ? SiteJson(where.site, where.flags, log::kNone, namer) : Json()}};
+Json BlockJson(const log::Freed& where, SiteNamer& namer) {
+  if (where.block.address == 0) return nullptr;
+  return {{"address", Hex(where.block.address)},
+          {"bytes", where.block.bytes},
+          {"device", IndexOrNull(where.block.device)},
+          {"allocated_at", SiteJson(where.block.site, where.block.flags, log::kNone, namer)},
+          {"freed_at",
+           where.sequence != 0 ? SiteJson(where.site, where.flags, log::kNone, namer) : Json()}};
+}
+
+Json AddressJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
+  if (fault.places.empty()) return nullptr;
+  Json places = Json::array();
+  for (const diagnose::Place& place : fault.places) {
+    places.push_back({{"kind", NameOf(place.kind)},
+                      {"text", PlaceText(place, fault, log, namer)},
+                      {"distance", place.distance},
+                      {"block", BlockJson(place.where, namer)}});
   }
+  return {{"value", Hex(fault.alarm.address)},
+          {"imprecise", (fault.alarm.flags & log::kImprecise) != 0},
+          {"places", places}};
+}
+
+Json ClueJson(const log::Clue& clue, SiteNamer& namer) {
   return {{"kind", NameOf(clue.kind)},
           {"argument", clue.argument + 1},
           {"offset", clue.offset},
           {"value", Hex(clue.value)},
-          {"block", block}};
+          {"block", BlockJson(clue.where, namer)}};
 }
 
 Json GraphJson(const log::Unfinished& calls, SiteNamer& namer) {
@@ -93,6 +108,9 @@ Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteN
           {"proof", ProofJson(fault.proof)},
           {"suspects", SuspectsJson(fault.suspects, namer)},
           {"doubts", fault.doubts},
+          {"cause", TextOrNull(NameOf(fault.alarm.cause))},
+          {"address", AddressJson(fault, log, namer)},
+          {"aborts", messenger.op == log::Op::kAlarm && log::Aborts(fault.alarm.sequel)},
           {"reported_by", EventJson(messenger, namer)},
           {"echoes", fault.echoes},
           {"rerun_with", TextOrNull(settings)}};

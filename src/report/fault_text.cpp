@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "report/alarm_text.h"
 #include "report/page.h"
 #include "report/settling.h"
 
@@ -43,7 +44,10 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
   for (const std::string& doubt : fault.doubts) page.Line("  ", doubt);
 
   const log::Event& messenger = fault.messenger;
-  if (messenger.op != log::Op::kGuardWait) {
+  const bool alarmed = messenger.op == log::Op::kAlarm;
+  if (alarmed) {
+    WriteAlarm(page, fault);
+  } else if (messenger.op != log::Op::kGuardWait) {
     const bool suspected = fault.suspects.empty() ||
                            (log::IsWork(messenger.op) && (messenger.flags & log::kNoSuspect) == 0);
     page.Line("  Reported ", suspected ? "" : "later ", "by ", page.Api(messenger), " at ",
@@ -55,6 +59,7 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
   }
   if (fault.hardware) return;
   page.Line("  The context is lost: more memory, a retry or a device reset will not help.");
+  if (alarmed) page.Line("  ", SequelText(fault.alarm.sequel));
   WriteNextStep(page, fault);
 }
 

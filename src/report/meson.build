@@ -1,5 +1,6 @@
 report_lib = static_library('report',
   'advice.cpp',
+  'alarm_text.cpp',
   'argument_text.cpp',
   'event_text.cpp',
   'fault_text.cpp',

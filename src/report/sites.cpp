@@ -26,7 +26,9 @@ SiteLine LineOf(const NamedFrame& frame) {
   SiteLine line;
   line.function = Printable(ShortName(frame.source.function, 60));
   if (!frame.source.file.empty()) {
-    line.place = Cat(ShortPath(frame.source.file), ':', frame.source.line);
+    // Clang gives line 0 to a call that it has merged from several lines, as it does with launches.
+    line.place = Cat(ShortPath(frame.source.file), ':',
+                     frame.source.line != 0 ? Cat(frame.source.line) : "?");
   } else if (frame.module.empty()) {
     line.place = Cat("generated code at ", Hex(frame.offset));
   } else {
@@ -143,7 +145,10 @@ std::vector<SiteLine> SiteNamer::Lines(log::Site site, uint16_t flags, log::Ref 
   std::vector<SiteLine> lines = NativeLines(site.native, kernel, !python.empty());
   lines.resize(std::min(lines.size(), python.empty() ? limit : limit / 2));
   lines.insert(lines.end(), python.begin(), python.end());
-  if (lines.empty()) lines.push_back({"a site that the log had no room for", {}, {}});
+  if (lines.empty()) {
+    lines.push_back(
+        {site == log::Site() ? "no known site" : "a site that the log had no room for", {}, {}});
+  }
   lines.resize(std::min(lines.size(), limit));
   return lines;
 }

@@ -80,8 +80,12 @@ TEST(Preload, RegistersNoStaticDestructor) {
 TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   std::set<std::string> expected = HookedSymbols();
   expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
-  expected.insert(
-      {"__hipRegisterFatBinary@hip_4.2", "hsa_code_object_reader_create_from_memory@ROCR_1"});
+  expected.insert("__hipRegisterFatBinary@hip_4.2");
+  for (const char* name : {"init", "shut_down", "queue_create", "queue_destroy", "signal_create",
+                           "amd_signal_create", "signal_destroy", "queue_load_read_index_scacquire",
+                           "code_object_reader_create_from_memory"}) {
+    expected.insert(Cat("hsa_", name, "@ROCR_1"));
+  }
   EXPECT_THAT(Exported(Preload()), testing::ContainerEq(expected));
   EXPECT_THAT(Exported(Careless()), testing::Contains("cudaMalloc@@libcudart.so.12"));
 }

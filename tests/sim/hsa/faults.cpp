@@ -37,19 +37,27 @@ bool IsClaimed(const hsa_amd_event_t& event) {
   return claimed;
 }
 
+const char* TextOf(uint32_t reason) {
+  if (reason == HSA_AMD_MEMORY_FAULT_DRAMECC) return "DRAM ECC failure";
+  return reason == HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT
+             ? "Page not present or supervisor privilege"
+             : "Generic hang recovery";
+}
+
 }  // namespace
 
-void ReportMemoryFault(int device, uintptr_t address) {
+void ReportMemoryFault(int device, uintptr_t address, uint32_t reason) {
   // The hardware reports only the page.
   const uintptr_t page = address / kPageSize * kPageSize;
   hsa_amd_event_t event{};
   event.event_type = HSA_AMD_GPU_MEMORY_FAULT_EVENT;
-  event.memory_fault = {AgentOf(device), page, HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT};
+  event.memory_fault = {AgentOf(device), page, reason};
   if (IsClaimed(event)) return;
   std::fprintf(stderr,
                "Memory access fault by GPU node-%u (Agent handle: %#" PRIx64
-               ") on address %p. Reason: Page not present or supervisor privilege.\n",
-               NodeOf(device), AgentOf(device).handle, reinterpret_cast<void*>(page));
+               ") on address %p. Reason: %s.\n",
+               NodeOf(device), AgentOf(device).handle, reinterpret_cast<void*>(page),
+               TextOf(reason));
   std::abort();
 }
 

@@ -12,6 +12,7 @@
 #include "tests/sim/hsa/pinning.h"
 #include "tests/sim/hsa/runtime_kernels.h"
 #include "tests/sim/hsa/signals.h"
+#include "tests/sim/model/options.h"
 
 namespace gpuguard::sim::hsa {
 namespace {
@@ -27,6 +28,12 @@ union alignas(64) Packet {
 unsigned Blocks(uint32_t threads, uint16_t block) {
   if (block == 0 || threads % block != 0) Fail("a grid of partial blocks is not implemented");
   return threads / block;
+}
+
+uint32_t ReasonFor(int requested_code) {
+  if (requested_code == 214) return HSA_AMD_MEMORY_FAULT_DRAMECC;
+  if (requested_code == 702) return HSA_AMD_MEMORY_FAULT_HANG;
+  return HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT;
 }
 
 // Any aligned word may be a pointer, since the members of a structure are not described.
@@ -76,10 +83,14 @@ class Queue : public hsa_queue_t {
   }
 
   ~Queue() {
-    stop_ = true;
-    WakeWaiters();
+    Stop();
     processor_.join();
     hsa_signal_destroy(doorbell_signal);
+  }
+
+  void Stop() {
+    stop_ = true;
+    WakeWaiters();
   }
 
   static const Queue& Of(const hsa_queue_t* queue) { return *static_cast<const Queue*>(queue); }
@@ -129,11 +140,12 @@ class Queue : public hsa_queue_t {
                               stop_);
     }
     const Outcome outcome = model->Run(LaunchOf(packet, *kernel, *model, device_), stop_);
-    switch (outcome.fault) {
+    const int code = outcome.requested ? GetOptions().fault_code : 0;
+    switch (code == 710 || code == 719 ? Fault::kTrap : outcome.fault) {
       case Fault::kNone:
         return true;
       case Fault::kIllegalAddress:
-        ReportMemoryFault(device_, outcome.address);
+        ReportMemoryFault(device_, outcome.address, ReasonFor(code));
         break;
       case Fault::kAssert:
       case Fault::kTrap:
@@ -170,6 +182,12 @@ hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32
 hsa_status_t hsa_queue_destroy(hsa_queue_t* queue) {
   if (queue == nullptr) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   delete &Queue::Of(queue);
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_queue_inactivate(hsa_queue_t* queue) {
+  if (queue == nullptr) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  static_cast<Queue*>(queue)->Stop();
   return HSA_STATUS_SUCCESS;
 }
 
