@@ -144,7 +144,7 @@ struct Copy2DParams {
 
 // CUDA_MEMCPY3D and CUDA_MEMCPY3D_PEER.
 struct DriverCopy3DParams {
-  size_t sides[22];
+  size_t skipped[22];
   Extent extent;
 };
 
@@ -154,9 +154,45 @@ struct AllocationProperties {
   MemLocation location;
 };
 
+// cudaMemAllocNodeParams, CUDA_MEM_ALLOC_NODE_PARAMS and hipMemAllocNodeParams.
+struct AllocationNode {
+  int type, handle_types;
+  MemLocation location;
+  size_t skipped[11];
+  size_t bytes;
+  Address block;
+};
+
+// cudaChannelFormatDesc and hipChannelFormatDesc, in bits.
+struct Channels {
+  int x, y, z, w;
+};
+
+// CUDA_ARRAY_DESCRIPTOR and HIP_ARRAY_DESCRIPTOR.
+struct ArrayShape {
+  size_t width, height;
+  int format;
+  uint32_t channels;
+};
+
+// CUDA_ARRAY3D_DESCRIPTOR and HIP_ARRAY3D_DESCRIPTOR.
+struct Array3DShape {
+  Extent extent;
+  int format;
+  uint32_t channels, flags;
+};
+
 inline constexpr int kHostToDevice = 1;
 inline constexpr int kDeviceToHost = 2;
 inline constexpr int kLocationDevice = 1;
+inline constexpr int kLocationHost = 2;
+inline constexpr int kLocationHostNode = 3;
+inline constexpr int kLocationNearestHostNode = 4;
+inline constexpr int kPointerDevice = 9;
+inline constexpr unsigned kArrayLayered = 1;
+inline constexpr unsigned kArrayCubemap = 4;
+inline constexpr unsigned kArraySparse = 0x40;
+inline constexpr unsigned kArrayDeferred = 0x80;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventRecordExternal = 1;
 inline constexpr int kCaptureModeRelaxed = 2;

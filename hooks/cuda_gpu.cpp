@@ -13,6 +13,7 @@
 #include "hooks/marker_calls.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
+#include "hooks/usage_calls.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 struct Driver {
   GraphCalls graphs;
   MarkerCalls markers;
+  UsageCalls usage;
   int (*get_context)(Address*) = nullptr;
   int (*get_device)(int*) = nullptr;
   int (*function_name)(const char**, Address) = nullptr;
@@ -38,7 +40,7 @@ const Driver* FindDriver(const guard::Call& call) {
   if (anchor == nullptr) return nullptr;
   Pin(anchor);
   const OwnCalls own(log::Vendor::kCuda, anchor);
-  auto* driver = new Driver{GraphCalls(own), MarkerCalls(own)};
+  auto* driver = new Driver{GraphCalls(own), MarkerCalls(own), UsageCalls(own)};
   BindBeside(anchor, "cuFuncGetParamInfo", driver->function_parameter);
   BindBeside(anchor, "cuKernelGetParamInfo", driver->kernel_parameter);
   BindBeside(anchor, "cuCtxGetCurrent", driver->get_context);
@@ -152,6 +154,11 @@ class Cuda final : public guard::Gpu {
   const guard::MarkerApi* Markers(const guard::Call& call) override {
     const Driver* driver = FindDriver(call);
     return driver != nullptr ? &driver->markers : nullptr;
+  }
+
+  const guard::UsageApi* Usage(const guard::Call& call) override {
+    const Driver* driver = FindDriver(call);
+    return driver != nullptr ? &driver->usage : nullptr;
   }
 
   std::optional<int> QueryStream(const guard::Call& call, Address stream) override {

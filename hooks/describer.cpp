@@ -66,8 +66,11 @@ Describer& Describer::Allocates3D(PitchedPtr* out, Extent extent) {
 }
 
 Describer& Describer::At(const AllocationProperties* properties) {
-  const bool on_device = properties != nullptr && properties->location.type == kLocationDevice;
-  return on_device ? OnDevice(properties->location.id) : *this;
+  if (properties == nullptr) return *this;
+  const auto [type, id] = properties->location;
+  call_.on_host =
+      type == kLocationHost || type == kLocationHostNode || type == kLocationNearestHostNode;
+  return type == kLocationDevice ? OnDevice(id) : *this;
 }
 
 Describer& Describer::Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared) {
@@ -147,6 +150,18 @@ Describer& Describer::Updates(Address exec, Address graph, Address* blamed) {
 Describer& Describer::Updates(Address exec, Address graph, UpdateResult* result) {
   if (result != nullptr) call_.blamed_nodes[1] = &result->from_node;
   return Updates(exec, graph, result != nullptr ? &result->node : nullptr);
+}
+
+Describer& Describer::AllocatesInGraph(const AllocationNode* node) {
+  if (node == nullptr) return *this;
+  call_.node_allocates = &node->block;
+  call_.bytes = node->bytes;
+  return node->location.type == kLocationDevice ? OnDevice(node->location.id) : *this;
+}
+
+Describer& Describer::FreesInGraph(Address block) {
+  call_.node_frees = block;
+  return *this;
 }
 
 Describer& Describer::SetsPeerAccess(bool granted, int peer) {

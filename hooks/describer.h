@@ -4,6 +4,7 @@
 
 #include "guard/call.h"
 #include "hooks/abi.h"
+#include "hooks/array_size.h"
 
 namespace gpuguard::hooks {
 
@@ -68,8 +69,17 @@ class Describer {
     if (node != nullptr && node->type == kChildNode) {
       std::memcpy(&call_.source, &node->kernel, sizeof call_.source);
     }
+    if (node != nullptr && node->type == kAllocNode) {
+      return AllocatesInGraph(reinterpret_cast<const AllocationNode*>(&node->kernel));
+    }
+    if (node != nullptr && node->type == kFreeNode) {
+      std::memcpy(&call_.node_frees, &node->kernel, sizeof call_.node_frees);
+    }
     return node != nullptr && node->type == kKernelNode ? Runs(&node->kernel) : *this;
   }
+  // Both come after Edits.
+  Describer& AllocatesInGraph(const AllocationNode* node);
+  Describer& FreesInGraph(Address block);
   // The peer is a device, or else the context that is given to Of.
   Describer& SetsPeerAccess(bool granted, int peer = -1);
 

@@ -16,6 +16,7 @@
 #include "hooks/provider.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
+#include "hooks/usage_calls.h"
 #include "support/text.h"
 
 namespace gpuguard::hooks {
@@ -33,6 +34,7 @@ struct Runtime {
   StreamFunctions streams;
   std::optional<GraphCalls> graphs;
   std::optional<MarkerCalls> markers;
+  std::optional<UsageCalls> usage;
 };
 
 const Runtime& RuntimeOf(const guard::Call& call) {
@@ -57,6 +59,7 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   BindBeside(anchor, "hipStreamQuery", runtime->streams.query);
   runtime->graphs.emplace(OwnCalls(log::Vendor::kHip, anchor));
   runtime->markers.emplace(OwnCalls(log::Vendor::kHip, anchor));
+  runtime->usage.emplace(OwnCalls(log::Vendor::kHip, anchor));
   runtime->next = known;
   while (!known.compare_exchange_weak(runtime->next, runtime)) {
   }
@@ -101,6 +104,8 @@ class Hip final : public guard::Gpu {
   const guard::MarkerApi* Markers(const guard::Call& call) override {
     return &*RuntimeOf(call).markers;
   }
+
+  const guard::UsageApi* Usage(const guard::Call& call) override { return &*RuntimeOf(call).usage; }
 
   std::optional<int> QueryStream(const guard::Call& call, Address stream) override {
     const Runtime& runtime = RuntimeOf(call);

@@ -1,4 +1,5 @@
 hooks_lib = static_library('hooks',
+  'array_size.cpp',
   'bypass.cpp',
   'code_object.cpp',
   'cuda_driver.cpp',
@@ -20,5 +21,6 @@ hooks_lib = static_library('hooks',
   'relinked.cpp',
   'scope.cpp',
   'stream_query.cpp',
+  'usage_calls.cpp',
   include_directories: includes,
   gnu_symbol_visibility: 'inlineshidden')

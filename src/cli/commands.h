@@ -18,5 +18,6 @@ struct Options {
 
 int Report(const Options& options);
 int Events(const Options& options);
+int Memory(const Options& options);
 
 }  // namespace gpuguard::cli

@@ -8,6 +8,10 @@
 
 namespace gpuguard::cli {
 
+inline std::string_view StateOf(const log::Snapshot& log) {
+  return log.running ? "running" : log.header.exited != 0 ? "exited" : "vanished";
+}
+
 // The log files that a command was asked for, oldest first.
 class Logs {
  public:

@@ -34,11 +34,13 @@ int Run(int argc, char** argv) {
   Options options;
   CLI::App* report = app.add_subcommand("report", "Say what went wrong");
   CLI::App* events = app.add_subcommand("events", "List the recorded calls, oldest first");
-  for (CLI::App* command : {report, events}) {
+  CLI::App* memory = app.add_subcommand("memory", "Show who holds memory, and what keeps growing");
+  for (CLI::App* command : {report, events, memory}) {
     command->add_option("logs", options.paths,
                         "Log files or folders; by default the newest run in the log folder");
   }
   report->add_flag("--json", options.json, "Print one JSON document");
+  memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");
   std::string last;
   events->add_option("--last", last, "Only the last N calls of each process")
@@ -56,6 +58,7 @@ int Run(int argc, char** argv) {
   options.last = guard::ParseWhole(last).value_or(options.last);
   if (*report) return Report(options);
   if (*events) return Events(options);
+  if (*memory) return Memory(options);
   std::cerr << app.help();
   return kCouldNotRun;
 }

@@ -14,10 +14,6 @@ namespace {
 
 using report::Json;
 
-std::string_view StateOf(const log::Snapshot& log) {
-  return log.running ? "running" : log.header.exited != 0 ? "exited" : "vanished";
-}
-
 // After the findings: only then is it known which binaries they needed.
 std::vector<std::string> NotesOn(const log::Snapshot& log, const report::SiteNamer& namer) {
   std::vector<std::string> notes = diagnose::Notices(log);

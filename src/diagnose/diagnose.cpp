@@ -111,7 +111,18 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
 }
 
 OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom) {
-  return {oom, log.running && oom.state == log::OomState::kPending};
+  OomFinding finding{oom, log.running && oom.state == log::OomState::kPending};
+  const auto usage = log::ReadUsage(log);
+  finding.incomplete = usage ? usage->header.untracked_blocks != 0
+                             : log.header.sections[log::kAllocations].dropped != 0;
+  if (!usage) return finding;
+  for (const log::Shortage& shortage : usage->shortages) {
+    if (shortage.sequence == oom.call.sequence) finding.shortage = shortage;
+  }
+  for (const LeakFinding& leak : FindLeaks(*usage, log.heap)) {
+    finding.growing.push_back(leak.account.site);
+  }
+  return finding;
 }
 
 std::vector<Finding> Diagnose(const log::Snapshot& log) {
@@ -120,6 +131,8 @@ std::vector<Finding> Diagnose(const log::Snapshot& log) {
   if (auto fault = DiagnoseFault(log)) findings.emplace_back(std::move(*fault));
   if (auto vanishing = DiagnoseVanishing(log)) findings.emplace_back(std::move(*vanishing));
   std::ranges::stable_sort(findings, {}, TimeOf);
+  // A leak has no moment of its own, and must not stand before the failure that it led to.
+  for (const LeakFinding& leak : FindLeaks(log)) findings.emplace_back(leak);
   return findings;
 }
 
@@ -128,6 +141,7 @@ uint64_t TimeOf(const Finding& finding) {
 }
 
 uint64_t FailureOrder(const Finding& finding) {
+  if (std::holds_alternative<LeakFinding>(finding)) return UINT64_MAX - 1;
   const uint64_t vanished = std::holds_alternative<UnfinishedFinding>(finding) ? 1 : 0;
   return vanished << 63 | TimeOf(finding) >> 1;
 }
@@ -168,9 +182,10 @@ std::vector<std::string> Notices(const log::Snapshot& log) {
     notices.emplace_back("gpuguard failed and switched itself off; later calls are missing");
   }
   add(log::kHeap, "some call sites or names");
-  add(log::kAllocations, "some live allocations");
+  add(log::kAllocations, "the addresses of some live allocations");
   add(log::kOoms, "some allocation failures");
   add(log::kStreams, "some streams");
+  std::ranges::move(LedgerNotices(log), std::back_inserter(notices));
   return notices;
 }
 

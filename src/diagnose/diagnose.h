@@ -13,7 +13,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log);
 // What the GPU may be working on as the log stands, whatever has become of the process.
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log);
 OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom);
-// Every finding, oldest first.
+// Every finding, oldest first; then the leaks.
 std::vector<Finding> Diagnose(const log::Snapshot& log);
 uint64_t TimeOf(const Finding& finding);
 // The lowest across processes is the first failure. A process that vanished was most likely killed

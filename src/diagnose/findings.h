@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "diagnose/leaks.h"
 #include "log/clue.h"
 #include "log/details.h"
 #include "log/format.h"
@@ -53,8 +54,16 @@ struct FaultFinding {
 struct OomFinding {
   log::Oom oom;
   bool may_still_retry = false;
+  bool incomplete = false;  // Some blocks are missing from its figures.
+  log::Shortage shortage = {};
+  std::vector<log::Site> growing = {};
 
   uint64_t time() const { return oom.call.end_ns; }
+  // What was in use beyond this process's blocks. Managed memory may not have been on the GPU.
+  uint64_t unattributed() const {
+    const uint64_t used = shortage.total_bytes - shortage.free_bytes;
+    return used - std::min(used, oom.held_bytes - shortage.managed_bytes);
+  }
 };
 
 // The process vanished with work in flight.
@@ -73,6 +82,6 @@ struct FailedCalls {
   uint64_t count = 0;
 };
 
-using Finding = std::variant<FaultFinding, OomFinding, UnfinishedFinding>;
+using Finding = std::variant<FaultFinding, OomFinding, UnfinishedFinding, LeakFinding>;
 
 }  // namespace gpuguard::diagnose

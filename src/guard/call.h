@@ -77,8 +77,11 @@ struct Call {
   GraphEdit edit = GraphEdit::kNone;
   Address graph = 0;
   Address node = 0;
-  std::array<Address*, 2> blamed_nodes{};  // Where a failed update names the nodes at fault.
-  int peer = -1;                           // Or else `address` is its context.
+  std::array<Address*, 2> blamed_nodes{};   // Where a failed update names the nodes at fault.
+  const Address* node_allocates = nullptr;  // For a new node of `graph`; read after success.
+  Address node_frees = 0;
+  bool on_host = false;  // Physical memory that is the host's.
+  int peer = -1;         // Or else `address` is its context.
   bool grants = false;
   std::array<Address, 2>
       side_events{};  // Events that it records, or has a graph record, on the side.

@@ -65,7 +65,7 @@ Next Leave(const Call& call, int status) noexcept {
     if (engine.graphs.AfterCall(call, thread)) next = Next::kRepeat;
     if (!session.settings.markers.empty()) engine.markers.AfterCall(call, thread);
     if (!session.settings.sync.empty()) engine.sync.AfterCall(call, thread);
-    if (event.op != log::Op::kAlloc) return;
+    if (event.op != log::Op::kAlloc) return NoteOtherCall(session, call, thread);
     if (event.status == diagnose::kSuccess) NoteAllocation(session, call, thread);
     if (event.status == diagnose::kOutOfMemory) next = Next::kOutOfMemory;
   });

@@ -11,6 +11,7 @@ namespace gpuguard::guard {
 
 class GraphApi;
 class MarkerApi;
+class UsageApi;
 
 struct Context {
   Address handle = 0;  // 0 if the thread has none yet.
@@ -38,6 +39,7 @@ class Gpu {
   // Null if the vendor's library is not loaded.
   virtual const GraphApi* Graphs(const Call& call) = 0;
   virtual const MarkerApi* Markers(const Call& call) = 0;
+  virtual const UsageApi* Usage(const Call& call) = 0;
 
  protected:
   ~Gpu() = default;

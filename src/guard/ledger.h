@@ -1,47 +1,120 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
+#include "guard/accounts.h"
 #include "guard/history.h"
 #include "guard/progress.h"
 #include "log/format.h"
 
 namespace gpuguard::guard {
 
-// The live allocations, kept in the log. Not thread-safe.
+// Asks the vendor for what a successful allocation's arguments do not say. Its size goes into
+// `event`; its device is returned, or -1. The caller must hold no lock.
+int Measure(const Call& call, log::Event& event);
+
+// The live allocations. All are summed in the accounts, and those that a kernel can point into are
+// also in the log's table, as far as it has room. Not thread-safe.
 class Ledger {
  public:
-  Ledger(std::span<log::Allocation> table, log::Section& section, History& history)
-      : table_(table), section_(section), history_(history) {}
+  // What the recorder knew as the call began.
+  struct Setting {
+    ContextId context = 0;
+    uint64_t capture = 0;
+    uint64_t block = 0;  // What BlockAt gave: another thread may have a freed address by now.
+  };
 
-  // Each takes the event of a call that succeeded.
-  void Allocate(const log::Event& event, ContextId context);
-  // `block` is what BlockAt gave before the call: another thread may have the address by now.
-  void Free(const log::Event& event, uint64_t block);
+  Ledger(log::Writer& writer, History& history);
+
+  // The live block or mapping that `address` lies in, or null. It is valid until the next change.
+  const log::Allocation* Containing(Address address);
+  // False once a block has gone untracked: an address in none of ours may then be valid.
+  bool complete() const { return accounts_.complete(); }
+  // All but managed, pinned and imported memory.
+  uint64_t BytesOn(log::Vendor vendor, int device) const {
+    return accounts_.BytesOn(vendor, device);
+  }
+
   uint64_t BlockAt(const log::Event& event) const;
-  // Mapped memory outlives its handle, so from here on it is known by its address.
-  void Map(const log::Event& event);
-  void Unmap(const log::Event& event);
+  // Takes every call that has returned.
+  void Record(const Call& call, const log::Event& event, const Setting& setting);
   void EndContext(ContextId context, const log::Event& event);
 
-  // Fills in who holds the kind of memory that `oom.call` asked for.
-  void FindHolders(log::Oom& oom) const;
+  Accounts& accounts() { return accounts_; }
 
  private:
-  // A handle to physical memory could have the same number as an address.
-  using Key = std::pair<bool, Address>;
-  using Slots = std::map<Key, uint32_t>;
+  static constexpr uint32_t kNoSlot = UINT32_MAX;
 
-  static Key KeyOf(const log::Event& event);
-  Slots::iterator Erase(Slots::iterator entry, const log::Event& freed_by);
+  struct Block {
+    log::Allocation record;
+    Accounts::Account* account = nullptr;  // Null until its graph is launched.
+    uint32_t slot = kNoSlot;
+  };
+  using Blocks = std::unordered_map<Address, Block>;
+  // Physical memory lives until its handle is released and its last mapping is gone.
+  using Physical = std::shared_ptr<Block>;
+  struct Mapping {
+    Block view;
+    Physical physical;
+    uint64_t newest_call;  // When it was entered.
+  };
+  using Mappings = std::map<Address, Mapping>;
+  // What a graph does to memory each time it is launched.
+  struct GraphEffects {
+    std::unordered_map<Address, log::Allocation> leaves;
+    std::vector<log::Allocation> scratch;
+    std::vector<log::Event> frees;  // Of what other graphs leave.
+  };
+  using Effects = std::shared_ptr<GraphEffects>;
+  struct Graph {
+    Effects effects;
+    uint64_t newest_call = 0;
+  };
 
+  uint64_t NewestCall() const { return header_.sections[log::kEvents].used; }
+  bool HasRoom(uint64_t bytes);
+  void List(Block& block);
+  void Unlist(Block& block, const log::Event* freed_by);
+  Block* Insert(const log::Allocation& record);
+  Blocks::iterator Erase(Blocks::iterator entry, const log::Event* freed_by);
+  void Allocate(const log::Event& event, ContextId context);
+  void Free(const log::Event& event, uint64_t block);
+
+  void Create(const log::Event& event, ContextId context, bool on_host);
+  void Release(Physical physical);
+  void Map(const log::Event& event, ContextId context);
+  void Unmap(const log::Event& event);
+  Mappings::iterator Erase(Mappings::iterator entry, const log::Event* freed_by);
+
+  void Plan(Effects& effects, const log::Event& event, ContextId context);
+  void EndCapture(uint64_t capture, Address graph);
+  void AddNode(const Call& call, log::Event event, ContextId context);
+  void ChangeGraph(const Call& call, const log::Event& event);
+  void Assign(Address owner, Effects effects);
+  void Release(Effects effects);
+  void Launch(Address exec);
+
+  log::Header& header_;
   std::span<log::Allocation> table_;
-  log::Section& section_;
+  uint64_t limit_;
   History& history_;
-  Slots slots_;
+  Accounts accounts_;
   std::vector<uint32_t> free_slots_;
+
+  Blocks blocks_;
+  // Built by the first Containing, since a tree costs more with every block and a hash does not.
+  std::optional<std::map<Address, const log::Allocation*>> by_address_;
+  // For each further open of an IPC mapping, who opened it and how often.
+  std::unordered_map<Address, std::vector<std::pair<Accounts::Account*, uint64_t>>> reopened_;
+  std::unordered_map<Address, Physical> handles_;
+  Mappings mappings_;
+  std::map<uint64_t, Effects> captures_;
+  std::unordered_map<Address, Graph> graphs_;  // Executable ones too.
 };
 
 }  // namespace gpuguard::guard

@@ -4,6 +4,7 @@ spdlog = declare_dependency(dependencies: spdlog,
   compile_args: ['-USPDLOG_COMPILED_LIB', '-USPDLOG_SHARED_LIB', '-UFMT_SHARED', '-DFMT_HEADER_ONLY'])
 
 guard_lib = static_library('guard',
+  'accounts.cpp',
   'arguments.cpp',
   'bypasses.cpp',
   'engine.cpp',

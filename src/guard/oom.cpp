@@ -4,7 +4,10 @@
 #include <utility>
 
 #include "diagnose/diagnose.h"
+#include "diagnose/errors.h"
+#include "guard/gpu.h"
 #include "guard/trace.h"
+#include "guard/usage_api.h"
 #include "log/shared_memory.h"
 #include "report/advice.h"
 #include "support/text.h"
@@ -18,7 +21,8 @@ constexpr size_t kMostPending = 8;
 
 auto FindPending(ThreadState& thread, const Call& call) {
   return std::ranges::find_if(thread.pending_ooms, [&](const PendingOom& pending) {
-    return pending.caller == call.caller || (pending.out == call.out && call.out != nullptr);
+    return pending.oom.call.op == call.api->op &&
+           (pending.caller == call.caller || (pending.out == call.out && call.out != nullptr));
   });
 }
 
@@ -84,16 +88,30 @@ void Settle(Session& session, ThreadState& thread, PendingOom pending) {
   }
 }
 
+log::Shortage AskVendor(const Call& call, const log::Event& failure) {
+  log::Shortage shortage{.sequence = failure.sequence};
+  const UsageApi* vendor = call.gpu->Usage(call);
+  if (vendor == nullptr || failure.memory == log::Memory::kPinned || call.on_host ||
+      failure.device < 0 || call.gpu->CurrentContext(call).device != failure.device) {
+    return shortage;
+  }
+  const DeviceMemory memory = vendor->MemoryAfter(call).value_or(DeviceMemory());
+  shortage.free_bytes = memory.free_bytes;
+  shortage.total_bytes = memory.total_bytes;
+  return shortage;
+}
+
 }  // namespace
 
 void NoteFailure(Session& session, const Call& call, ThreadState& thread, const Ruling& ruling) {
   auto& all = thread.pending_ooms;
   if (FindPending(thread, call) == all.end()) {
     if (all.size() == kMostPending) GiveUpOnRetries(session, thread);
-    all.push_back({call.caller, call.out, {}, nullptr});
+    all.push_back({call.caller, call.out, {.call = thread.event}, nullptr});
   }
   PendingOom& pending = *FindPending(thread, call);
   const log::Ref detail = session.writer.heap().AddText(ruling.detail);
+  log::Shortage shortage = AskVendor(call, thread.event);
 
   const std::lock_guard lock(session.mutex);
   if (!IsStillPending(pending)) pending.slot = nullptr;
@@ -106,13 +124,17 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
                  .attempts = pending.oom.attempts + 1,
                  .count = 1,
                  .call = thread.event};
-  session.ledger.FindHolders(pending.oom);
+  if (log::IsWork(call.api->op)) pending.oom.call.bytes = 0;
+  if (call.on_host) pending.oom.call.memory = log::Memory::kPinned;
+  session.ledger.accounts().FindHolders(pending.oom, shortage);
   if (pending.slot == nullptr) {
     const auto slots = session.writer.ooms();
     const auto free = std::ranges::find(slots, kEmpty, &log::Oom::state);
     if (free != slots.end()) pending.slot = &*free;
   }
-  if (pending.slot != nullptr) Store(*pending.slot, pending.oom);
+  if (pending.slot == nullptr) return;
+  session.ledger.accounts().Store(pending.slot - session.writer.ooms().data(), shortage);
+  Store(*pending.slot, pending.oom);
 }
 
 void NoteAllocation(Session& session, const Call& call, ThreadState& thread) {
@@ -128,6 +150,16 @@ void NoteAllocation(Session& session, const Call& call, ThreadState& thread) {
   session.output.Debug(Cat("a retry recovered a failed ", call.api->name, " of ",
                            HumanBytes(pending->oom.call.bytes)));
   thread.pending_ooms.erase(pending);
+}
+
+void NoteOtherCall(Session& session, const Call& call, ThreadState& thread) {
+  const log::Event& event = thread.event;
+  if (event.status == diagnose::kSuccess) return NoteAllocation(session, call, thread);
+  // The one repeats an earlier call's error, and the other runs out of addresses.
+  if (event.status == diagnose::kOutOfMemory && event.op != log::Op::kLastError &&
+      !Contains(call.api->name, "AddressReserve")) {
+    NoteFailure(session, call, thread, {log::OomOutcome::kNoAllocation, {}, {}, true});
+  }
 }
 
 void NoteThrow(Session& session, const Call& call, ThreadState& thread, log::OomOutcome outcome) {

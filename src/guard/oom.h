@@ -10,6 +10,8 @@ namespace gpuguard::guard {
 void NoteFailure(Session& session, const Call& call, ThreadState& thread, const Ruling& ruling);
 // An allocation succeeded: if it is a retry, the failure is forgotten.
 void NoteAllocation(Session& session, const Call& call, ThreadState& thread);
+// Takes every call that is no allocation, since the driver can run out of memory in any.
+void NoteOtherCall(Session& session, const Call& call, ThreadState& thread);
 // Prints the failure of `call`, which is about to leave as an exception.
 void NoteThrow(Session& session, const Call& call, ThreadState& thread, log::OomOutcome outcome);
 // The thread launches something, so its failures are unrecovered.

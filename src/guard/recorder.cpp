@@ -194,18 +194,6 @@ void Bookkeeper::Succeed() {
   // Opening one may switch peer access on.
   if (event_.op == kAlloc && event_.memory == log::Memory::kIpc) SetPeerAccess(-1, true);
   switch (event_.op) {
-    case kAlloc:
-      if ((event_.flags & log::kCaptured) == 0) ledger_.Allocate(event_, thread_.context);
-      break;
-    case kFree:
-      ledger_.Free(event_, thread_.version);
-      break;
-    case kMap:
-      ledger_.Map(event_);
-      break;
-    case kUnmap:
-      ledger_.Unmap(event_);
-      break;
     case kDeviceSync:
     case kStreamSync:
     case kStreamQuery:
@@ -258,6 +246,7 @@ void Bookkeeper::Succeed() {
 }
 
 void Bookkeeper::Return(bool succeeded) {
+  ledger_.Record(call_, event_, {thread_.context, thread_.capture, thread_.version});
   if (log::IsWork(event_.op)) {
     ReturnFromWork(succeeded);
   } else if (event_.op == kCaptureEnd) {
@@ -352,9 +341,11 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
   const bool relocate =
       thread.context == 0 && event.ordinal == 0 && (succeeded || status == diagnose::kOutOfMemory);
   const Context context = relocate ? ContextOf(call) : Context();
+  const int device = succeeded ? Measure(call, event) : -1;
 
   Bookkeeper books(session, call, thread);
   if (context.handle != 0) books.Locate(context);
+  if (device >= 0) event.device = static_cast<int16_t>(device);
   if (named_late) books.NoteHabits();
   if (got_arguments) StoreArguments(session.writer, thread);
   books.Return(succeeded);

@@ -54,7 +54,7 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
       writer(file.memory()),
       progress(writer.streams(), writer.header().sections[log::kStreams]),
       history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
-      ledger(writer.allocations(), writer.header().sections[log::kAllocations], history),
+      ledger(writer, history),
       sites(writer.heap()),
       kernels(names, writer.heap(), settings) {
   log::Header& header = writer.header();

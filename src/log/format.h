@@ -245,6 +245,7 @@ enum class OomOutcome : uint32_t {
   kCallerRecovers,
   kBeneathRuntime,
   kNoCxxRuntime,
+  kNoAllocation,  // Another call, such as a launch, found no room for what it needs.
 };
 
 struct Holder {

@@ -7,6 +7,7 @@ log_lib = static_library('log',
   'markers.cpp',
   'reader.cpp',
   'unfinished.cpp',
+  'usage.cpp',
   'writer.cpp',
   include_directories: includes, link_with: [support_lib],
   gnu_symbol_visibility: 'inlineshidden')

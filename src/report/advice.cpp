@@ -50,6 +50,9 @@ Explanation Explain(const log::Oom& oom, const log::HeapView& heap) {
     case kNoCxxRuntime:
       return {"no-cxx-runtime", returned("the handler's C++ runtime is linked statically"),
               "Link libstdc++ dynamically to get an exception."};
+    case kNoAllocation:
+      return {"no-allocation", returned("only allocation calls can throw"),
+              "The driver needs free memory of its own, for code, stacks, streams and graphs."};
   }
   return {"unknown", returned("the log does not say why"), ""};
 }

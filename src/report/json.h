@@ -16,13 +16,17 @@ inline Json IndexOrNull(int index) { return index < 0 ? Json() : Json(index); }
 
 // The arguments are those of SiteNamer::Lines.
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer);
+Json LibraryJson(log::Ref library, const log::HeapView& heap);
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer);
 Json EventJson(const log::Event& event, SiteNamer& namer);
 
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer);
+Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer);
+// What `gpuguard memory` adds to ProcessJson.
+Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer);
 // The pid, rank and host.
 Json ProcessJson(const log::Snapshot& log);
 

@@ -2,6 +2,7 @@
 #include "report/advice.h"
 #include "report/event_text.h"
 #include "report/json.h"
+#include "report/oom_text.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
@@ -14,8 +15,20 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
     if (holder.blocks == 0) continue;
     holders.push_back({{"bytes", holder.bytes},
                        {"blocks", holder.blocks},
+                       {"growing", std::ranges::count(finding.growing, holder.site) != 0},
                        {"site", SiteJson(holder.site, holder.flags, log::kNone, namer)}});
   }
+  const log::Shortage& shortage = finding.shortage;
+  Json libraries = Json::array();
+  for (const log::Shortage::Share& share : shortage.libraries) {
+    if (share.blocks == 0) continue;
+    libraries.emplace_back(LibraryJson(share.library, log.heap))
+        .update({{"bytes", share.bytes}, {"blocks", share.blocks}});
+  }
+  const auto if_known = [&](uint64_t bytes) {
+    return shortage.total_bytes != 0 ? Json(bytes) : Json();
+  };
+  const diagnose::Disguise* disguise = DisguiseOf(oom, namer);
   return {{"kind", "oom"},
           {"error", diagnose::ErrorName(oom.call.vendor, oom.call.status)},
           {"time", TimeText(oom.call.end_ns)},
@@ -33,7 +46,12 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
           {"explanation", Cat(explanation.what, ' ', explanation.remedy)},
           {"held_bytes", oom.held_bytes},
           {"held_blocks", oom.held_blocks},
-          {"holders", holders}};
+          {"holders", holders},
+          {"libraries", libraries},
+          {"free_bytes", if_known(shortage.free_bytes)},
+          {"total_bytes", if_known(shortage.total_bytes)},
+          {"unattributed_bytes", if_known(finding.unattributed())},
+          {"disguised_by", disguise != nullptr ? Json(disguise->name) : Json()}};
 }
 
 }  // namespace gpuguard::report

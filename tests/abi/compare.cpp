@@ -67,6 +67,8 @@ const Spellings kNames = {
     {"stub", "hostFun|entryFuncAddr|symbolPtr"},
     {"to", "dst|dest|dstDevice|dstHost|dstArray|devPtr|pitchedDevPtr|addr|ptr|symbol"},
     {"where", "prop"},
+    {"shape", "desc|pAllocateArray|pMipmappedArrayDesc"},
+    {"levels", "numLevels|numMipmapLevels"},
     {"width", "[wW]idth|[wW]idthInBytes"},
 };
 
@@ -161,6 +163,23 @@ const std::map<std::string, Spellings> kLayouts = {
       {"height", "Height"}}},
     {"DriverCopy3DParams",
      {{"extent.width", "WidthInBytes"}, {"extent.height", "Height"}, {"extent.depth", "Depth"}}},
+    {"AllocationNode",
+     {{"type", "poolProps.allocType"},
+      {"handle_types", "poolProps.handleTypes"},
+      {"location.type", "poolProps.location.type"},
+      {"location.id", "poolProps.location.@(.|)id"},
+      {"bytes", "bytesize"},
+      {"block", "dptr"}}},
+    {"Channels", {{"x", "x"}, {"y", "y"}, {"z", "z"}, {"w", "w"}}},
+    {"ArrayShape",
+     {{"width", "Width"}, {"height", "Height"}, {"format", "Format"}, {"channels", "NumChannels"}}},
+    {"Array3DShape",
+     {{"extent.width", "Width"},
+      {"extent.height", "Height"},
+      {"extent.depth", "Depth"},
+      {"format", "Format"},
+      {"channels", "NumChannels"},
+      {"flags", "Flags"}}},
     {"AllocationProperties",
      {{"type", "type"},
       {"handle_types", "requestedHandleTypes"},
@@ -169,7 +188,7 @@ const std::map<std::string, Spellings> kLayouts = {
 };
 
 // A run of fields that we step over as one.
-constexpr char kSkipped[] = "sides";
+constexpr char kSkipped[] = "skipped";
 
 void CompareLayouts(const Shape& ours, const Shape& real, Problems& problems) {
   const auto layout = kLayouts.find(ours.name);

@@ -54,6 +54,8 @@ bool Matches(const std::string& pattern, const std::string& name) {
 bool IsLeftOut(const std::string& name) {
   // These let a graph record an event, which then no longer proves what it did.
   if (Matches("*Graph@(AddEventRecordNode|?(Exec)EventRecordNodeSetEvent)", name)) return false;
+  // These give a graph memory of its own.
+  if (Matches("*GraphAddMem@(Alloc|Free)Node", name)) return false;
   // These say where a kernel in a graph came from.
   if (Matches("*Graph@(Add?(Kernel|ChildGraph)Node|?(Exec)?(Kernel)NodeSetParams|"
               "ExecChildGraphNodeSetParams)",

@@ -42,10 +42,11 @@ Declarations ParseCuda(const std::string& source, const std::string& toolkit) {
 }
 
 Release Driver(const std::string& version, const std::string& toolkit) {
-  const std::string macros =
-      MacrosAsConstants({"CU_STREAM_LEGACY", "CU_STREAM_PER_THREAD",
-                         "CU_LAUNCH_PARAM_BUFFER_POINTER", "CU_LAUNCH_PARAM_BUFFER_SIZE",
-                         "CU_MEMHOSTREGISTER_PORTABLE", "CU_MEMHOSTREGISTER_DEVICEMAP"});
+  const std::string macros = MacrosAsConstants(
+      {"CU_STREAM_LEGACY", "CU_STREAM_PER_THREAD", "CU_LAUNCH_PARAM_BUFFER_POINTER",
+       "CU_LAUNCH_PARAM_BUFFER_SIZE", "CU_MEMHOSTREGISTER_PORTABLE", "CU_MEMHOSTREGISTER_DEVICEMAP",
+       "CUDA_ARRAY3D_LAYERED", "CUDA_ARRAY3D_CUBEMAP", "CUDA_ARRAY3D_SPARSE",
+       "CUDA_ARRAY3D_DEFERRED_MAPPING"});
   return {
       "cuda.h " + version, Table::kDriver, ParseCuda("#include <cuda.h>\n" + macros, toolkit), {}};
 }
@@ -53,7 +54,8 @@ Release Driver(const std::string& version, const std::string& toolkit) {
 Release Runtime(const std::string& version, const std::string& toolkit) {
   std::string source = "#include <cuda_runtime_api.h>\n";
   source += MacrosAsConstants({"cudaStreamLegacy", "cudaStreamPerThread", "cudaStreamNonBlocking",
-                               "cudaEventRecordExternal"});
+                               "cudaEventRecordExternal", "cudaArrayLayered", "cudaArrayCubemap",
+                               "cudaArraySparse", "cudaArrayDeferredMapping"});
   for (const char* name : {"__cudaRegisterFunction", "__cudaUnregisterFatBinary"}) {
     source += Excerpt(toolkit + "/include/crt/host_runtime.h", name);
   }
@@ -75,7 +77,7 @@ Release Hip(const std::string& version, const std::string& include, const std::s
   source += MacrosAsConstants({"hipStreamLegacy", "hipStreamPerThread", "hipStreamNonBlocking",
                                "hipEventRecordExternal", "HIP_LAUNCH_PARAM_BUFFER_POINTER",
                                "HIP_LAUNCH_PARAM_BUFFER_SIZE", "hipHostRegisterPortable",
-                               "hipHostRegisterMapped"});
+                               "hipHostRegisterMapped", "hipArrayLayered", "hipArrayCubemap"});
   Parse(source, {"-I" + include, "-D__HIP_PLATFORM_AMD__", "-std=c++17"}, release.headers);
   if (!library.empty()) release.exports = VersionsIn(library);
   return release;

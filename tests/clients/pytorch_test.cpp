@@ -92,5 +92,41 @@ TEST_F(PyTorch, KeepsItsOwnErrorAndTheHoldersAreShown) {
   EXPECT_EQ(OnlyFinding("oom")["outcome"], "caller-recovers");
 }
 
+constexpr char kHolds[] = "tests/clients/holds_memory.py";
+
+TEST_F(PyTorch, TheLedgerAgreesWithMemoryReserved) {
+  for (const auto& [setting, kind] : {std::pair{"expandable_segments:False", "device"},
+                                      {"expandable_segments:True", "physical"}}) {
+    const Result result =
+        Run(Client(kHolds, {"empties"}), {{"PYTORCH_ALLOC_CONF", setting}}, {"--instant"});
+    const Json ledger = Json::parse(Cli({"memory", "--json"}).out)["processes"][0];
+    const Json& torch = ledger["places"][0]["libraries"][0];
+    EXPECT_EQ(torch["caching_allocator"], "PyTorch");
+    EXPECT_EQ(result.out, torch["bytes"].dump() + " " + torch["peak_bytes"].dump() + "\n");
+    EXPECT_LT(torch["bytes"], torch["peak_bytes"]);
+    EXPECT_EQ(ledger["places"][0]["sites"][0]["memory"], kind);
+    EXPECT_THAT(ledger["leaks"], IsEmpty()) << setting;
+  }
+}
+
+TEST_F(PyTorch, TensorsThatPileUpAreALeak) {
+  Run(Client(kHolds, {"leaks"}), {}, {"--instant"});
+  const Json leak = OnlyFinding("leak");
+  EXPECT_THAT(leak["site"]["summary"], StartsWith(SiteOf(kHolds, "kept")));
+  EXPECT_EQ(leak["caching_allocator"], "PyTorch");
+}
+
+TEST_F(PyTorch, ItsCacheStarvesCublas) {
+  const Result result = Run(Client(kHolds, {"cublas"}), {}, {"--memory", "1G"});
+  EXPECT_THAT(result.out, HasSubstr("CUBLAS_STATUS_ALLOC_FAILED"));
+  const std::string report = Cli({"report"}).out;
+  for (const std::string& part :
+       Names{"This is out of memory, though cuBLAS", "called at    " + SiteOf(kHolds, "product"),
+             "from " + SiteOf(kHolds, "cached"), "PyTorch's caching allocator holds 1020 MiB",
+             "torch.cuda.memory_summary()", "torch.cuda.empty_cache()"}) {
+    EXPECT_THAT(report, HasSubstr(part));
+  }
+}
+
 }  // namespace
 }  // namespace gpuguard::test

@@ -370,7 +370,7 @@ class Footprint : public Harmless {
                                      "cuKernelGetName", "cuFuncGetParamInfo",
                                      "cuKernelGetParamInfo", "cuStreamGetCaptureInfo_v3",
                                      "cuGraphGetNodes", "cuGraphGetEdges_v2", "cuGraphNodeGetType",
-                                     "cuGraphKernelNodeGetParams_v2"});
+                                     "cuGraphKernelNodeGetParams_v2", "cuMemGetInfo_v2"});
   }
 };
 

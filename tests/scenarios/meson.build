@@ -6,6 +6,8 @@ shared_module('logs_are_on_nfs', 'logs_are_on_nfs.c', name_prefix: '',
   override_options: 'b_sanitize=none')
 executable('by_name', 'by_name.cpp', dependencies: [sim_driver, system_deps])
 executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)
+executable('random_allocations', 'random_allocations.cpp',
+  dependencies: [sim_cudart13, sim_driver, system_deps])
 foreach name, runtime : {'12': sim_cudart12, '13': sim_cudart13, 'static': sim_cudart13_static}
   executable('runtime_variants_' + name, 'runtime_variants.cpp', dependencies: runtime)
   executable('runtime_variants_' + name + '_per_thread', 'runtime_variants.cpp',
@@ -21,6 +23,7 @@ builds = {
   'captures.cu': ['cuda', 'hip'],
   'every_kind.cu': ['cuda', 'hip'],
   'graphs.cu': ['cuda', 'static'],
+  'holds_memory.cu': ['cuda', 'hip'],
   'many_threads.cu': ['cuda'],
   'never_finishes.cu': ['cuda', 'hip'],
   'odd_arguments.cu': ['cuda', 'static'],
@@ -69,6 +72,7 @@ test('scenarios', executable('scenarios_test',
   'faults_test.cpp',
   'first_crash_test.cpp',
   'install_test.cpp',
+  'memory_test.cpp',
   'recording_test.cpp',
   'variants_test.cpp',
   cpp_args: '-DTOOLKIT="@0@"'.format(cuda_roots['13']), dependencies: guarded), timeout: 900)

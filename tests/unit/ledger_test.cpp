@@ -3,79 +3,176 @@
 #include <gmock/gmock.h>
 
 #include "diagnose/diagnose.h"
+#include "diagnose/holdings.h"
+#include "diagnose/libraries.h"
 #include "tests/unit/memory_log.h"
 
 namespace gpuguard::test {
 namespace {
 
+using enum log::Op;
+using log::Memory;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr uint64_t kMillisecond = 1'000'000;
 
 class Ledger : public testing::Test {
  protected:
-  log::Event Block(uint64_t address, uint64_t bytes, log::Ref site,
-                   log::Memory memory = log::Memory::kDevice, int16_t device = 0) {
-    return {.sequence = ++sequence_,
-            .address = address,
-            .bytes = bytes,
-            .site = {site, 0},
-            .device = device,
-            .memory = memory};
+  log::Event Enter(log::Op op, uint64_t address, uint64_t bytes = 0, Memory memory = {}) {
+    log::Event event{.start_ns = now_,
+                     .end_ns = now_,
+                     .address = address,
+                     .bytes = bytes,
+                     .site = {site_, 0},
+                     .device = device_,
+                     .flags = log::kReturned,
+                     .op = op,
+                     .memory = memory};
+    log_.writer.Append(event);
+    return event;
   }
-  log::Oom Holders() {
-    log::Oom oom{.call = Block(0, 1, 0)};
-    ledger_.FindHolders(oom);
-    return oom;
+  void Return(const log::Event& event, const guard::Call& call = {}) {
+    ledger_.Record(call, event, {1, 0, ledger_.BlockAt(event)});
   }
+  void Allocate(uint64_t address, uint64_t bytes, Memory memory = Memory::kDevice) {
+    Return(Enter(kAlloc, address, bytes, memory));
+  }
+  void Free(uint64_t address, Memory memory = {}) { Return(Enter(kFree, address, 0, memory)); }
+  void Map(uint64_t address, uint64_t bytes, uint64_t handle) {
+    log::Event event = Enter(kMap, address, bytes);
+    event.source = handle;
+    Return(event);
+  }
+  uint64_t Held() const { return ledger_.BytesOn(log::Vendor::kCuda, 0); }
+  std::vector<diagnose::LeakFinding> Leaks() const { return diagnose::FindLeaks(log_.Read()); }
 
   MemoryLog log_;
   guard::Ledger& ledger_ = log_.ledger;
-  uint64_t sequence_ = 0;
+  log::Ref site_ = 8;
+  int16_t device_ = 0;
+  uint64_t now_ = 1;
 };
 
 TEST_F(Ledger, HoldersAreSummedBySiteOnTheDeviceThatFailed) {
-  ledger_.Allocate(Block(0x1000, 30, 8), 1);
-  ledger_.Allocate(Block(0x2000, 30, 8), 1);
-  ledger_.Allocate(Block(0x3000, 50, 16), 1);
-  ledger_.Allocate(Block(0x4000, 900, 24, log::Memory::kPinned), 1);
-  ledger_.Allocate(Block(0x5000, 900, 32, log::Memory::kDevice, 1), 2);
-  const log::Oom oom = Holders();
+  Allocate(0x1000, 30);
+  Allocate(0x2000, 30);
+  site_ = 16;
+  Allocate(0x3000, 50);
+  Allocate(0x4000, 900, Memory::kPinned);
+  log::Oom oom{.call = Enter(kAlloc, 0, 1, Memory::kDevice)};
+  device_ = 1;
+  Allocate(0x5000, 900);
+  log::Shortage shortage;
+  ledger_.accounts().FindHolders(oom, shortage);
   EXPECT_EQ(oom.held_bytes, 110);
   EXPECT_EQ(oom.holders[0].bytes, 60);
   EXPECT_EQ(oom.holders[0].blocks, 2);
   EXPECT_EQ(oom.holders[1].site.native, 16);
   EXPECT_EQ(oom.holders[2].blocks, 0);
   ledger_.EndContext(1, {});
-  EXPECT_EQ(Holders().held_bytes, 0);
+  EXPECT_EQ(Held(), 0);
 }
 
 TEST_F(Ledger, AFreeThatReturnsLateSparesTheAddresssNextOwner) {
-  const log::Event first = Block(0x1000, 30, 8);
-  ledger_.Allocate(first, 1);
-  const uint64_t being_freed = ledger_.BlockAt(first);
-  ledger_.Allocate(Block(0x1000, 70, 8), 1);
-  ledger_.Free(first, being_freed);
-  EXPECT_EQ(Holders().held_bytes, 70);
+  Allocate(0x1000, 30);
+  const log::Event free = Enter(kFree, 0x1000);
+  const uint64_t being_freed = ledger_.BlockAt(free);
+  Allocate(0x1000, 70);
+  ledger_.Record({}, free, {1, 0, being_freed});
+  EXPECT_EQ(Held(), 70);
 }
 
 TEST_F(Ledger, MappedMemoryOutlivesItsHandle) {
-  const log::Event handle = Block(7, 64, 8, log::Memory::kPhysical);
-  ledger_.Allocate(handle, 1);
-  log::Event mapping = Block(0x10000, 64, 8, log::Memory::kNone);
-  mapping.source = 7;
-  ledger_.Map(mapping);
-  ledger_.Free(handle, ledger_.BlockAt(handle));
-  EXPECT_EQ(Holders().held_bytes, 64);
-  ledger_.Unmap(mapping);
-  EXPECT_EQ(Holders().held_bytes, 0);
+  Allocate(7, 64, Memory::kPhysical);
+  Map(0x10000, 64, 7);
+  Free(7, Memory::kPhysical);
+  EXPECT_EQ(Held(), 64);
+  Return(Enter(kUnmap, 0x10000, 64));
+  EXPECT_EQ(Held(), 0);
+}
+
+TEST_F(Ledger, PhysicalMemoryOfTheHostIsNotTheGpus) {
+  Return(Enter(kAlloc, 7, 64, Memory::kPhysical), {.on_host = true});
+  Map(0x10000, 64, 7);
+  EXPECT_EQ(Held(), 0);
+  EXPECT_EQ(ledger_.Containing(0x10000)->memory, Memory::kPinned);
+}
+
+TEST_F(Ledger, FindsTheBlockThatAnAddressLiesIn) {
+  Allocate(0x1000, 0x100);
+  Allocate(0x2000, 0x100, Memory::kArray);
+  EXPECT_EQ(ledger_.Containing(0x10ff)->address, 0x1000);
+  for (const uint64_t outside : {0xfff, 0x1100, 0x2000}) {
+    EXPECT_EQ(ledger_.Containing(outside), nullptr) << outside;
+  }
+  Allocate(7, 64, Memory::kPhysical);
+  Map(0x3000, 64, 7);
+  Free(0x1000);
+  EXPECT_EQ(ledger_.Containing(0x1000), nullptr);
+  EXPECT_EQ(ledger_.Containing(0x3008)->bytes, 64);
+}
+
+TEST_F(Ledger, AHandleThatIsOpenedAgainNeedsAnotherClose) {
+  for (int i = 0; i < 40; ++i) Allocate(0x1000, 64, Memory::kIpc);
+  ASSERT_EQ(Leaks().size(), 1);
+  EXPECT_EQ(Leaks()[0].blocks(), 39);
+  for (int i = 0; i < 39; ++i) Free(0x1000);
+  EXPECT_NE(ledger_.Containing(0x1000), nullptr);
+  Free(0x1000);
+  EXPECT_EQ(ledger_.Containing(0x1000), nullptr);
+  EXPECT_THAT(Leaks(), IsEmpty());
+}
+
+TEST_F(Ledger, BlocksThatComeWithPausesBetweenAreALeak) {
+  for (uint64_t i = 1; i <= 100; ++i, now_ += 10 * kMillisecond) Allocate(i << 12, 64);
+  EXPECT_EQ(Leaks().size(), 1);
+}
+
+TEST_F(Ledger, ALargePoolTakesTimeButIsNoLeak) {
+  for (uint64_t i = 1; i <= 10'000; ++i, now_ += kMillisecond / 10) Allocate(i << 12, 64);
+  EXPECT_THAT(Leaks(), IsEmpty());
+}
+
+TEST_F(Ledger, LoadingWeightsIsNoLeak) {
+  for (uint64_t i = 1; i <= 100; ++i, now_ += 10 * kMillisecond) {
+    Allocate(i << 12, 64);
+    Return(Enter(kCopy, i << 12, 64));
+  }
+  EXPECT_THAT(Leaks(), IsEmpty());
+}
+
+TEST_F(Ledger, ALargeSiteGetsIntoAFullTable) {
+  for (site_ = 8; site_ < 100; ++site_) Allocate(uint64_t{site_} << 12, 1);
+  Allocate(0x1000, 500);
+  const log::Snapshot log = log_.Read();
+  const auto places = diagnose::FindHoldings(log::ReadUsage(log).value_or(log::Usage()), log.heap);
+  ASSERT_EQ(places.size(), 1);
+  EXPECT_EQ(places[0].total.held.bytes, 592);
+  EXPECT_EQ(places[0].sites[0].account.held.bytes, 500);
+  EXPECT_THAT(diagnose::Notices(log), ElementsAre(HasSubstr("no room for some smaller sites")));
 }
 
 TEST_F(Ledger, WhatDoesNotFitIsOwnedUpTo) {
-  for (uint64_t i = 1; i <= log_.writer.allocations().size() + 3; ++i) {
-    ledger_.Allocate(Block(i << 12, 1, 8), 1);
-  }
+  const uint64_t listed = log_.writer.allocations().size();
+  uint64_t count = 0;
+  while (count < listed + 3) Allocate(++count << 12, 1);
   EXPECT_THAT(diagnose::Notices(log_.Read()),
               ElementsAre(HasSubstr("live allocations (3 dropped)")));
+  while (count < 32 * listed) Allocate(++count << 12, 1);
+  EXPECT_TRUE(ledger_.complete());
+  Allocate(++count << 12, 2048);
+  EXPECT_FALSE(ledger_.complete());
+  EXPECT_EQ(Held(), 32 * listed);
+  EXPECT_THAT(diagnose::Notices(log_.Read()).back(),
+              HasSubstr("1 more block of 2 KiB in all went untracked"));
+}
+
+TEST(Libraries, ThatDisguiseAFailureAreKnownByFileOrByEntry) {
+  EXPECT_EQ(diagnose::FindDisguise("/lib/libcudnn_graph.so.9", "")->name, "cuDNN");
+  EXPECT_EQ(diagnose::FindDisguise("/bin/app", "ncclCommInitRank")->name, "NCCL");
+  EXPECT_EQ(diagnose::FindDisguise("/libnccl/app", "cublas_setup"), nullptr);
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ struct MemoryLog {
   guard::Progress progress{writer.streams(), writer.header().sections[log::kStreams]};
   guard::History history{writer.Table<log::Freed>(log::kFreed),
                          writer.header().sections[log::kFreed]};
-  guard::Ledger ledger{writer.allocations(), writer.header().sections[log::kAllocations], history};
+  guard::Ledger ledger{writer, history};
   guard::ContextId context = progress.Identify(log::Vendor::kCuda, {0x10, 0});
   guard::Address last_handle = 0x100;
   uint64_t launches = 0;

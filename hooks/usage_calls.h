@@ -1,0 +1,26 @@
+#pragma once
+
+#include "guard/usage_api.h"
+#include "hooks/own_calls.h"
+
+namespace gpuguard::hooks {
+
+class UsageCalls final : public guard::UsageApi {
+ public:
+  explicit UsageCalls(const OwnCalls& own);
+
+  uint64_t SizeOf(Address block) const override;
+  int DeviceOf(Address block) const override;
+  std::optional<guard::DeviceMemory> MemoryAfter(const guard::Call& failed) const override;
+
+ private:
+  OwnCalls own_;
+  int (*get_range_)(Address*, size_t*, Address) = nullptr;
+  int (*get_attribute_)(void*, int, Address) = nullptr;
+  int (*get_info_)(size_t*, size_t*) = nullptr;
+  // HIP only.
+  int (*peek_at_last_error_)() = nullptr;
+  int (*allocate_)(Address*, size_t) = nullptr;
+};
+
+}  // namespace gpuguard::hooks

@@ -1,0 +1,50 @@
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/logs.h"
+#include "diagnose/diagnose.h"
+#include "report/json.h"
+#include "report/memory_text.h"
+#include "report/text.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+
+int Memory(const Options& options) {
+  Logs logs(options.paths);
+  symbols::Symbolizer symbolizer;
+  report::Json processes = report::Json::array();
+  size_t read = 0;
+
+  logs.ForEach([&](const log::Snapshot& log) {
+    const auto usage = log::ReadUsage(log);
+    if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
+    report::SiteNamer namer(symbolizer, log.heap, log.header.loaded_ns);
+    const std::string command = log.heap.Text(log.header.command);
+    // Only after the sites is it known which binaries they needed.
+    const auto notices = [&] {
+      std::vector<std::string> all = diagnose::Notices(log);
+      std::ranges::move(namer.StaleFiles(), std::back_inserter(all));
+      return all;
+    };
+    if (options.json) {
+      report::Json json = report::ProcessJson(log);
+      json.update({{"command", command}, {"log", log.path}, {"state", StateOf(log)}});
+      json.update(report::MemoryJson(*usage, log, namer));
+      json["notices"] = notices();
+      processes.push_back(std::move(json));
+      return;
+    }
+    std::cout << (read++ != 0 ? "\n" : "") << "Process: " << report::ProcessText(log) << " ("
+              << StateOf(log) << ")\nCommand: " << Printable(Shorten(command, 200)) << "\n\n"
+              << report::MemoryText(*usage, log, namer);
+    for (const std::string& note : notices()) std::cout << "Note: " << Printable(note) << '\n';
+  });
+
+  if (!processes.empty()) {
+    std::cout << report::Dump({{"schema", 1}, {"processes", std::move(processes)}}, 2) << '\n';
+  }
+  return logs.had_errors() ? kCouldNotRun : kAllWell;
+}
+
+}  // namespace gpuguard::cli
