@@ -6,6 +6,7 @@
 
 #include "tests/sim/driver/context.h"
 #include "tests/sim/model/options.h"
+#include "tests/sim/model/pace.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -30,13 +31,17 @@ CUresult Enter(const char* name, Needs needs, CUresult (*run)(const void*), cons
   if (in_host_function) Fail("%s was called from a host function", name);
   // Checked before the lock, which a forked child may have inherited in any state.
   if (phase != Phase::kReady) return CUDA_ERROR_NOT_INITIALIZED;
-  const std::lock_guard lock(driver_mutex);
+  CUresult result = CUDA_SUCCESS;
+  Jitter();
   try {
+    const std::lock_guard lock(driver_mutex);
     if (needs == Needs::kHealthyContext) RepeatReportedFault();
-    return run(body);
+    result = run(body);
   } catch (const Refusal& refusal) {
-    return refusal.code;
+    result = refusal.code;
   }
+  Jitter();
+  return result;
 }
 
 Unlocked::Unlocked() { driver_mutex.unlock(); }

@@ -7,6 +7,7 @@
 #include "tests/sim/driver/stream.h"
 #include "tests/sim/model/memory.h"
 #include "tests/sim/model/options.h"
+#include "tests/sim/model/pace.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -117,6 +118,7 @@ void Wait(Context& context, const std::vector<Point>& points) {
 }
 
 CUresult Poll(Context& context, const std::vector<Point>& points) {
+  Nudge(points);
   const bool done = std::ranges::all_of(points, Reached);
   ReportFault(context);
   return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;

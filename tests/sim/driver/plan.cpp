@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "tests/sim/model/pace.h"
+
 namespace gpuguard::sim {
 namespace {
 
@@ -113,6 +115,7 @@ Work WorkOf(std::shared_ptr<const Plan> plan, uint64_t seed) {
     int error = 0;
     for (Pass pass(*plan); !pass.stopped() && error == 0 && !engine.halted;) {
       if (const Plan::Step* step = pass.Next(random)) error = step->operation.work(engine);
+      if (error == 0) Drift();
     }
     return error;
   };

@@ -5,6 +5,7 @@
 #include "tests/sim/driver/array.h"
 #include "tests/sim/driver/capture.h"
 #include "tests/sim/model/memory.h"
+#include "tests/sim/model/options.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -20,6 +21,12 @@ bool IsAllocated(uintptr_t address, size_t size) {
     address = block->base + block->size;
   }
   return false;
+}
+
+bool Faults(const std::string& kind, size_t bytes) {
+  if (!FaultsBySize(bytes)) return false;
+  TellTruth((kind + " bytes=" + std::to_string(bytes)).c_str());
+  return true;
 }
 
 size_t Span(const Region& region, const Copy& copy) {
@@ -119,6 +126,7 @@ Operation CopyOperation(const Copy& copy, std::shared_ptr<char[]> buffer) {
         (from != Place::kPageable && !IsAllocated(copy.from.address, Span(copy.from, copy)))) {
       return CUDA_ERROR_ILLEGAL_ADDRESS;
     }
+    if (Faults("copy", copy.width)) return CUDA_ERROR_ILLEGAL_ADDRESS;
     Move(copy);
     return 0;
   };
@@ -159,7 +167,7 @@ Operation SetOperation(const CUDA_MEMSET_NODE_PARAMS& set) {
   const size_t span = (set.height - 1) * set.pitch + set.width * unit;
   Require(IsAllocated(set.dst, span));
   const auto work = [set, unit, span](const Engine&) -> int {
-    if (!IsAllocated(set.dst, span)) return CUDA_ERROR_ILLEGAL_ADDRESS;
+    if (!IsAllocated(set.dst, span) || Faults("set", span)) return CUDA_ERROR_ILLEGAL_ADDRESS;
     for (size_t y = 0; y < set.height; ++y) {
       const uintptr_t row = set.dst + y * set.pitch;
       if (unit == 1)

@@ -86,11 +86,11 @@ std::vector<std::byte> Kernel::Pack(void* const* arguments) const {
 Outcome Kernel::Run(const Launch& launch, const std::atomic<bool>& stop) const {
   const uint64_t run = ++*runs_;
   Outcome outcome;
-  if (matches_fault_) {
+  if (matches_fault_ || FaultsBySize(launch.grid.x)) {
     outcome = {.fault = Fault::kIllegalAddress, .requested = true};
   } else if (has_twin()) {
     outcome = Execute(*twin_, *entry_, parameters_, launch, stop);
-  } else if (!GetOptions().instant) {
+  } else if (!GetOptions().instant && !GetOptions().pace) {
     std::this_thread::sleep_for(kForeignKernelTime);
   }
   if (outcome.fault != Fault::kNone) TellTruth(Describe(name_, run, launch).c_str());

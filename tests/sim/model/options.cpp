@@ -1,5 +1,6 @@
 #include "tests/sim/model/options.h"
 
+#include <atomic>
 #include <cstdlib>
 
 #include "tests/sim/model/diagnostics.h"
@@ -27,6 +28,8 @@ Options Read() {
   Options options;
   options.fault = Text("SIMGPU_FAULT");
   options.fault_code = static_cast<int>(Number("SIMGPU_FAULT_CODE", 0, 999));
+  options.fault_size = Number("SIMGPU_FAULT_SIZE", 0, UINT32_MAX);
+  options.fault_skip = Number("SIMGPU_FAULT_SKIP", 0, UINT32_MAX);
   options.memory = Number("SIMGPU_MEMORY", options.memory, uint64_t{1} << 46);
   options.instant = Number("SIMGPU_INSTANT", 0, 1) != 0;
   options.devices = static_cast<int>(Number("SIMGPU_DEVICES", options.devices, kMaxDevices));
@@ -34,6 +37,7 @@ Options Read() {
   options.twin = Text("SIMGPU_TWIN");
   options.truth = Text("SIMGPU_TRUTH");
   options.seed = Number("SIMGPU_SEED", 0, UINT32_MAX);
+  if (!Text("SIMGPU_PACE").empty()) options.pace = Number("SIMGPU_PACE", 0, 10000);
   options.no_stream_writes = Number("SIMGPU_NO_STREAM_WRITES", 0, 1) != 0;
   options.no_pinning = Number("SIMGPU_NO_PINNING", 0, 1) != 0;
   return options;
@@ -44,6 +48,11 @@ Options Read() {
 const Options& GetOptions() {
   static const auto& options = *new Options(Read());
   return options;
+}
+
+bool FaultsBySize(uint64_t size) {
+  static std::atomic<uint64_t> runs;
+  return size != 0 && size == GetOptions().fault_size && runs++ >= GetOptions().fault_skip;
 }
 
 }  // namespace gpuguard::sim

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace gpuguard::sim {
@@ -10,7 +11,9 @@ inline constexpr int kMaxDevices = 16;
 // Read once, from the SIMGPU_* variables that docs/simulator.md lists.
 struct Options {
   std::string fault;
-  int fault_code = 0;                    // 0 asks for an illegal address.
+  int fault_code = 0;  // 0 asks for an illegal address.
+  uint64_t fault_size = 0;
+  uint64_t fault_skip = 0;
   uint64_t memory = uint64_t{16} << 30;  // Of each device.
   bool instant = false;
   int devices = 2;
@@ -18,10 +21,14 @@ struct Options {
   std::string twin;
   std::string truth;
   uint64_t seed = 0;
+  std::optional<uint64_t> pace;
   bool no_stream_writes = false;
   bool no_pinning = false;
 };
 
 const Options& GetOptions();
+
+// Whether SIMGPU_FAULT_SIZE makes this run of work of this size fault.
+bool FaultsBySize(uint64_t size);
 
 }  // namespace gpuguard::sim

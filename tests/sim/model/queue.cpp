@@ -1,65 +1,23 @@
 #include "tests/sim/model/queue.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <csignal>
-#include <deque>
-#include <mutex>
 #include <utility>
 
 #include "tests/sim/model/diagnostics.h"
+#include "tests/sim/model/options.h"
+#include "tests/sim/model/queue_state.h"
 
 namespace gpuguard::sim {
-
-struct QueueState {
-  std::shared_ptr<Engine> engine;
-  std::deque<Task> tasks;
-  std::condition_variable arrival;
-  std::atomic<uint64_t> pushed = 0;
-  std::atomic<uint64_t> completed = 0;
-  bool started = false;
-  bool closed = false;
-};
 
 namespace {
 
 constexpr size_t kWorkerStackBytes = 2 << 20;
 
-// One lock serves all queues, because a task can wait for any of them.
-struct Schedule {
-  std::mutex mutex;
-  std::condition_variable progress;
-};
-
-Schedule& GetSchedule() {
-  static auto& schedule = *new Schedule;
-  return schedule;
-}
-
-bool Settled(const Point& point) { return Reached(point) || point.queue->engine->halted; }
-
 void Halt(Engine& engine, int error) {
   if (engine.halted) return;
   engine.error = error;
   engine.halted = true;
-}
-
-void RunNext(QueueState& queue, std::unique_lock<std::mutex>& lock) {
-  Engine& engine = *queue.engine;
-  Task task = std::move(queue.tasks.front());
-  queue.tasks.pop_front();
-  for (const Point& point : task.after) {
-    GetSchedule().progress.wait(lock, [&] { return engine.halted || Settled(point); });
-    if (!Reached(point)) Halt(engine, point.queue->engine->error);
-  }
-  lock.unlock();
-  const bool runs = task.work && (!engine.halted || task.runs_when_halted);
-  const int error = runs ? task.work(engine) : 0;
-  task = {};
-  lock.lock();
-  if (error != 0) Halt(engine, error);
-  if (!engine.halted) ++queue.completed;
-  GetSchedule().progress.notify_all();
 }
 
 void* Serve(void* argument) {
@@ -94,6 +52,31 @@ void StartWorker(const std::shared_ptr<QueueState>& queue) {
 
 }  // namespace
 
+Schedule& GetSchedule() {
+  static auto& schedule = *new Schedule;
+  return schedule;
+}
+
+bool Settled(const Point& point) { return Reached(point) || point.queue->engine->halted; }
+
+void RunNext(QueueState& queue, ScheduleLock& lock) {
+  Engine& engine = *queue.engine;
+  Task task = std::move(queue.tasks.front());
+  queue.tasks.pop_front();
+  for (const Point& point : task.after) {
+    GetSchedule().progress.wait(lock, [&] { return engine.halted || Settled(point); });
+    if (!Reached(point)) Halt(engine, point.queue->engine->error);
+  }
+  lock.unlock();
+  const bool runs = task.work && (!engine.halted || task.runs_when_halted);
+  const int error = runs ? task.work(engine) : 0;
+  task = {};
+  lock.lock();
+  if (error != 0) Halt(engine, error);
+  if (!engine.halted) ++queue.completed;
+  GetSchedule().progress.notify_all();
+}
+
 Queue::Queue(std::shared_ptr<Engine> engine) : state_(std::make_shared<QueueState>()) {
   state_->engine = std::move(engine);
 }
@@ -107,11 +90,16 @@ Queue::~Queue() {
 Point Queue::Push(Task task) {
   std::erase_if(task.after, Reached);
   if (!task.work && task.after.empty()) return Tail();
-  const std::lock_guard lock(GetSchedule().mutex);
-  if (!std::exchange(state_->started, true)) StartWorker(state_);
+  std::unique_lock lock(GetSchedule().mutex);
   state_->tasks.push_back(std::move(task));
+  Point end{state_, ++state_->pushed};
+  if (GetOptions().pace) {
+    PaceNewTask(state_, lock);
+  } else if (!std::exchange(state_->started, true)) {
+    StartWorker(state_);
+  }
   state_->arrival.notify_one();
-  return {state_, ++state_->pushed};
+  return end;
 }
 
 Point Queue::Tail() const { return {state_, state_->pushed}; }
@@ -122,6 +110,7 @@ bool Reached(const Point& point) {
 
 void Await(std::span<const Point> points) {
   std::unique_lock lock(GetSchedule().mutex);
+  if (GetOptions().pace) PaceUntil(points, lock);
   GetSchedule().progress.wait(lock, [&] { return std::ranges::all_of(points, Settled); });
 }
 

@@ -1,4 +1,5 @@
-// In-order queues of work, each run by a thread of its own. Every function is thread-safe.
+// In-order queues of work, each run by a thread of its own unless pace.h says otherwise. Every
+// function is thread-safe.
 #pragma once
 
 #include <atomic>
