@@ -1,0 +1,110 @@
+"""Holds gpuguard's report against the simulator's truth."""
+
+from __future__ import annotations
+
+import re
+import signal
+from dataclasses import dataclass
+
+VERDICTS = {"fault", "unfinished"}
+VERBS = {"launch", "early-launch", "copy", "set", "node", "edit", "edit-exec"}
+
+
+@dataclass(frozen=True)
+class Work:
+    """What gpuguard folds into one suspect is equal here."""
+
+    kind: str  # A kernel's name, "copy" or "set".
+    site: int
+    stream: str | None  # None in a graph.
+
+
+@dataclass
+class Outcome:
+    problem: str | None = None
+    culprit: Work | None = None
+    suspects: int = 0
+    certain: bool = False
+    killed: bool = False
+    rerun_with: str | None = None
+
+
+def read_work(program: str) -> dict[int, Work]:
+    """All the work of a program, by its size."""
+    work: dict[int, Work] = {}
+    captured: set[str] = set()
+    devices: dict[str, str] = {}
+    event = None
+    for line in program.splitlines():
+        if not re.match(r"t\d @", line):
+            continue
+        thread, site, verb, *words = line.split()
+        stream = "".join(words[:1]).replace("null", "legacy")
+        if stream in ("own", "legacy"):
+            stream += f" {devices.get(thread, '0')} {thread if stream == 'own' else ''}"
+        if verb in ("device", "exit"):
+            devices[thread] = stream or "0"
+        elif verb == "capture" or (verb == "wait" and words[1] == event):
+            captured.add(stream)
+        elif verb == "record" and stream in captured:
+            event = words[1]
+        elif verb == "end-capture":
+            captured, event = set(), None
+        elif verb in VERBS and words[-1].isdigit():
+            kind = verb if verb in ("copy", "set") else words[-2]
+            direct = verb in ("launch", "early-launch", "copy", "set") and stream not in captured
+            work[int(words[-1])] = Work(kind, int(site[1:]), stream if direct else None)
+    return work
+
+
+def site_of(suspect: dict) -> int | None:
+    for frame in suspect["site"]["native"]:
+        if found := re.search(r"AtSite<(\d)>", frame["function"] or ""):
+            return int(found[1])
+    return None
+
+
+def stands_for(suspect: dict, size: int, device: int | None, work: dict[int, Work]) -> bool:
+    culprit = work[size]
+    if culprit.kind in ("copy", "set"):
+        # A graph's node does not show its size, nor a folded suspect all of its sizes.
+        if culprit.stream is None:
+            return suspect["kind"] == culprit.kind
+        shown = suspect.get("bytes")
+        if suspect["kind"] != culprit.kind:
+            return False
+    else:
+        shown = suspect.get("grid", [None])[0]
+        # A thread's first call has no device until it returns.
+        if suspect["kernel"].split("(")[0] != culprit.kind or suspect["device"] not in (
+            device,
+            None,
+        ):
+            return False
+    same = shown == size or (suspect["count"] > 1 and work.get(shown) == culprit)
+    return same and site_of(suspect) == culprit.site
+
+
+def judge(work: dict[int, Work], status: int, truth: str, process: dict | None) -> Outcome:
+    killed = status == -signal.SIGKILL
+    if status != 0 and not killed:
+        return Outcome(f"the program ended with status {status}")
+    told = re.search(r"(?:device=(\d+) grid|bytes)=(\d+)", truth)
+    if not told:
+        return Outcome("the planted fault did not happen")
+    device, size = int(told[1]) if told[1] else None, int(told[2])
+    findings = [f for f in (process or {}).get("findings", []) if f["kind"] in VERDICTS]
+    if [finding["kind"] for finding in findings] not in [["fault"]] + [["unfinished"]] * killed:
+        return Outcome(f"expected one verdict, got {[finding['kind'] for finding in findings]}")
+
+    verdict = findings[0]
+    suspects = verdict["suspects"]
+    outcome = Outcome(None, work[size], len(suspects), verdict["certain"])
+    outcome.killed = verdict["kind"] == "unfinished"
+    outcome.rerun_with = verdict.get("rerun_with")
+    named = any(stands_for(suspect, size, device, work) for suspect in suspects)
+    if outcome.certain and not (named and len(suspects) == 1):
+        outcome.problem = "the verdict is certain, and wrong"
+    elif not named:
+        outcome.problem = "the culprit is not among the suspects"
+    return outcome
