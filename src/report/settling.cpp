@@ -68,11 +68,12 @@ std::string ByNumber(const std::vector<Suspect>& suspects) {
 }
 
 std::string ForGraphs(const std::vector<Suspect>& suspects, const log::Snapshot& log) {
-  const auto can_be_marked = [](const Suspect& suspect) {
-    return suspect.calls.shown.op != log::Op::kGraphLaunch &&
-           (suspect.calls.node_flags & log::kCannotBeMarked) == 0;
+  const auto cannot_be_marked = [](const Suspect& suspect) {
+    return suspect.calls.shown.op == log::Op::kGraphLaunch ||
+           (suspect.calls.node_flags & log::kCannotBeMarked) != 0;
   };
-  if (!std::ranges::all_of(suspects, can_be_marked)) return {};
+  // Beside a graph that cannot be marked, the culprit may well be something that can be named.
+  if (std::ranges::all_of(suspects, cannot_be_marked)) return {};
   const bool one_stream = std::ranges::all_of(suspects, [&](const Suspect& suspect) {
     return suspect.calls.shown.stream == suspects[0].calls.shown.stream;
   });
