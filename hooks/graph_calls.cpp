@@ -156,16 +156,20 @@ guard::KernelNode GraphCalls::KernelOf(Address node) const {
   return kernel;
 }
 
-Address GraphCalls::AddSet(Address graph, Address to, uint8_t value, size_t bytes, Address after,
-                           std::span<const Address> before) const {
-  const DriverSetNode cuda{to, bytes, value, 1, bytes, 1};
-  const HipSetNode hip{to, 1, 1, bytes, value, bytes};
-  const void* parameters = call_.hip() ? static_cast<const void*>(&hip) : &cuda;
+Address GraphCalls::CurrentContext() const {
   Address context = 0;
   call_(current_context_, &context);
+  return context;
+}
+
+Address GraphCalls::AddSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
+                           Address after, std::span<const Address> before) const {
+  const DriverSetNode cuda{to.address, bytes, value, 1, bytes, 1};
+  const HipSetNode hip{to.address, 1, 1, bytes, value, bytes};
+  const void* parameters = call_.hip() ? static_cast<const void*>(&hip) : &cuda;
   Address node = 0;
   if (call_(add_set_, &node, graph, after != 0 ? &after : nullptr, size_t{after != 0}, parameters,
-            context) != kSuccess) {
+            to.context) != kSuccess) {
     return 0;
   }
   const std::vector<Address> from(before.size(), node);

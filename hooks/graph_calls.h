@@ -15,7 +15,8 @@ class GraphCalls final : public guard::GraphApi {
   std::optional<guard::GraphListing> List(Address graph) const override;
   guard::KernelNode KernelOf(Address node) const override;
   Address ChildOf(Address node) const override;
-  Address AddSet(Address graph, Address to, uint8_t value, size_t bytes, Address after,
+  Address CurrentContext() const override;
+  Address AddSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes, Address after,
                  std::span<const Address> before) const override;
   void Remove(Address node) const override;
 

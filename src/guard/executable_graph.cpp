@@ -17,9 +17,9 @@ void ForEachPointer(const log::Node& node, History& history, void (History::*act
 
 }  // namespace
 
-ExecutableGraph::ExecutableGraph(FlatGraph flat, uint32_t first_flag, bool can_be_marked,
-                                 History& history)
-    : history_(history), can_be_marked_(can_be_marked) {
+ExecutableGraph::ExecutableGraph(FlatGraph flat, uint32_t first_flag, PinnedAddress markers,
+                                 bool can_be_marked, History& history)
+    : history_(history), markers_(markers), can_be_marked_(can_be_marked) {
   graph_.first_flag = first_flag;
   graph_.nodes.resize(flat.nodes.size());
   for (uint32_t i = 0; i < flat.nodes.size(); ++i) {

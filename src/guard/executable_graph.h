@@ -14,12 +14,15 @@ namespace gpuguard::guard {
 class ExecutableGraph {
  public:
   // `first_flag` is 0 unless its nodes are marked.
-  ExecutableGraph(FlatGraph flat, uint32_t first_flag, bool can_be_marked, History& history);
+  ExecutableGraph(FlatGraph flat, uint32_t first_flag, PinnedAddress markers, bool can_be_marked,
+                  History& history);
   ExecutableGraph(const ExecutableGraph&) = delete;
   ExecutableGraph& operator=(const ExecutableGraph&) = delete;
   ~ExecutableGraph();
 
   uint32_t first_flag() const { return graph_.first_flag; }
+  // An update cannot move a set to another context's memory.
+  PinnedAddress markers() const { return markers_; }
   // The newest launch on each stream.
   const Frontier& launches() const { return launches_; }
   void NoteLaunch(const log::Event& launch);
@@ -41,6 +44,7 @@ class ExecutableGraph {
   log::Graph graph_;
   // By the handles of the graph that it was made from, which an update does not change.
   std::unordered_map<Address, std::pair<uint32_t, uint32_t>> places_;
+  PinnedAddress markers_;
   bool can_be_marked_;
   bool known_ = true;
   Frontier launches_;

@@ -32,6 +32,12 @@ struct KernelNode {
   bool operator==(const KernelNode&) const = default;
 };
 
+// Pinned memory, as the context that pinned it sees it.
+struct PinnedAddress {
+  Address address = 0;
+  Address context = 0;
+};
+
 // A vendor's graphs. Only for a graph that the call in progress was given, since no two threads may
 // use one. The program's last error stays as it is.
 class GraphApi {
@@ -48,9 +54,11 @@ class GraphApi {
   // 0 unless it is a child graph's node.
   virtual Address ChildOf(Address node) const = 0;
 
+  // 0 where nodes belong to no context.
+  virtual Address CurrentContext() const = 0;
   // Adds a node that sets some bytes, behind `after` (or 0) and ahead of `before`; 0 if it cannot.
-  virtual Address AddSet(Address graph, Address to, uint8_t value, size_t bytes, Address after,
-                         std::span<const Address> before) const = 0;
+  virtual Address AddSet(Address graph, PinnedAddress to, uint8_t value, size_t bytes,
+                         Address after, std::span<const Address> before) const = 0;
   virtual void Remove(Address node) const = 0;
 
  protected:

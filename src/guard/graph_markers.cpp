@@ -4,7 +4,8 @@
 
 namespace gpuguard::guard {
 
-bool GraphMarks::Insert(const GraphApi& api, const FlatGraph& flat, Address flags, bool whole) {
+bool GraphMarks::Insert(const GraphApi& api, const FlatGraph& flat, PinnedAddress flags,
+                        bool whole) {
   added_.reserve(flat.nodes.size() + 1);
   const auto add = [this](Address node, Address follows) {
     if (node != 0) added_.emplace_back(node, follows);
@@ -16,8 +17,8 @@ bool GraphMarks::Insert(const GraphApi& api, const FlatGraph& flat, Address flag
     const FlatGraph::Place& place = flat.places[i];
     if (place.is_root) roots.push_back(place.handle);
     if (!log::IsWork(flat.nodes[i].record.op)) continue;
-    done =
-        add(api.AddSet(place.owner, flags + i, 1, 1, place.handle, place.successors), place.handle);
+    const PinnedAddress flag{flags.address + i, flags.context};
+    done = add(api.AddSet(place.owner, flag, 1, 1, place.handle, place.successors), place.handle);
   }
   if (done && whole) {
     done = add(api.AddSet(flat.places[0].owner, flags, 0, flat.nodes.size(), 0, roots), 0);

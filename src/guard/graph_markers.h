@@ -15,7 +15,7 @@ class GraphMarks {
  public:
   // `flags` is where the GPU sees the byte of node 0. All or nothing. A whole graph also gets a
   // first node that clears them.
-  bool Insert(const GraphApi& api, const FlatGraph& flat, Address flags, bool whole);
+  bool Insert(const GraphApi& api, const FlatGraph& flat, PinnedAddress flags, bool whole);
   // Our nodes among those that `call` blames are replaced by the ones that they follow.
   void Remove(const GraphApi& api, const Call& call);
 

@@ -12,6 +12,7 @@ struct GraphInHand {
   std::optional<FlatGraph> flat;
   GraphMarks marks;
   uint32_t first_flag = 0;
+  PinnedAddress markers;
   std::string_view obstacle;  // Why it is not marked.
 };
 
@@ -56,8 +57,10 @@ void GraphPolicy::InsertMarks(const Call& call, ThreadState& thread) {
   graph.obstacle = "it has allocation or conditional nodes, or programmatic edges";
   if (!graph.flat || !graph.flat->editable) return;
   graph.obstacle = "markers cannot be written here";
-  const Address base = markers_.Pin(call, thread);
-  if (base == 0) return;
+  if (call.edit == kInstantiate) {
+    graph.markers = {markers_.Pin(call, thread), api->CurrentContext()};
+    if (graph.markers.address == 0) return;
+  }
 
   const size_t count = graph.flat->nodes.size();
   std::unique_lock lock(session_.mutex);
@@ -68,11 +71,13 @@ void GraphPolicy::InsertMarks(const Call& call, ThreadState& thread) {
   } else if (const ExecutableGraph* exec = Find(call.graph); exec && exec->first_flag() != 0) {
     const auto range = exec->RangeOf(call.node);
     if (range && range->second == count) first = exec->first_flag() + range->first;
+    graph.markers = exec->markers();
   }
   if (first == 0) return;
   lock.unlock();
   graph.obstacle = "the vendor refused the added nodes";
-  if (graph.marks.Insert(*api, *graph.flat, base + first, call.node == 0)) {
+  const PinnedAddress flags{graph.markers.address + first, graph.markers.context};
+  if (graph.marks.Insert(*api, *graph.flat, flags, call.node == 0)) {
     graph.first_flag = first;
     graph.obstacle = {};
   } else if (call.edit == kInstantiate) {
@@ -118,8 +123,8 @@ void GraphPolicy::Apply(const GraphApi& api, const Call& call, ThreadState& thre
     Discard(*call.out);
     if (!graph.flat) return;
     const bool can_be_marked = graph.flat->editable && graph.obstacle.empty();
-    execs_.try_emplace(*call.out, std::move(*graph.flat), graph.first_flag, can_be_marked,
-                       session_.history);
+    execs_.try_emplace(*call.out, std::move(*graph.flat), graph.first_flag, graph.markers,
+                       can_be_marked, session_.history);
   } else if (call.edit == kUpdate || call.edit == kSetExecNode) {
     const std::lock_guard lock(session_.mutex);
     ExecutableGraph* exec = Find(call.graph);

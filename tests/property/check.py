@@ -39,7 +39,7 @@ MODES = {
 }
 # A small log is quick to make. No wait is endless here, but the machine may be busy.
 COMMON = ["GPUGUARD_LOG_SIZE=512K", "GPUGUARD_SYNC_TIMEOUT=30", "GPUGUARD_VERBOSITY=quiet"]
-BATCH = 40
+BATCH = 60
 MOST_FAILURES_SHOWN = 3
 
 

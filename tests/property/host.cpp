@@ -368,6 +368,8 @@ std::string Serve() {
     const pid_t child = fork();
     if (child == 0) {
       dup2(open(words.at(1).c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO);
+      // Or else its exit would wind a file of requests back.
+      close(STDIN_FILENO);
       SetVariables(std::span(words).subspan(2), true);
       alarm(kPatienceSeconds);
       return words[0];

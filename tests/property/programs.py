@@ -116,6 +116,11 @@ class Builder:
             self.current[self.thread] = device
             self.say("device", device)
 
+    def wander(self) -> None:
+        """Before a call that does not care which device is current."""
+        if self.chance(0.3):
+            self.use(self.random.randrange(self.devices))
+
     def kernel(self) -> tuple[str, int]:
         size = next(self.sizes)
         self.kernel_sizes.add(size)
@@ -385,6 +390,7 @@ class Builder:
         if self.chance(0.2):
             self.edit_graph(graph)
         name = self.fresh("x")
+        self.wander()
         self.say("instantiate", name, graph.name)
         self.say("count", graph.name, len(graph.nodes))
         self.execs[name] = copy.deepcopy(graph)
@@ -421,6 +427,7 @@ class Builder:
                 self.edit_graph(update := self.random.choice(kin))
             else:
                 update = self.make_graph(graph.device, graph)
+            self.wander()
             self.say("update", name, update.name)
             graph.take_work_from(update)
         elif way == "node" and (found := self.some_node(graph, "launch")):
@@ -428,6 +435,7 @@ class Builder:
             self.say("edit-exec", name, found[0], kernel, found[1].size)
         elif way == "child" and (found := self.some_node(graph, "child")) and found[1].child:
             update = self.make_graph(graph.device, found[1].child)
+            self.wander()
             self.say("edit-child", name, found[0], update.name)
             found[1].child.take_work_from(update)
         elif way == "enable" and (found := self.some_node(graph, "launch")):

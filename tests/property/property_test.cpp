@@ -42,6 +42,9 @@ TEST(Property, HoldsForProgramsThatAreEasyToMisjudge) {
   ASSERT_FALSE(files.empty());
   const Result result = Check(files);
   EXPECT_EQ(result.status, 0) << result.out << result.err;
+  // With each of the two runtimes, the verdict gives a setting that settles it.
+  const std::string runs = std::to_string(2 * files.size());
+  EXPECT_THAT(result.out, HasSubstr("| `rerun_with` | " + runs + " | 0 | 100.0% |"));
 }
 
 TEST(Property, FailsOnFalseCertaintyWithTheSeedAndTheProgram) {

@@ -18,7 +18,8 @@ struct KernelCall {
 
 struct SetCall {
   CUDA_MEMSET_NODE_PARAMS node{};
-  int device = 0;  // That holds the memory; -1 for the host.
+  int device = 0;  // That allocated or pinned the memory.
+  bool on_host = false;
 };
 
 // One piece of work, which either goes into a stream or becomes a node of a graph.

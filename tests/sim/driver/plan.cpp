@@ -156,7 +156,8 @@ bool MayReplace(const Operation& before, const Operation& after) {
   if (!before.set) return true;
   const CUDA_MEMSET_NODE_PARAMS& old = before.set->node;
   const CUDA_MEMSET_NODE_PARAMS& now = after.set->node;
-  return before.set->device == after.set->device && old.height == now.height &&
+  return before.set->device == after.set->device && before.set->on_host == after.set->on_host &&
+         old.height == now.height &&
          (old.height == 1 ||
           (old.width == now.width && old.pitch == now.pitch && old.elementSize == now.elementSize));
 }

@@ -180,7 +180,7 @@ Operation SetOperation(const CUDA_MEMSET_NODE_PARAMS& set) {
   const Block block = FindBlock(set.dst).value_or(Block{});
   return {.type = CU_GRAPH_NODE_TYPE_MEMSET,
           .work = work,
-          .set = std::make_shared<SetCall>(SetCall{set, block.on_host() ? -1 : block.device})};
+          .set = std::make_shared<SetCall>(SetCall{set, block.device, block.on_host()})};
 }
 
 void SubmitSet(CUstream handle, Mode mode, const CUDA_MEMSET_NODE_PARAMS& set) {
