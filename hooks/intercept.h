@@ -33,7 +33,10 @@ template <class... Args>
     // A module's names go first: they lie in the module, and its handles are about to be reused.
     if (api.op == log::Op::kForgetKernels) guard::Observe(call);
     if (api.vendor == log::Vendor::kHip) BeforeHipModuleCall(call);
+    const bool loads =
+        api.op == log::Op::kNameKernel && call.out != nullptr && guard::EnterKernelLoad(call);
     const int status = real(args...);
+    if (loads) guard::LeaveKernelLoad();
     if (api.vendor == log::Vendor::kHip) AfterHipModuleCall(call, status);
     const bool returns_nothing = api.op == log::Op::kNameKernel && call.out == nullptr;
     if (status != 0 && !returns_nothing) return status;

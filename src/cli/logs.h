@@ -30,6 +30,7 @@ class Logs {
     }
   }
 
+  const std::vector<std::string>& files() const { return files_; }
   size_t size() const { return files_.size(); }
   bool had_errors() const { return had_errors_; }
 

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/logs.h"
+#include "cli/young_waits.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/errors.h"
 #include "report/event_text.h"
@@ -79,7 +80,10 @@ void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>
     std::cout << report::FindingText(finding, log, namer, report::Length::kFull) << '\n';
   }
   if (findings.empty()) std::cout << (log.running ? "No failure so far.\n" : "No failure found.\n");
-  for (const log::Event& call : OpenCalls(log)) {
+  const bool hung = std::ranges::any_of(findings, [](const diagnose::Finding& finding) {
+    return std::holds_alternative<diagnose::HangFinding>(finding);
+  });
+  for (const log::Event& call : hung ? std::vector<log::Event>() : OpenCalls(log)) {
     std::cout << "Thread " << call.thread << " is inside " << Printable(log.heap.Text(call.api))
               << " at " << namer.Lines(call, 1)[0].Text() << '\n';
   }
@@ -96,6 +100,7 @@ void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>
 
 int Report(const Options& options) {
   Logs logs(options.paths);
+  WatchYoungWaits(logs.files());
   symbols::Symbolizer symbolizer;
   Json json = {{"schema", 1}, {"first_failure", nullptr}, {"processes", Json::array()}};
   uint64_t first_time = UINT64_MAX;

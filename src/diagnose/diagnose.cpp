@@ -6,6 +6,7 @@
 
 #include "diagnose/alarm.h"
 #include "diagnose/errors.h"
+#include "diagnose/hangs.h"
 #include "diagnose/in_flight.h"
 #include "diagnose/ranking.h"
 #include "support/text.h"
@@ -129,7 +130,11 @@ std::vector<Finding> Diagnose(const log::Snapshot& log) {
   std::vector<Finding> findings;
   for (const log::Oom& oom : log.ooms) findings.emplace_back(DiagnoseOom(log, oom));
   if (auto fault = DiagnoseFault(log)) findings.emplace_back(std::move(*fault));
-  if (auto vanishing = DiagnoseVanishing(log)) findings.emplace_back(std::move(*vanishing));
+  if (auto hang = DiagnoseHang(log)) {
+    findings.emplace_back(std::move(*hang));
+  } else if (auto vanishing = DiagnoseVanishing(log)) {
+    findings.emplace_back(std::move(*vanishing));
+  }
   std::ranges::stable_sort(findings, {}, TimeOf);
   // A leak has no moment of its own, and must not stand before the failure that it led to.
   for (const LeakFinding& leak : FindLeaks(log)) findings.emplace_back(leak);
@@ -142,8 +147,9 @@ uint64_t TimeOf(const Finding& finding) {
 
 uint64_t FailureOrder(const Finding& finding) {
   if (std::holds_alternative<LeakFinding>(finding)) return UINT64_MAX - 1;
-  const uint64_t vanished = std::holds_alternative<UnfinishedFinding>(finding) ? 1 : 0;
-  return vanished << 63 | TimeOf(finding) >> 1;
+  const bool victim = std::holds_alternative<UnfinishedFinding>(finding) ||
+                      std::holds_alternative<HangFinding>(finding);
+  return uint64_t{victim} << 63 | TimeOf(finding) >> 1;
 }
 
 std::vector<log::Event> OpenCalls(const log::Snapshot& log) {
@@ -181,6 +187,7 @@ std::vector<std::string> Notices(const log::Snapshot& log) {
   if (log.header.stopped != 0) {
     notices.emplace_back("gpuguard failed and switched itself off; later calls are missing");
   }
+  std::ranges::move(WaitNotices(log), std::back_inserter(notices));
   add(log::kHeap, "some call sites or names");
   add(log::kAllocations, "the addresses of some live allocations");
   add(log::kOoms, "some allocation failures");

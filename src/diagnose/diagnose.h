@@ -16,8 +16,8 @@ OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom);
 // Every finding, oldest first; then the leaks.
 std::vector<Finding> Diagnose(const log::Snapshot& log);
 uint64_t TimeOf(const Finding& finding);
-// The lowest across processes is the first failure. A process that vanished was most likely killed
-// because of another's error, however long before that its last call was.
+// The lowest across processes is the first failure. A process that vanished or hangs most likely
+// does so because of another's error, however long before that its last call was.
 uint64_t FailureOrder(const Finding& finding);
 
 // The calls that have not returned.

@@ -76,12 +76,32 @@ struct UnfinishedFinding {
   uint64_t time() const { return time_ns; }
 };
 
+// A thread that is inside a call, or in a polling loop.
+struct Waiter {
+  log::Event call;
+  uint64_t id = 0;  // Of its log::Wait.
+  uint64_t since_ns = 0;
+  uint64_t waited_ns = 0;
+  uint64_t polls = 0;  // 0 for a blocked call.
+};
+
+struct HangFinding {
+  std::vector<Waiter> waiters;  // The longest wait first.
+  std::vector<Suspect> suspects;
+  std::vector<std::string> doubts;
+  uint64_t limit_ns = 0;
+  bool watched = false;  // The limit is the user's own.
+
+  // When it became a hang.
+  uint64_t time() const { return waiters.at(0).since_ns + limit_ns; }
+};
+
 // Calls from one site that returned one error.
 struct FailedCalls {
   log::Event first;
   uint64_t count = 0;
 };
 
-using Finding = std::variant<FaultFinding, OomFinding, UnfinishedFinding, LeakFinding>;
+using Finding = std::variant<FaultFinding, OomFinding, HangFinding, UnfinishedFinding, LeakFinding>;
 
 }  // namespace gpuguard::diagnose

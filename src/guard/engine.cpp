@@ -31,6 +31,7 @@ bool Enter(const Call& call) noexcept {
     if (engine == nullptr) return;
     Session& session = engine->session;
     ThreadState& thread = ThisThread(*engine);
+    engine->watchdog.AddThread(thread);
     if (log::IsLaunch(call.api->op) && !thread.pending_ooms.empty())
       GiveUpOnRetries(session, thread);
     CheckForBypassesIfNewCode();
@@ -70,6 +71,31 @@ Next Leave(const Call& call, int status) noexcept {
     if (event.status == diagnose::kOutOfMemory) next = Next::kOutOfMemory;
   });
   return next;
+}
+
+bool EnterKernelLoad(const Call& call) noexcept {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || IsNested(call)) return false;
+  bool entered = false;
+  Shielded([&] {
+    ThreadState& thread = ThisThread(*engine);
+    // A runtime's call stands for the driver's beneath it.
+    if (thread.waits.call != nullptr && thread.event.op == log::Op::kNameKernel) return;
+    engine->watchdog.AddThread(thread);
+    RecordKernelLoad(engine->session, call, thread);
+    entered = true;
+  });
+  return entered;
+}
+
+void LeaveKernelLoad() noexcept {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([engine] {
+    ThreadState& thread = ThisThread(*engine);
+    const std::lock_guard lock(engine->session.mutex);
+    engine->session.waits.Close(thread.waits.call);
+  });
 }
 
 void Observe(const Call& call) noexcept {

@@ -18,6 +18,11 @@ Next Leave(const Call& call, int status) noexcept;
 // host's exception crosses the caller's frame, which must have no cleanup and not be noexcept.
 bool OnOutOfMemory(const Call& call, int attempt);
 
+// Around a call that fetches a kernel's handle. That is no event, but lazy loading can make it wait
+// for running kernels. LeaveKernelLoad is called only after true.
+bool EnterKernelLoad(const Call& call) noexcept;
+void LeaveKernelLoad() noexcept;
+
 // For a successful call that is not recorded: kernel names and hints.
 void Observe(const Call& call) noexcept;
 

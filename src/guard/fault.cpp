@@ -4,6 +4,7 @@
 #include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "guard/evidence.h"
+#include "guard/exit_on.h"
 #include "guard/process.h"
 #include "support/clock.h"
 
@@ -27,7 +28,7 @@ bool FreezeIfFirst(Session& session, const log::Event& messenger, const log::Ala
 }
 
 void AwaitVerdict(Session& session) {
-  for (const Deadline deadline(kVerdictPatienceNs);
+  for (const Deadline deadline(session.settings.exit_on.fault ? UINT64_MAX : kVerdictPatienceNs);
        !session.verdict_printed && IsEnabled() && deadline.Pause();) {
   }
   session.verdict_printed = true;
@@ -43,10 +44,13 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& messenger,
     AwaitVerdict(session);
     return;
   }
+  const bool ending = session.settings.exit_on.fault;
+  const LastResort last_resort(ending);
   session.CopyLogToFolder(false);
   session.PrintVerdict(thread, [](const log::Snapshot& log) {
     return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
   });
+  if (ending) EndProcess(session, Ending::kFault, std::unique_lock(session.mutex));
   session.verdict_printed = true;
 }
 

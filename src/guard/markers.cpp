@@ -119,11 +119,17 @@ void MarkerPolicy::Mark(const Call& call, const ThreadState& thread, bool start)
   if (marker <= stream->marker || (!start && stream->idle())) return;
   const Address handle = record.handle;
   stream->being_marked = true;
+  // Behind a stuck kernel, this write may be the one that finds the stream's queue full.
+  log::Event waiting = thread.event;
+  if (waiting.api == log::kNone) waiting.api = session_.writer.heap().AddText(call.api->name);
+  log::Wait* wait = nullptr;
+  session_.waits.OpenUnrecorded(wait, waiting);
   lock.unlock();
 
   const int status = call.gpu->Markers(call)->Write(handle, base + log::MarkerOffset(slot),
                                                     static_cast<uint32_t>(marker));
   lock.lock();
+  session_.waits.Close(wait);
   if (status == diagnose::kSuccess) last_written_[slot] = marker;
   if (stream = session_.progress.Find(thread.event.stream); stream == nullptr) return;
   stream->being_marked = false;

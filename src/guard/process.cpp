@@ -98,7 +98,11 @@ Inherited& Shared() {
 
 void EndThread(void* state) {
   locals.state = nullptr;
-  Shielded([state] { delete static_cast<ThreadState*>(state); });
+  Shielded([state] {
+    const std::unique_ptr<ThreadState> thread(static_cast<ThreadState*>(state));
+    Engine* engine = RunningEngine();
+    if (engine != nullptr && engine == locals.owner) engine->watchdog.RemoveThread(*thread);
+  });
 }
 
 void AfterForkInChild() {
@@ -131,6 +135,7 @@ void CloseLog() {
     Session& session = engine->session;
     AwaitAlarm(session);
     CheckForBypasses();
+    engine->watchdog.Settle();
     {
       const std::lock_guard lock(session.mutex);
       session.MoveMarkersToLog();

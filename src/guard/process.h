@@ -11,6 +11,7 @@
 #include "guard/session.h"
 #include "guard/sync.h"
 #include "guard/thread_state.h"
+#include "guard/watchdog.h"
 
 // The life of the engine in a process: start, threads, fork, failure and exit.
 namespace gpuguard::guard {
@@ -23,6 +24,7 @@ struct Engine {
   SyncPolicy sync;
   MarkerPolicy markers{session};
   GraphPolicy graphs{session, markers};
+  Watchdog watchdog{session};
 };
 
 struct ThreadLocals {

@@ -304,7 +304,7 @@ void RecordEntry(Session& session, const Call& call, ThreadState& thread) {
     thread.event.api = name;
     books.Enter();
     StoreArguments(session.writer, thread);
-    session.writer.Append(thread.event);
+    session.waits.Enter(thread);
   }
   // Only now: this may load the kernel, and so block as the launch would.
   if (!LearnKernel(session, call, thread, false)) return;
@@ -349,7 +349,19 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
   if (named_late) books.NoteHabits();
   if (got_arguments) StoreArguments(session.writer, thread);
   books.Return(succeeded);
-  session.writer.Update(event);
+  session.waits.Return(thread);
+}
+
+void RecordKernelLoad(Session& session, const Call& call, ThreadState& thread) {
+  thread.event = {.site = {},
+                  .thread = thread.id,
+                  .device = thread.event.device,
+                  .op = call.api->op,
+                  .vendor = call.api->vendor};
+  session.sites.Capture(call, thread);
+  thread.event.api = session.writer.heap().AddText(call.api->name);
+  const std::lock_guard lock(session.mutex);
+  session.waits.OpenUnrecorded(thread.waits.call, thread.event);
 }
 
 }  // namespace gpuguard::guard

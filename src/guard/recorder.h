@@ -9,5 +9,7 @@ namespace gpuguard::guard {
 void Describe(Session& session, const Call& call, ThreadState& thread);
 void RecordEntry(Session& session, const Call& call, ThreadState& thread);
 void RecordReturn(Session& session, const Call& call, ThreadState& thread, int status);
+// Makes no event, and only notes that the thread is waiting.
+void RecordKernelLoad(Session& session, const Call& call, ThreadState& thread);
 
 }  // namespace gpuguard::guard

@@ -97,6 +97,10 @@ void Session::NoteThatNoneWasChosen(std::string_view setting, const Selector& se
 
 log::Snapshot Session::Read(log::Parts parts) {
   const std::lock_guard lock(mutex);
+  return ReadLocked(parts);
+}
+
+log::Snapshot Session::ReadLocked(log::Parts parts) {
   const std::lock_guard heap_lock(writer.heap().mutex());
   log::Snapshot log = log::Read(writer.memory(), parts);
   log.path = file.path();

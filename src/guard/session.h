@@ -12,6 +12,7 @@
 #include "guard/progress.h"
 #include "guard/settings.h"
 #include "guard/site_table.h"
+#include "guard/wait_table.h"
 #include "log/file.h"
 #include "log/markers.h"
 #include "log/reader.h"
@@ -29,6 +30,7 @@ struct Session {
   void NoteThatNoneWasChosen(std::string_view setting, const Selector& selector);
   // The log as it stands.
   log::Snapshot Read(log::Parts parts);
+  log::Snapshot ReadLocked(log::Parts parts);  // For a caller that holds the lock.
   // Prints the finding that `diagnose` makes of it.
   void PrintVerdict(ThreadState& thread,
                     const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
@@ -44,6 +46,7 @@ struct Session {
   // Guards the members down to the gap. Never held across a vendor's or a dl* call.
   std::mutex mutex;
   log::Writer writer;
+  WaitTable waits{writer};
   Progress progress;
   History history;
   Ledger ledger;

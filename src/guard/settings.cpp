@@ -32,6 +32,26 @@ std::string Path(std::string_view text) {
   return text.starts_with("~/") && home != nullptr ? Cat(home, text.substr(1)) : std::string(text);
 }
 
+std::optional<uint64_t> HangLimit(std::string_view text) {
+  const std::optional<uint64_t> limit = ParseDuration(text);
+  if (limit == 0 || ParseSwitch(text) == false) return 0;
+  return Within(limit, 10'000'000, 86'400'000'000'000);
+}
+
+std::optional<ExitOn> ParseExitOn(std::string_view text) {
+  if (const std::optional<bool> both = ParseSwitch(text)) return ExitOn{*both, *both};
+  ExitOn chosen;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(", "), text.size());
+    const std::string word = Lower(text.substr(0, end));
+    if (!word.empty() && word != "fault" && word != "hang") return std::nullopt;
+    chosen.fault = chosen.fault || word == "fault";
+    chosen.hang = chosen.hang || word == "hang";
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return chosen;
+}
+
 constexpr Setting kSettings[] = {
     {"GPUGUARD", "1 or 0", "1", "0 passes everything through",
      [](std::string_view value, Settings& s) { return Set(s.enabled, ParseSwitch(value)); }},
@@ -74,6 +94,12 @@ constexpr Setting kSettings[] = {
     {"GPUGUARD_GRAPH_MARKERS", "1 or 0", "0",
      "Mark the kernels inside graphs too; implies GPUGUARD_MARKERS=1 if that is unset",
      [](std::string_view value, Settings& s) { return Set(s.graph_markers, ParseSwitch(value)); }},
+    {"GPUGUARD_HANG", "a time from 10ms to 24h", "",
+     "Report a GPU call or a polling loop that has waited this long",
+     [](std::string_view value, Settings& s) { return Set(s.hang_ns, HangLimit(value)); }},
+    {"GPUGUARD_EXIT_ON", "fault, hang or fault,hang", "",
+     "End the process after that verdict: status 86 for a fault, 87 for a hang",
+     [](std::string_view value, Settings& s) { return Set(s.exit_on, ParseExitOn(value)); }},
 };
 
 // Quotes survive in the environment files of some container tools.

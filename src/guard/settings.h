@@ -14,6 +14,11 @@ enum class Verbosity { kQuiet, kWarn, kInfo, kDebug };
 enum class OomMode { kAuto, kThrow, kReturn };
 enum class HipFault { kAbort, kError };
 
+struct ExitOn {
+  bool fault = false;
+  bool hang = false;
+};
+
 struct Settings {
   bool enabled = true;
   std::string dir;
@@ -24,6 +29,8 @@ struct Settings {
   HipFault hip_fault = HipFault::kAbort;
   Selector sync;
   uint64_t sync_timeout_ns = 0;
+  uint64_t hang_ns = 0;
+  ExitOn exit_on;
   Selector markers;
   bool graph_markers = false;
 

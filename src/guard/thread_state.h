@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "guard/progress.h"
+#include "guard/wait_table.h"
 #include "log/details.h"
 #include "log/format.h"
 #include "symbols/symbolizer.h"
@@ -51,6 +52,7 @@ struct ThreadState {
   bool blocks_queries = false;
   uint64_t turn = 0;
 
+  ThreadWaits waits;
   std::vector<PendingOom> pending_ooms;
   std::unordered_map<uint64_t, std::string> traced_sites;
 

@@ -10,6 +10,8 @@
 
 #include "log/markers.h"
 #include "log/shared_memory.h"
+#include "log/suspension.h"
+#include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
@@ -121,9 +123,12 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   if (memory == MAP_FAILED) throw ReadError(ErrorText(errno));
   std::shared_ptr<const void> mapping(memory, [size](void* at) { munmap(at, size); });
 
+  const uint64_t now = Now(CLOCK_REALTIME);
   Snapshot log = Read({static_cast<const char*>(memory), size}, parts);
+  log.read_ns = now;
   log.path = path;
   log.running = running && log.header.exited == 0;
+  log.suspended = log.running && IsSuspended(log.header.pid, path);
   log.mapping = std::move(mapping);
   if (log.header.markers_setting != kNone && !log.markers.empty()) {
     log.marker_file = MapMarkerFile(log.header, status.st_uid);

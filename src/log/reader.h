@@ -47,6 +47,8 @@ struct Snapshot {
 
   std::string path;  // Empty if the log is in memory only.
   bool running = false;
+  bool suspended = false;  // Running, but stopped by a signal or a debugger.
+  uint64_t read_ns = 0;
   std::shared_ptr<const void> mapping;  // Keeps the views above valid.
   std::shared_ptr<const char> marker_file;
 };

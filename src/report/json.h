@@ -21,6 +21,7 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
 Json EventJson(const log::Event& event, SiteNamer& namer);
 
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer);
+Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& log, SiteNamer& namer);

@@ -1,5 +1,7 @@
 // PyTorch from PyPI, unchanged, on the simulated GPU.
 
+#include <filesystem>
+
 #include "tests/clients/client.h"
 
 namespace gpuguard::test {
@@ -125,6 +127,23 @@ TEST_F(PyTorch, ItsCacheStarvesCublas) {
              "from " + SiteOf(kHolds, "cached"), "PyTorch's caching allocator holds 1020 MiB",
              "torch.cuda.memory_summary()", "torch.cuda.empty_cache()"}) {
     EXPECT_THAT(report, HasSubstr(part));
+  }
+}
+
+TEST_F(PyTorch, AHangGivesTheWaitingLineAndTheKernel) {
+  const std::string script = "tests/clients/hangs.py";
+  for (const std::string mode : {"item", "poll"}) {
+    std::filesystem::remove_all(folder_ / "logs");
+    Process process(Simulated(Client(script, {mode})),
+                    Preloaded({{"SIMGPU_HANG", "*GeluCUDA*"}, {"GPUGUARD_HANG", "300ms"}}));
+    ASSERT_TRUE(process.WaitForError("called at    " + SiteOf(script, mode))) << mode;
+    Json findings;
+    ASSERT_TRUE(
+        Eventually(std::chrono::seconds(60), [&] { return !(findings = Findings()).empty(); }));
+    const Json& hang = findings[0];
+    EXPECT_EQ(hang["threads"].at(0)["waiting"], mode == "poll" ? "polling" : "blocked");
+    EXPECT_THAT(hang["suspects"].at(0)["kernel"], HasSubstr("GeluCUDAKernel"));
+    EXPECT_THAT(hang["suspects"][0]["site"]["summary"], StartsWith(SiteOf(script, "stuck")));
   }
 }
 

@@ -13,11 +13,10 @@ namespace fs = std::filesystem;
 class TheCommand : public Guarded {
  protected:
   // The call is in the log a moment after the program's last output.
-  Json OnceBlocked(const Process& process) {
+  void OnceBlocked(const Process& process) {
     EXPECT_TRUE(process.WaitForOutput("launched"));
-    Json report = ProcessReport();
-    for (int i = 0; i < 1000 && report["open_calls"].empty(); ++i) report = ProcessReport();
-    return report;
+    EXPECT_TRUE(
+        Eventually(std::chrono::seconds(60), [&] { return Events().back()["status"].is_null(); }));
   }
 
   void ExpectRefusal(const Command& arguments, const std::string& cause) {
@@ -31,8 +30,10 @@ class TheCommand : public Guarded {
 TEST_F(TheCommand, ReadsAProcessWhileItHangsAndAfterSigkill) {
   for (const std::string& build : Builds()) {
     fs::remove_all(folder_ / "logs");
-    Process process(Simulated({Scenario("never_finishes_" + build)}), Preloaded());
-    const Json live = OnceBlocked(process);
+    Process process(Simulated({Scenario("never_finishes_" + build)}),
+                    Preloaded({{"GPUGUARD_HANG", "1h"}}));
+    OnceBlocked(process);
+    const Json live = ProcessReport();
     EXPECT_EQ(live["state"], "running");
     EXPECT_EQ(live["pid"], process.pid());
     EXPECT_THAT(live["findings"], IsEmpty());
@@ -127,6 +128,7 @@ TEST_F(TheCommand, ProcessesThatRanTogetherAreOneRun) {
   Run({Scenario("out_of_bounds_cuda")}, {{"RANK", "1"}});
   const Json report = Json::parse(Cli({"report", "--json"}).out);
   EXPECT_EQ(report["processes"].size(), 2);
+  EXPECT_EQ(report["processes"][0]["findings"].at(0)["kind"], "hang");
   EXPECT_EQ(report["first_failure"]["rank"], 1);
 }
 

@@ -10,20 +10,9 @@
 #include <fstream>
 #include <sstream>
 #include <system_error>
-#include <thread>
 
 namespace gpuguard::test {
 namespace {
-
-template <class Condition>
-bool Eventually(std::chrono::seconds limit, Condition condition) {
-  const auto deadline = std::chrono::steady_clock::now() + limit;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return true;
-}
 
 std::vector<std::string> ChildEnvironment(Environment environment) {
   environment.try_emplace("BUILD_DIR", BUILD_DIR);
@@ -96,6 +85,11 @@ Process::~Process() {
 bool Process::WaitForOutput(const std::string& text, std::chrono::seconds limit) const {
   return Eventually(limit,
                     [&] { return ReadFile(files_ / "out").find(text) != std::string::npos; });
+}
+
+bool Process::WaitForError(const std::string& text) const {
+  return Eventually(std::chrono::seconds(60),
+                    [&] { return ReadFile(files_ / "err").find(text) != std::string::npos; });
 }
 
 Result Process::Wait(std::chrono::seconds limit) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace gpuguard::test {
@@ -13,6 +14,16 @@ std::string SourcePath(const std::string& relative);
 std::string BuildPath(const std::string& relative);
 std::string ReadFile(const std::string& path);
 void WriteFile(const std::string& path, const std::string& content);
+
+template <class Condition>
+bool Eventually(std::chrono::seconds limit, Condition condition) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return true;
+}
 
 // A fresh folder, removed with all that it holds.
 class TempDir {
@@ -50,6 +61,7 @@ class Process {
   // False if `text` has not appeared on standard output in time.
   bool WaitForOutput(const std::string& text,
                      std::chrono::seconds limit = std::chrono::seconds(60)) const;
+  bool WaitForError(const std::string& text) const;
   // Kills the group when the time is up.
   Result Wait(std::chrono::seconds limit = std::chrono::seconds(120));
 

@@ -74,6 +74,21 @@ TEST(Settings, AMistypedNameGetsASuggestion) {
   }
 }
 
+TEST(Settings, HangsAndExits) {
+  EXPECT_EQ(With("GPUGUARD_HANG=2min").hang_ns, 120'000'000'000);
+  EXPECT_EQ(With("GPUGUARD_HANG=1").hang_ns, 1'000'000'000);
+  for (const char* off : {"GPUGUARD_HANG=off", "GPUGUARD_HANG=0s", "GPUGUARD_EXIT_ON=none"}) {
+    EXPECT_THAT(With(off).warnings, IsEmpty()) << off;
+  }
+  const ExitOn both = With("GPUGUARD_EXIT_ON=Hang , FAULT").exit_on;
+  EXPECT_TRUE(both.fault && both.hang);
+  for (const char* bad : {"GPUGUARD_HANG=on", "GPUGUARD_HANG=1ms", "GPUGUARD_EXIT_ON=fault,oom"}) {
+    const Settings settings = With(bad);
+    EXPECT_THAT(settings.warnings, ElementsAre(HasSubstr("it stays off"))) << bad;
+    EXPECT_TRUE(settings.hang_ns == 0 && !settings.exit_on.fault) << bad;
+  }
+}
+
 TEST(Settings, TheManualListsEachOneAndNamesNoOther) {
   const std::string page = test::ReadFile(test::SourcePath("docs/settings.md"));
   for (const Setting& setting : AllSettings()) {

@@ -111,6 +111,11 @@ int BlocksPerMultiprocessor(uint64_t block_threads) {
   return std::min<int>(kMultiprocessorBlocks, kMultiprocessorThreads / block_threads);
 }
 
+void LoadInto(Context& context, Function& function) {
+  Function& kernel = function.parent != nullptr ? *function.parent : function;
+  if (GetOptions().loading_waits && kernel.loaded_in.insert(&context).second) Synchronize(context);
+}
+
 Operation KernelOperation(const CUDA_KERNEL_NODE_PARAMS& parameters, Context& context) {
   Function& function = parameters.func != nullptr ? Handles<Function>::Get(parameters.func)
                                                   : AsKernel(parameters.kern);
@@ -153,6 +158,7 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel handle) {
   return Call(__func__, [&] {
     Function& kernel = AsKernel(handle);
     Context& context = CurrentContext();
+    LoadInto(context, kernel);
     CUfunction& instance = kernel.instances[&context];
     if (instance == nullptr) {
       instance = Handles<Function>::Create();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "tests/sim/driver/call.h"
 #include "tests/sim/driver/operation.h"
@@ -15,6 +16,7 @@ struct CUfunc_st {
   int shared_limit = gpuguard::sim::kDefaultSharedBytes;
   CUfunction parent = nullptr;                // The CUkernel that a function came from.
   std::map<CUcontext, CUfunction> instances;  // Of a CUkernel.
+  std::set<CUcontext> loaded_in;
 };
 
 namespace gpuguard::sim {
@@ -22,6 +24,9 @@ namespace gpuguard::sim {
 using Function = CUfunc_st;
 
 int BlocksPerMultiprocessor(uint64_t block_threads);
+
+// Lazy loading, which on request waits for all the work of the context.
+void LoadInto(CUctx_st& context, Function& function);
 
 // Checks the launch, and copies its arguments.
 Operation KernelOperation(const CUDA_KERNEL_NODE_PARAMS& parameters, CUctx_st& context);

@@ -18,6 +18,7 @@ void LaunchKernel(CUfunction function, Extent grid, Extent block, unsigned share
   Require(!cooperative || uint64_t{grid.x} * grid.y * grid.z <= resident,
           CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
   operation.programmatic = programmatic;
+  LoadInto(stream.context, Handles<Function>::Get(function));
   Submit(stream, std::move(operation));
 }
 

@@ -29,9 +29,12 @@ std::string Demangle(const std::string& name) {
   return result;
 }
 
-bool MatchesFault(const std::string& name) {
-  const std::string& glob = GetOptions().fault;
-  return !glob.empty() && fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+bool Matches(const std::string& glob, const std::string& name, const std::string& readable) {
+  const auto fits = [&](const std::string& form) {
+    return fnmatch(glob.c_str(), form.c_str(), 0) == 0;
+  };
+  return !glob.empty() &&
+         (fits(name) || fits(readable) || fits(readable.substr(0, readable.rfind('('))));
 }
 
 std::atomic<uint64_t>& RunsOf(const std::string& name) {
@@ -53,8 +56,8 @@ std::string Describe(const std::string& name, uint64_t run, const Launch& launch
 Kernel::Kernel(std::string name, std::vector<Parameter> layout)
     : name_(std::move(name)), runs_(&RunsOf(name_)), parameters_(std::move(layout)) {
   const std::string readable = Demangle(name_);
-  matches_fault_ = MatchesFault(name_) || MatchesFault(readable) ||
-                   MatchesFault(readable.substr(0, readable.rfind('(')));
+  matches_fault_ = Matches(GetOptions().fault, name_, readable);
+  matches_hang_ = Matches(GetOptions().hang, name_, readable);
   // Compilers mangle static kernels and anonymous namespaces in ways of their own.
   for (const Twin* twin : LoadTwins()) {
     for (const TwinEntry* entry = twin->table->entries; entry->name != nullptr; ++entry) {
@@ -88,6 +91,8 @@ Outcome Kernel::Run(const Launch& launch, const std::atomic<bool>& stop) const {
   Outcome outcome;
   if (matches_fault_ || FaultsBySize(launch.grid.x)) {
     outcome = {.fault = Fault::kIllegalAddress, .requested = true};
+  } else if (matches_hang_) {
+    while (!stop) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   } else if (has_twin()) {
     outcome = Execute(*twin_, *entry_, parameters_, launch, stop);
   } else if (!GetOptions().instant && !GetOptions().pace) {

@@ -53,6 +53,7 @@ class Kernel {
   std::string name_;
   std::atomic<uint64_t>* runs_;  // Of all kernels with this name.
   bool matches_fault_ = false;
+  bool matches_hang_ = false;
   const Twin* twin_ = nullptr;
   const TwinEntry* entry_ = nullptr;
   std::vector<Parameter> parameters_;

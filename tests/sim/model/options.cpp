@@ -40,6 +40,9 @@ Options Read() {
   if (!Text("SIMGPU_PACE").empty()) options.pace = Number("SIMGPU_PACE", 0, 10000);
   options.no_stream_writes = Number("SIMGPU_NO_STREAM_WRITES", 0, 1) != 0;
   options.no_pinning = Number("SIMGPU_NO_PINNING", 0, 1) != 0;
+  options.hang = Text("SIMGPU_HANG");
+  options.loading_waits =
+      Number("SIMGPU_LOADING_WAITS", 0, 1) != 0 && Text("CUDA_MODULE_LOADING") != "EAGER";
   return options;
 }
 

@@ -24,6 +24,8 @@ struct Options {
   std::optional<uint64_t> pace;
   bool no_stream_writes = false;
   bool no_pinning = false;
+  std::string hang;
+  bool loading_waits = false;
 };
 
 const Options& GetOptions();

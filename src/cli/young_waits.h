@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpuguard::cli {
+
+// A live process may be in a wait that is too young to judge. This returns once each wait that is
+// open now has ended or has become a hang, or after a few seconds. It skips unreadable logs.
+void WatchYoungWaits(const std::vector<std::string>& files);
+
+}  // namespace gpuguard::cli

@@ -1,0 +1,25 @@
+#include "report/event_text.h"
+#include "report/json.h"
+
+namespace gpuguard::report {
+
+Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& /*log*/, SiteNamer& namer) {
+  Json threads = Json::array();
+  for (const diagnose::Waiter& waiter : hang.waiters) {
+    Json& json = threads.emplace_back(EventJson(waiter.call, namer));
+    json["waiting"] = waiter.polls != 0 ? "polling" : "blocked";
+    json["waited_ns"] = waiter.waited_ns;
+    if (waiter.polls != 0) json["polls"] = waiter.polls;
+  }
+  return {{"kind", "hang"},
+          {"error", nullptr},
+          {"time", TimeText(hang.time())},
+          {"certain", false},
+          {"limit_ns", hang.limit_ns},
+          {"watchdog", hang.watched},
+          {"threads", threads},
+          {"suspects", SuspectsJson(hang.suspects, namer)},
+          {"doubts", hang.doubts}};
+}
+
+}  // namespace gpuguard::report
