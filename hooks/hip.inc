@@ -175,6 +175,7 @@ ROW(hipGraphAddChildGraphNode, HIP_4_5, kGraph, (Address* out, Address graph, Ad
 ROW(hipGraphExecChildGraphNodeSetParams, HIP_4_5, kGraph, (Address exec, Address node, Address child), call.Edits(GraphEdit::kSetExecNode, exec, node).From(child))
 ROW(hipGraphAddMemAllocNode, HIP_5_5, kGraph, (Address, Address graph, Address, size_t, AllocationNode* params), call.Edits(GraphEdit::kNone, graph).AllocatesInGraph(params))
 ROW(hipGraphAddMemFreeNode, HIP_5_5, kGraph, (Address, Address graph, Address, size_t, Address block), call.Edits(GraphEdit::kNone, graph).FreesInGraph(block))
+ROW(hipDrvGraphAddMemFreeNode, HIP_6_2, kGraph, (Address, Address graph, Address, size_t, Address block), call.Edits(GraphEdit::kNone, graph).FreesInGraph(block))
 ROW(hipGraphClone, HIP_4_5, kGraph, (Address* out, Address graph), call.Edits(GraphEdit::kClone, 0).From(graph).Into(out))
 ROW(hipGraphDestroy, HIP_4_3, kGraph, (Address graph), call.Edits(GraphEdit::kDestroy, graph))
 

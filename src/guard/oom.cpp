@@ -73,8 +73,11 @@ void Settle(Session& session, ThreadState& thread, PendingOom pending) {
   const log::Oom& oom = pending.oom;
   if (MarkUnrecovered(session, pending)) {
     session.CopyLogToFolder(false);
-    session.PrintVerdict(thread,
-                         [&](const log::Snapshot& log) { return diagnose::DiagnoseOom(log, oom); });
+    session.PrintVerdict(thread, [&](const log::Snapshot& log) {
+      // It reads the accounts in place.
+      const std::lock_guard lock(session.mutex);
+      return diagnose::DiagnoseOom(log, oom);
+    });
     return;
   }
   const log::HeapView heap(session.writer.heap().Bytes());

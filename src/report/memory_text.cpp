@@ -13,7 +13,6 @@ namespace gpuguard::report {
 namespace {
 
 using diagnose::PlaceHoldings;
-using diagnose::SiteHolding;
 
 constexpr size_t kMostRows = 20;
 constexpr size_t kChartWidth = 16;

@@ -88,10 +88,13 @@ TEST(Constants, HaveTheVendorsValues) {
     }
   }
   EXPECT_EQ(checked, kSpellings.size());
-  EXPECT_THAT(absent, testing::UnorderedElementsAre("hipEventRecordExternal in HIP 5.2",
-                                                    "hipGraphNodeTypeMemAlloc in HIP 5.2",
-                                                    "hipGraphNodeTypeMemFree in HIP 5.2",
-                                                    "hipStreamLegacy in HIP 5.2"));
+  EXPECT_THAT(absent,
+              testing::UnorderedElementsAre(
+                  "hipEventRecordExternal in HIP 5.2", "hipGraphNodeTypeMemAlloc in HIP 5.2",
+                  "hipGraphNodeTypeMemFree in HIP 5.2", "hipStreamLegacy in HIP 5.2",
+                  "CU_MEM_LOCATION_TYPE_HOST in cuda.h 11.8",
+                  "CU_MEM_LOCATION_TYPE_HOST_NUMA in cuda.h 11.8",
+                  "CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT in cuda.h 11.8"));
 }
 
 // The status codes of a release that have this number.

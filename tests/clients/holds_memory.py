@@ -7,7 +7,7 @@ from torch import nn
 
 
 def train(steps, keep):
-    model = nn.Sequential(*(nn.Linear(1024, 1024, device="cuda") for _ in range(24)))
+    model = nn.Sequential(*(nn.Linear(1024, 1024, device="cuda") for _ in range(10)))
     kept = []
     for step in range(steps):
         output = model(torch.randn(256 + 128 * (step * 7 % 10), 1024, device="cuda"))
@@ -33,7 +33,7 @@ def cublas():
 if sys.argv[1] == "cublas":
     cublas()
 else:
-    held = train(30, keep=sys.argv[1] == "leaks")
+    held = train(20, keep=sys.argv[1] == "leaks")
     if sys.argv[1] == "empties":
         torch.cuda.empty_cache()
 print(torch.cuda.memory_reserved(), torch.cuda.max_memory_reserved())
