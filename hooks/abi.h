@@ -112,13 +112,10 @@ struct DriverSetNode {
   size_t width, height;
 };
 
-// hipMemsetParams.
-struct HipSetNode {
-  Address to;
-  uint32_t element_size;
-  size_t height, pitch;
-  uint32_t value;
-  size_t width;
+// hipHostNodeParams.
+struct HipHostNode {
+  Address function;
+  Address data;
 };
 
 // cudaMemcpy3DParms and hipMemcpy3DParms.

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "log/shared_memory.h"
+
 namespace gpuguard::hooks {
 namespace {
 
@@ -26,6 +28,15 @@ guard::KernelNode ShapeOf(const Parameters& node, Address kernel) {
           node.shared};
 }
 
+// A host node has one word of data, which holds the address and above it the number of bytes.
+constexpr int kAddressBits = 48;
+
+template <uint8_t Value>
+void SetBytes(Address packed) {
+  auto* bytes = reinterpret_cast<uint8_t*>(packed & ((Address{1} << kAddressBits) - 1));
+  for (size_t i = 0; i < packed >> kAddressBits; ++i) log::Publish(bytes[i], Value);
+}
+
 }  // namespace
 
 GraphCalls::GraphCalls(OwnCalls call) : call_(call) {
@@ -34,17 +45,22 @@ GraphCalls::GraphCalls(OwnCalls call) : call_(call) {
   call.Bind("GraphGetEdges", edges_);
   call.Bind("GraphNodeGetType", type_);
   call.Bind("GraphChildGraphNodeGetGraph", child_);
-  call.Bind("GraphAddMemsetNode", add_set_);
   call.Bind("GraphAddDependencies", add_edges_);
   call.Bind("GraphDestroyNode", destroy_node_);
   if (call.hip()) {
     call.Bind("GraphKernelNodeGetParams", kernel_parameters_);
+    call.Bind("GraphAddHostNode", add_host_);
+    call.Bind("GraphRemoveDependencies", remove_edges_);
+    call.Bind("GraphNodeGetDependencies", predecessors_);
+    call.Bind("GraphNodeGetDependentNodes", successors_);
+    call.Bind("RuntimeGetVersion", version_);
     call.Bind("GraphCreate", create_);
     call.Bind("GraphAddEmptyNode", add_empty_);
     call.Bind("GraphDestroy", destroy_);
     return;
   }
   first_type_ = kKernelNode;
+  call.Bind("GraphAddMemsetNode", add_set_);
   call.Bind("StreamGetCaptureInfo_v3", capture_info_with_data_);
   call.Bind("GraphGetEdges_v2", edges_with_data_);
   call.Bind("GraphKernelNodeGetParams_v2", kernel_parameters_);
@@ -123,11 +139,14 @@ std::optional<guard::GraphListing> GraphCalls::List(Address graph) const {
   if (count != 0 && call_(nodes_, graph, handles.data(), &count) != kSuccess) return std::nullopt;
 
   guard::GraphListing listing;
+  listing.editable = HasEditableGraphs();
   for (const Address handle : handles) {
     const int type = TypeOf(handle);
     auto& node =
         listing.nodes.emplace_back(guard::GraphListing::Node{handle, OpOf(type, call_.hip())});
     if (type == kChildNode && (node.child = ChildOf(handle)) == 0) node.op = log::Op::kGraphLaunch;
+    // HIP holds a new child against the one in the program's graph, which has lost its marks.
+    if (type == kChildNode && call_.hip()) listing.editable = false;
     if (type == kAllocNode || type == kFreeNode || node.op == log::Op::kGraphLaunch) {
       listing.editable = false;
     }
@@ -162,25 +181,70 @@ Address GraphCalls::CurrentContext() const {
   return context;
 }
 
+// HIP 5.2 can take exponential time over the added edges, and loses nodes when ours are removed. Up
+// to 6.2, a host node reads freed memory if its graph is destroyed while it runs.
+bool GraphCalls::HasEditableGraphs() const {
+  constexpr int kHip63 = 60'300'000;
+  int version = 0;
+  return !call_.hip() || (call_(version_, &version) == kSuccess && version >= kHip63);
+}
+
+std::string_view GraphCalls::Obstacles() const {
+  if (!HasEditableGraphs()) return "that needs HIP 6.3 or later";
+  return call_.hip() ? "it has allocation nodes or child graphs"
+                     : "it has allocation or conditional nodes, or programmatic edges";
+}
+
+Address GraphCalls::AddLoneSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
+                               Address after) const {
+  const Address* first = after != 0 ? &after : nullptr;
+  const size_t count = after != 0 ? 1 : 0;
+  Address node = 0;
+  if (call_.hip()) {
+    // HIP would run a memset node for host memory inside the launch, and wait there for the GPU.
+    if (to.address >> kAddressBits != 0 || bytes >> (64 - kAddressBits) != 0 || value > 1) return 0;
+    const HipHostNode host{reinterpret_cast<Address>(value != 0 ? SetBytes<1> : SetBytes<0>),
+                           to.address | bytes << kAddressBits};
+    return call_(add_host_, &node, graph, first, count, &host) == kSuccess ? node : 0;
+  }
+  const DriverSetNode set{to.address, bytes, value, 1, bytes, 1};
+  return call_(add_set_, &node, graph, first, count, &set, to.context) == kSuccess ? node : 0;
+}
+
 Address GraphCalls::AddSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
                            Address after, std::span<const Address> before) const {
-  const DriverSetNode cuda{to.address, bytes, value, 1, bytes, 1};
-  const HipSetNode hip{to.address, 1, 1, bytes, value, bytes};
-  const void* parameters = call_.hip() ? static_cast<const void*>(&hip) : &cuda;
-  Address node = 0;
-  if (call_(add_set_, &node, graph, after != 0 ? &after : nullptr, size_t{after != 0}, parameters,
-            to.context) != kSuccess) {
-    return 0;
-  }
+  const Address node = AddLoneSet(graph, to, value, bytes, after);
+  if (node == 0) return 0;
   const std::vector<Address> from(before.size(), node);
   if (before.empty() ||
       call_(add_edges_, graph, from.data(), before.data(), before.size()) == kSuccess) {
     return node;
   }
-  Remove(node);
+  Remove(graph, node);
   return 0;
 }
 
-void GraphCalls::Remove(Address node) const { call_(destroy_node_, node); }
+// HIP would otherwise go on counting them, and leave nodes out of the graph's next instance.
+void GraphCalls::RemoveEdges(Address graph, Address node) const {
+  for (const auto neighbours : {predecessors_, successors_}) {
+    for (;;) {
+      Address other = 0;
+      size_t count = 1;
+      if (call_(neighbours, node, &other, &count) != kSuccess || other == 0) break;
+      const bool in = neighbours == predecessors_;
+      if (call_(remove_edges_, graph, in ? &other : &node, in ? &node : &other, size_t{1}) !=
+          kSuccess) {
+        break;
+      }
+    }
+  }
+}
+
+void GraphCalls::Remove(Address graph, Address node) const {
+  call_.KeepingLastError([&] {
+    if (call_.hip()) RemoveEdges(graph, node);
+    call_(destroy_node_, node);
+  });
+}
 
 }  // namespace gpuguard::hooks

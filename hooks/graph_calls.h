@@ -15,10 +15,12 @@ class GraphCalls final : public guard::GraphApi {
   std::optional<guard::GraphListing> List(Address graph) const override;
   guard::KernelNode KernelOf(Address node) const override;
   Address ChildOf(Address node) const override;
+  std::string_view Obstacles() const override;
+  bool SetsFromHost() const override { return call_.hip(); }
   Address CurrentContext() const override;
   Address AddSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes, Address after,
                  std::span<const Address> before) const override;
-  void Remove(Address node) const override;
+  void Remove(Address graph, Address node) const override;
 
  private:
   // An edge's data is all zeros unless it lets a kernel start before the other has ended.
@@ -28,6 +30,10 @@ class GraphCalls final : public guard::GraphApi {
   int TypeOf(Address node) const;
   int ProbeFirstType() const;
   bool AddEdges(Address graph, guard::GraphListing& listing) const;
+  bool HasEditableGraphs() const;
+  Address AddLoneSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
+                     Address after) const;
+  void RemoveEdges(Address graph, Address node) const;
 
   OwnCalls call_;
   mutable std::atomic<int> first_type_ = -1;
@@ -43,9 +49,13 @@ class GraphCalls final : public guard::GraphApi {
   int (*function_name_)(const char**, Address) = nullptr;
   int (*kernel_name_)(const char**, Address) = nullptr;
   int (*current_context_)(Address*) = nullptr;
-  // HIP's lacks the last parameter.
   int (*add_set_)(Address*, Address, const Address*, size_t, const void*, Address) = nullptr;
   int (*add_edges_)(Address, const Address*, const Address*, size_t) = nullptr;
+  int (*add_host_)(Address*, Address, const Address*, size_t, const HipHostNode*) = nullptr;
+  int (*remove_edges_)(Address, const Address*, const Address*, size_t) = nullptr;
+  int (*predecessors_)(Address, Address*, size_t*) = nullptr;
+  int (*successors_)(Address, Address*, size_t*) = nullptr;
+  int (*version_)(int*) = nullptr;
   int (*destroy_node_)(Address) = nullptr;
   int (*create_)(Address*, unsigned) = nullptr;
   int (*add_empty_)(Address*, Address, const Address*, size_t) = nullptr;

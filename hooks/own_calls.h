@@ -4,6 +4,7 @@
 #include "hooks/abi.h"
 #include "hooks/library.h"
 #include "support/text.h"
+#include "support/thread.h"
 
 namespace gpuguard::hooks {
 
@@ -39,6 +40,24 @@ class OwnCalls {
     const int status = function(arguments...);
     if (status != diagnose::kSuccess && was_clear) get_last_error_();
     return status;
+  }
+
+  // For calls that must follow a failed one of the program's. Before ROCm 7 they would erase its
+  // error, and nothing can put that back; but each thread has its own. So `work` must not depend on
+  // the thread, and must not throw.
+  template <class Work>
+  void KeepingLastError(Work work) const {
+    const auto run = [](void* data) -> void* {
+      (*static_cast<Work*>(data))();
+      return nullptr;
+    };
+    const bool pending =
+        peek_at_last_error_ != nullptr && peek_at_last_error_() != diagnose::kSuccess;
+    if (const auto thread = pending ? StartThread(run, &work) : std::nullopt) {
+      pthread_join(*thread, nullptr);
+    } else {
+      work();
+    }
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "guard/call.h"
@@ -54,12 +55,16 @@ class GraphApi {
   // 0 unless it is a child graph's node.
   virtual Address ChildOf(Address node) const = 0;
 
+  // Says what makes a listing not editable, to follow "since".
+  virtual std::string_view Obstacles() const = 0;
+  // Whether AddSet takes the host's address of the bytes, and not the GPU's.
+  virtual bool SetsFromHost() const = 0;
   // 0 where nodes belong to no context.
   virtual Address CurrentContext() const = 0;
   // Adds a node that sets some bytes, behind `after` (or 0) and ahead of `before`; 0 if it cannot.
   virtual Address AddSet(Address graph, PinnedAddress to, uint8_t value, size_t bytes,
                          Address after, std::span<const Address> before) const = 0;
-  virtual void Remove(Address node) const = 0;
+  virtual void Remove(Address graph, Address node) const = 0;
 
  protected:
   ~GraphApi() = default;

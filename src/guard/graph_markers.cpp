@@ -7,8 +7,10 @@ namespace gpuguard::guard {
 bool GraphMarks::Insert(const GraphApi& api, const FlatGraph& flat, PinnedAddress flags,
                         bool whole) {
   added_.reserve(flat.nodes.size() + 1);
-  const auto add = [this](Address node, Address follows) {
-    if (node != 0) added_.emplace_back(node, follows);
+  const auto add = [&](Address graph, PinnedAddress to, uint8_t value, size_t bytes,
+                       Address follows, std::span<const Address> before) {
+    const Address node = api.AddSet(graph, to, value, bytes, follows, before);
+    if (node != 0) added_.push_back({graph, node, follows});
     return node != 0;
   };
   std::vector<Address> roots;
@@ -17,23 +19,21 @@ bool GraphMarks::Insert(const GraphApi& api, const FlatGraph& flat, PinnedAddres
     const FlatGraph::Place& place = flat.places[i];
     if (place.is_root) roots.push_back(place.handle);
     if (!log::IsWork(flat.nodes[i].record.op)) continue;
-    const PinnedAddress flag{flags.address + i, flags.context};
-    done = add(api.AddSet(place.owner, flag, 1, 1, place.handle, place.successors), place.handle);
+    done =
+        add(place.owner, {flags.address + i, flags.context}, 1, 1, place.handle, place.successors);
   }
-  if (done && whole) {
-    done = add(api.AddSet(flat.places[0].owner, flags, 0, flat.nodes.size(), 0, roots), 0);
-  }
+  if (done && whole) done = add(flat.places[0].owner, flags, 0, flat.nodes.size(), 0, roots);
   if (!done) Remove(api, {});
   return done;
 }
 
 void GraphMarks::Remove(const GraphApi& api, const Call& call) {
   for (; !added_.empty(); added_.pop_back()) {
-    const auto [ours, follows] = added_.back();
+    const auto [graph, ours, follows] = added_.back();
     for (Address* blamed : call.blamed_nodes) {
       if (blamed != nullptr && *blamed == ours) *blamed = follows;
     }
-    api.Remove(ours);
+    api.Remove(graph, ours);
   }
 }
 

@@ -13,14 +13,20 @@ namespace gpuguard::guard {
 // never sees them, and its handles stay those of the graph that was instantiated.
 class GraphMarks {
  public:
-  // `flags` is where the GPU sees the byte of node 0. All or nothing. A whole graph also gets a
+  // `flags` is the address of the byte of node 0. All or nothing. A whole graph also gets a
   // first node that clears them.
   bool Insert(const GraphApi& api, const FlatGraph& flat, PinnedAddress flags, bool whole);
   // Our nodes among those that `call` blames are replaced by the ones that they follow.
   void Remove(const GraphApi& api, const Call& call);
 
  private:
-  std::vector<std::pair<Address, Address>> added_;  // Ours, and the node that it follows.
+  struct Added {
+    Address graph;
+    Address ours;
+    Address follows;
+  };
+
+  std::vector<Added> added_;
 };
 
 // Shares out the bytes. Not thread-safe.

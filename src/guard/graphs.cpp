@@ -54,12 +54,15 @@ void GraphPolicy::InsertMarks(const Call& call, ThreadState& thread) {
   GraphInHand& graph = *thread.graph;
   graph.flat = Flatten(*api, call.source);
   if (graph.flat && graph.flat->nodes.empty()) return;
-  graph.obstacle = "it has allocation or conditional nodes, or programmatic edges";
+  graph.obstacle = api->Obstacles();
   if (!graph.flat || !graph.flat->editable) return;
   graph.obstacle = "markers cannot be written here";
   if (call.edit == kInstantiate) {
     graph.markers = {markers_.Pin(call, thread), api->CurrentContext()};
     if (graph.markers.address == 0) return;
+    if (api->SetsFromHost()) {
+      graph.markers.address = reinterpret_cast<Address>(session_.marker_file->markers().data());
+    }
   }
 
   const size_t count = graph.flat->nodes.size();

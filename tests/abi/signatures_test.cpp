@@ -108,20 +108,20 @@ TEST(Structs, AreAllReachedFromARow) {
     if (file.ends_with("hooks/abi.h") && !reached.contains(name)) others.push_back(name);
   }
   // The last is compared as a part of AllocationProperties, and the others below.
-  EXPECT_THAT(others, testing::ElementsAre("DriverSetNode", "HipSetNode", "MemLocation"));
+  EXPECT_THAT(others, testing::ElementsAre("DriverSetNode", "HipHostNode", "MemLocation"));
 }
 
 TEST(Structs, ThatOurOwnCallsPassHaveTheVendorsLayout) {
   Declarations ours;
   Parse(
       "#include \"hooks/abi.h\"\nusing namespace gpuguard::hooks;\n"
-      "extern \"C\" int Add(const DriverSetNode*, const HipSetNode*);",
+      "extern \"C\" int Add(const DriverSetNode*, const HipHostNode*);",
       {"-std=c++20", "-I" + SourcePath(""), "-I" + SourcePath("src")}, ours);
   size_t checked = 0;
   for (const Release& release : Releases()) {
     const bool hip = release.table == Table::kHip;
     const auto real =
-        release.headers.functions.find(hip ? "hipGraphAddMemsetNode" : "cuGraphAddMemsetNode");
+        release.headers.functions.find(hip ? "hipGraphAddHostNode" : "cuGraphAddMemsetNode");
     if (real == release.headers.functions.end()) continue;
     EXPECT_THAT(LayoutDifferences(ours.functions.at("Add").parameters[hip ? 1 : 0].pointee,
                                   real->second.parameters[4].pointee),

@@ -1,9 +1,17 @@
 // Graphs that are captured, built, nested, cloned and updated, and then fault when replayed.
 
+#include <chrono>
+#include <thread>
+
 #include "gpu.h"
 
 __global__ void add(int* sum, int amount) { *sum += amount; }
 __global__ void scale(int* sum, int factor) { *sum *= factor; }
+
+__global__ void gate(volatile int* open) {
+  while (*open == 0) {
+  }
+}
 
 GPU(Stream_t) stream;
 int* sum;
@@ -73,7 +81,7 @@ void Long() {
       if (node % 2 == 0) {
         add<<<1, 1, 0, stream>>>(sum, 1);  // site: even
       } else {
-        scale<<<1, 1, 0, stream>>>(sum + (node == 137 ? 1 << 20 : 0), 1);  // site: odd
+        scale<<<1, 1, 0, stream>>>(sum + (node == 137 ? 1L << 40 : 0), 1);  // site: odd
       }
     }
   })));
@@ -102,18 +110,28 @@ void Cloned() {
   Replay(Instantiate(clone));
 }
 
+int Update(GPU(GraphExec_t) executable, GPU(Graph_t) graph) {
+#ifdef __HIP_PLATFORM_AMD__
+  hipGraphNode_t blamed = nullptr;
+  hipGraphExecUpdateResult result{};
+  return hipGraphExecUpdate(executable, graph, &blamed, &result);
+#else
+  cudaGraphExecUpdateResultInfo result{};
+  return cudaGraphExecUpdate(executable, graph, &result);
+#endif
+}
+
 void Updated(const std::string& mode) {
   const auto graph = Three(sum);
   const auto executable = Instantiate(graph);
   const auto node = SecondNodeOf(graph);
   Replay(executable);
 
-  cudaGraphExecUpdateResultInfo result{};
   const auto shorter = Capture([] { add<<<1, 1, 0, stream>>>(sum, 1); });
-  std::printf("another shape: %d\n", cudaGraphExecUpdate(executable, shorter, &result));
-  (void)GPU(GetLastError)();
+  std::printf("another shape: %d", Update(executable, shorter));
+  std::printf(", last error %d\n", GPU(GetLastError)());
   const auto newer = Three(mode == "update" ? nullptr : sum + 1);
-  MUST(cudaGraphExecUpdate(executable, newer, &result));
+  MUST(Update(executable, newer));
   SecondNodeOf(newer);
   MUST(GPU(GraphDestroy)(newer));
   Replay(executable);
@@ -121,7 +139,11 @@ void Updated(const std::string& mode) {
   int* target = nullptr;
   int amount = 7;
   void* arguments[] = {&target, &amount};
+#ifdef __HIP_PLATFORM_AMD__
+  const hipKernelNodeParams kernel{{1}, nullptr, reinterpret_cast<void*>(add), {1}, arguments, 0};
+#else
   const cudaKernelNodeParams kernel{reinterpret_cast<void*>(add), {1}, {1}, 0, arguments, nullptr};
+#endif
   MUST(GPU(GraphExecKernelNodeSetParams)(executable, node, &kernel));  // site: set
   Replay(executable);
 }
@@ -136,6 +158,26 @@ void Allocating() {
   })));
 }
 
+// The graph cannot end before its launch has returned, and its instance is destroyed meanwhile.
+void Gated() {
+  volatile int* open = Flag();
+  const auto graph = Capture([=] {
+    add<<<1, 1, 0, stream>>>(sum, 1);
+    gate<<<1, 1, 0, stream>>>(open);
+    add<<<1, 1, 0, stream>>>(sum, 2);
+  });
+  const auto first = Instantiate(graph);
+  MUST(GPU(GraphLaunch)(first, stream));
+  std::thread opener([=] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    *open = 1;
+  });
+  MUST(GPU(GraphExecDestroy)(first));
+  opener.join();
+  Replay(Instantiate(graph));
+  Replay(Instantiate(Capture([] { scale<<<1, 1, 0, stream>>>(nullptr, 2); })));
+}
+
 int main(int argc, char** argv) {
   const std::string mode = Mode(argc, argv);
   stream = NewStream();
@@ -147,5 +189,6 @@ int main(int argc, char** argv) {
   if (mode == "child" || mode == "set-child") Nested(mode);
   if (mode == "clone") Cloned();
   if (mode == "update" || mode == "set-node") Updated(mode);
+  if (mode == "gated") Gated();
   if (mode == "allocates") Allocating();
 }

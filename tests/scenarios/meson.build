@@ -22,7 +22,7 @@ builds = {
   'assert_before_cublas.cu': ['cuda'],
   'captures.cu': ['cuda', 'hip'],
   'every_kind.cu': ['cuda', 'hip'],
-  'graphs.cu': ['cuda', 'static'],
+  'graphs.cu': ['cuda', 'static', 'hip'],
   'holds_memory.cu': ['cuda', 'hip'],
   'many_threads.cu': ['cuda'],
   'never_finishes.cu': ['cuda', 'hip'],
