@@ -1,5 +1,7 @@
 #include "hooks/bypass.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -10,6 +12,7 @@
 #include <vector>
 
 #include "callsite/dynamic.h"
+#include "callsite/imports.h"
 #include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "hooks/library.h"
@@ -169,6 +172,20 @@ std::vector<Bypass> Search::Run(Digests& digests) {
   return std::move(found_);
 }
 
+// A lazy slot that has not been bound yet does not count.
+bool HasGlibcsDlsym(const link_map& module) {
+  const DynamicSection dynamic(module);
+  for (const auto table : dynamic.Relocations()) {
+    for (const Elf64_Rela& relocation : table) {
+      if (!dynamic.IsImport(relocation) || std::strcmp(dynamic.NameOf(relocation), "dlsym") != 0) {
+        continue;
+      }
+      return ReadSlot(module.l_addr + relocation.r_offset) == reinterpret_cast<void*>(GlibcDlsym());
+    }
+  }
+  return false;
+}
+
 [[gnu::constructor]] void Register() { guard::SetBypassFinder(FindBypasses); }
 
 }  // namespace
@@ -184,6 +201,15 @@ void FindBypasses() noexcept {
     return bypasses;
   });
   for (const Bypass& one : found) guard::NoteBlindSpot(one.vendor, one.hides_work, one.text);
+}
+
+void UndoDlsymBypass(const link_map& module) noexcept {
+  const auto named = [&](const VendorLibrary& library) { return Mentions(module, library.file); };
+  if (!HasGlibcsDlsym(module) || std::ranges::none_of(kVendors, named)) return;
+  const callsite::Redirection ours[] = {{"dlsym", reinterpret_cast<void*>(dlsym)},
+                                        {"dlerror", reinterpret_cast<void*>(dlerror)},
+                                        {"dlclose", reinterpret_cast<void*>(dlclose)}};
+  callsite::RedirectImports(module, ours);
 }
 
 void NoteDlsymReached() noexcept { dlsym_reached = true; }

@@ -31,6 +31,8 @@ struct Pinned {
 };
 constinit std::atomic<Pinned*> pins = nullptr;
 
+}  // namespace
+
 // Found on first use: another library's constructor can get here before ours has run.
 GPUGUARD_EARLY Dlsym GlibcDlsym() {
   static Dlsym cached = nullptr;
@@ -42,8 +44,6 @@ GPUGUARD_EARLY Dlsym GlibcDlsym() {
   }
   return glibc;
 }
-
-}  // namespace
 
 GPUGUARD_EARLY Dlsym NextDlsym() {
   static Dlsym cached = nullptr;

@@ -9,6 +9,7 @@ namespace gpuguard::hooks {
 
 using Dlsym = void* (*)(void*, const char*);
 
+Dlsym GlibcDlsym();
 // The dlsym that the host would have called without us, which may be another preload's.
 Dlsym NextDlsym();
 int NextDlclose(void* handle);

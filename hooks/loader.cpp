@@ -113,6 +113,20 @@ GPUGUARD_EARLY bool MayBeVendorName(const char* name) {
   return (name[0] == 'c' && name[1] == 'u') || (name[0] == 'h' && name[1] == 'i' && name[2] == 'p');
 }
 
+// Python asks for this function between loading a module and running it.
+GPUGUARD_EARLY bool StartsPythonModule(void* handle, const char* name) {
+  for (const char* letter = "PyInit_"; *letter != '\0'; ++letter) {
+    if (*name++ != *letter) return false;
+  }
+  return handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+}
+
+[[gnu::noinline]] void BeforePythonModule(void* handle) noexcept {
+  const int saved_errno = errno;
+  if (guard::IsEnabled()) UndoDlsymBypass(*static_cast<link_map*>(handle));
+  errno = saved_errno;
+}
+
 using Dlerror = char* (*)();
 
 // Not found by dlsym, which would discard the very message that is asked for.
@@ -131,6 +145,7 @@ Dlerror GlibcDlerror() {
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] GPUGUARD_EARLY Route
 gpuguard_route_dlsym(void* handle, const char* name, uintptr_t caller) {
+  if (name != nullptr && StartsPythonModule(handle, name)) BeforePythonModule(handle);
   if (name == nullptr || !MayBeVendorName(name)) return {NextDlsym(), nullptr};
   const int saved_errno = errno;
   const Route route = RouteVendorName(handle, name, caller);
