@@ -85,6 +85,8 @@ Sequel SequelOnHip7() {
 
 Sequel ChooseSequel() {
   if (sticky != 0) return Sequel::kError;
+  const guard::Engine* engine = guard::RunningEngine();
+  if (engine != nullptr && engine->session.settings.exit_on.fault) return Sequel::kExit;
   const Facts* known = facts;
   if (known != nullptr && known->version >= kHip7) return SequelOnHip7();
   if (!WantsError()) return Sequel::kAbort;

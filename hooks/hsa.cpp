@@ -176,7 +176,7 @@ SIDE_HOOK(int, hsa_signal_create, "ROCR_1")
 (int64_t value, uint32_t count, const Address* consumers, Address* out) {
   const auto real = REAL(hsa_signal_create);
   const int status = real != nullptr ? real(value, count, consumers, out) : hsa::kError;
-  if (status == hsa::kSuccess) NoteSignal(*out);
+  if (status == hsa::kSuccess) NoteSignal(*out, value);
   return status;
 }
 
@@ -184,7 +184,7 @@ SIDE_HOOK(int, hsa_amd_signal_create, "ROCR_1")
 (int64_t value, uint32_t count, const Address* consumers, uint64_t attributes, Address* out) {
   const auto real = REAL(hsa_amd_signal_create);
   const int status = real != nullptr ? real(value, count, consumers, attributes, out) : hsa::kError;
-  if (status == hsa::kSuccess) NoteSignal(*out);
+  if (status == hsa::kSuccess) NoteSignal(*out, value);
   return status;
 }
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <ctime>
 #include <mutex>
 #include <unordered_set>
@@ -14,6 +13,7 @@
 #include "guard/process.h"
 #include "hooks/hsa_abi.h"
 #include "hooks/library.h"
+#include "support/thread.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -85,16 +85,9 @@ void* SweepForEver(void* /*unused*/) {
 }
 
 bool StartSweeper() {
-  // The host's signals must not land on it.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const bool started = pthread_create(&thread, nullptr, SweepForEver, nullptr) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (started) pthread_detach(thread);
-  return started;
+  const auto thread = StartThread(SweepForEver, nullptr);
+  if (thread) pthread_detach(*thread);
+  return thread.has_value();
 }
 
 }  // namespace
@@ -112,7 +105,10 @@ void NoteRuntimeStopping() noexcept {
   });
 }
 
-void NoteSignal(Address signal) noexcept {
+void NoteSignal(Address signal, int64_t first_value) noexcept {
+  // HIP makes its completion signals at 0. One of the others is the doorbell of the thread that
+  // serves printf and assert: at 0 that thread ends, and HIP then waits for it for ever at exit.
+  if (first_value != 0) return;
   Keep([=](Books& kept) { kept.signals.insert(signal); });
 }
 

@@ -6,6 +6,7 @@ SYSTEM_PYTHON=${SYSTEM_PYTHON:-/usr/bin/python3}
 TORCH_PACKAGES=(torch==2.10.0 numpy==2.2.6)
 NUMBA_PACKAGES=(numba-cuda==0.30.4 numba==0.68.1 cuda-core==0.6.0
   nvidia-cuda-nvcc-cu12==12.8.93 nvidia-cuda-cccl-cu12==12.8.90)
+QUADRANTS_PACKAGES=(quadrants==1.3.3 numpy==2.2.6)
 
 install_torch() {
   # Triton compiles its launcher against Python's headers.
@@ -19,9 +20,20 @@ install_numba() {
   mkdir "$1/.numba"
 }
 
+install_quadrants() {
+  "$SYSTEM_PYTHON" -m venv "$1"
+  "$1/bin/pip" install -q --no-compile "${QUADRANTS_PACKAGES[@]}"
+  # It links its kernels with ROCm's ld.lld, and one before 19 does not know its code objects.
+  mkdir -p "$1/rocm/llvm/bin"
+  ln -s /usr/bin/ld.lld-19 "$1/rocm/llvm/bin/ld.lld"
+}
+
 # Two steps, so that a new pin for Numba does not fetch PyTorch's gigabytes again.
 need_clients() {
   local folder=$DOWNLOADS_DIR/clients
   once "$folder" "${TORCH_PACKAGES[*]}" install_torch "$folder"
   once "$folder/.numba" "${NUMBA_PACKAGES[*]}" install_numba "$folder"
+  need_packages lld-19
+  once "$DOWNLOADS_DIR/quadrants" "${QUADRANTS_PACKAGES[*]}" \
+    install_quadrants "$DOWNLOADS_DIR/quadrants"
 }

@@ -61,10 +61,8 @@ Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
     return Proof::kNone;
   }
   const bool by_node_markers = only.nodes > 1 && header.graph_markers != 0;
-  if (messenger.op == log::Op::kGuardWait && messenger.launch == only.first_launch &&
-      !by_node_markers) {
-    return Proof::kSync;
-  }
+  const bool no_call = messenger.op == log::Op::kGuardWait || messenger.op == log::Op::kAlarm;
+  if (no_call && messenger.launch == only.first_launch && !by_node_markers) return Proof::kSync;
   const bool marked = by_node_markers || std::ranges::any_of(log.Table<log::Stream>(log::kStreams),
                                                              &log::Stream::marked);
   return marked ? Proof::kMarkers : Proof::kElimination;
@@ -88,6 +86,11 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   }
   FaultFinding finding{fault.messenger, Proof::kNone, FrozenSuspects(log),
                        DoubtsAbout(fault.lost, log.header), fault.echoes};
+  if (fault.alarm.cause == log::AlarmCause::kTrap) {
+    // The kernels with which HIP copies and sets have no trap in them.
+    std::erase_if(finding.suspects,
+                  [](const Suspect& suspect) { return !log::IsLaunch(suspect.calls.shown.op); });
+  }
   Rank(finding.suspects, fault.messenger.status, fault.messenger.device, log.heap);
   finding.alarm = fault.alarm;
   ExplainAddress(finding, log.heap);

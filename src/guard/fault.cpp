@@ -64,6 +64,7 @@ void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept {
     const uint64_t now = Now(CLOCK_REALTIME);
     log::Event event = {.start_ns = now,
                         .end_ns = now,
+                        .launch = session.synced_launch,
                         .address = alarm.address,
                         .site = {},
                         .api = session.writer.heap().AddText("ROCm"),
@@ -85,7 +86,11 @@ void AwaitAlarm(Session& session) {
   const std::optional<log::Sequel> sequel = session.alarm;
   if (!sequel) return;
   AwaitVerdict(session);
-  if (!log::Aborts(*sequel)) return;
+  // The program's own handler for that abort may be the one that exits.
+  const ThreadState* thread = Locals().state;
+  const bool aborted =
+      thread != nullptr && thread->id == session.writer.header().fault.messenger.thread;
+  if (aborted || !log::Aborts(*sequel)) return;
   for (const Deadline deadline(kAbortPatienceNs); deadline.Pause();) {
   }
 }

@@ -56,6 +56,7 @@ struct Session {
   SiteTable sites;
   KernelTable kernels;
   std::atomic<uint64_t> launches = 0;
+  std::atomic<uint64_t> synced_launch = 0;  // The one that sync mode is attending to.
   std::atomic<bool> faulted = false;
   std::atomic<bool> verdict_printed = false;
   std::atomic<std::optional<log::Sequel>> alarm{};  // Set as soon as ROCm reports a fault.

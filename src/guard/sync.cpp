@@ -188,6 +188,7 @@ void SyncPolicy::BeforeCall(const Call& call, ThreadState& thread) {
                           "; its launches are skipped until it drains"));
     }
   }
+  session_.synced_launch = thread.event.launch;
 }
 
 void SyncPolicy::WaitForLaunch(const Call& call, ThreadState& thread) {
@@ -228,6 +229,8 @@ void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {
     chose_any_ = true;
     if (thread.event.status == diagnose::kSuccess) WaitForLaunch(call, thread);
   }
+  if (uint64_t launch = thread.event.launch)
+    session_.synced_launch.compare_exchange_strong(launch, 0);
   if (uint64_t turn = std::exchange(thread.turn, 0)) turn_.compare_exchange_strong(turn, 0);
 }
 

@@ -194,10 +194,11 @@ enum class Sequel : uint8_t {
   kAbortByVariable,
   kAbortForOtherQueues,
   kAbortForLackOfMeans,
+  kExit,  // By GPUGUARD_EXIT_ON.
 };
 
 constexpr bool Aborts(Sequel sequel) {
-  return sequel != Sequel::kError && sequel != Sequel::kErrorFromRocm;
+  return sequel != Sequel::kError && sequel != Sequel::kErrorFromRocm && sequel != Sequel::kExit;
 }
 
 enum AlarmFlag : uint8_t {

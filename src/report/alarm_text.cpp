@@ -114,6 +114,8 @@ std::string_view SequelText(log::Sequel sequel) {
              "HIP.";
     case kAbortForLackOfMeans:
       return "ROCm aborts: gpuguard could not set up GPUGUARD_HIP_FAULT=error in this process.";
+    case kExit:
+      return "gpuguard ends the process before ROCm can abort it.";
     case kAbort:
       break;
   }

@@ -6,12 +6,14 @@
 
 namespace gpuguard::test {
 
+inline std::string Download(const std::string& name) {
+  const char* downloads = std::getenv("DOWNLOADS_DIR");
+  return (downloads != nullptr ? downloads : SourcePath("build")) + "/" + name;
+}
+
 // A command that runs a script of the project's in the environment that scripts/test --all makes.
 inline Command Client(const std::string& script, const Command& arguments = {}) {
-  const char* downloads = std::getenv("DOWNLOADS_DIR");
-  Command command = {
-      (downloads != nullptr ? downloads : SourcePath("build")) + "/clients/bin/python",
-      SourcePath(script)};
+  Command command = {Download("clients/bin/python"), SourcePath(script)};
   command.insert(command.end(), arguments.begin(), arguments.end());
   return command;
 }

@@ -78,5 +78,43 @@ TEST_F(Routes, Triton) { TraceScript("tests/clients/triton_kernel.py"); }
 TEST_F(Routes, Numba) { TraceScript("tests/clients/numba_kernel.py"); }
 TEST_F(Routes, CudaBindings) { TraceScript("tests/clients/bindings_kernel.py"); }
 
+// Its kernels do nothing on the simulator, so the failed assert is planted. HIP 5.2 cannot read its
+// code objects.
+class Quadrants : public Guarded {
+ protected:
+  static constexpr char kScript[] = "tests/clients/quadrants_assert.py";
+
+  Result RunOnHip6(Environment environment) {
+    environment["ROCM_PATH"] = Download("quadrants/rocm");
+    environment["HOME"] = folder_.path();
+    return Run({Download("quadrants/bin/python"), SourcePath(kScript)}, environment, {"--hip6"});
+  }
+
+  void ExpectItsKernelFirst(const std::string& kind) {
+    const Json suspect = OnlyFinding(kind)["suspects"].at(0);
+    EXPECT_THAT(suspect["kernel"], StartsWith("check_depths"));
+    EXPECT_THAT(suspect["site"]["summary"], StartsWith(SiteOf(kScript, "launch")));
+    EXPECT_THAT(ProcessReport()["notices"], Not(testing::Contains(HasSubstr("bypasses"))));
+  }
+};
+
+TEST_F(Quadrants, ATrapBecomesAPythonException) {
+  const Result result = RunOnHip6({{"SIMGPU_FAULT", "check_depths*"},
+                                   {"SIMGPU_FAULT_CODE", "719"},
+                                   {"GPUGUARD_HIP_FAULT", "error"}});
+  EXPECT_THAT(result.out, testing::ContainsRegex("caught .*hipErrorLaunchFailure")) << result.err;
+  EXPECT_EQ(result.status, 3);
+  EXPECT_EQ(OnlyFinding("fault")["certain"], true);
+  ExpectItsKernelFirst("fault");
+}
+
+TEST_F(Quadrants, AHangIsTracedToItsKernel) {
+  const Result result = RunOnHip6(
+      {{"SIMGPU_HANG", "check_depths*"}, {"GPUGUARD_HANG", "3s"}, {"GPUGUARD_EXIT_ON", "hang"}});
+  EXPECT_EQ(result.status, 87);
+  EXPECT_THAT(result.err, HasSubstr("hipStreamSynchronize"));
+  ExpectItsKernelFirst("hang");
+}
+
 }  // namespace
 }  // namespace gpuguard::test

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cassert>
 #include <csignal>
 #include <thread>
 #include <vector>
@@ -17,9 +18,8 @@ __global__ void fill(int* data) { data[threadIdx.x] = 1; }
 __global__ void scale(int* data) { data[threadIdx.x] *= 2; }
 __global__ void store(int* cache, size_t slot) { cache[slot] = 1; }
 
-__global__ void check_index(int index, int size) {
-  if (index >= size) __builtin_trap();
-}
+// An assert also makes HIP start its thread for the GPU's calls to the host.
+__global__ void check_index(int index, int size) { assert(index < size); }
 
 __global__ void hold(volatile int* gate) {
   while (*gate == 0) __builtin_amdgcn_s_sleep(100);
@@ -33,7 +33,10 @@ namespace {
 }
 
 void Fault(const std::string& fault, int* cache, hipStream_t stream) {
-  if (fault == "trap") return Trap(stream);
+  if (fault == "trap") {
+    MUST(hipMemsetAsync(cache, 0, 8, stream));
+    return Trap(stream);
+  }
   store<<<1, 1, 0, stream>>>(cache, fault == "past" ? kPastTheEnd : 0);  // site: store
 }
 
@@ -122,6 +125,28 @@ void MakeForeignQueue() {
       last_agent, 64, 0, nullptr, nullptr, 0, 0, &queue));
 }
 
+// Before ROCm 7, any call that followed these would erase their errors.
+void ShowLastErrors(int* data, hipStream_t stream) {
+  const auto show = [] {
+    const int peeked = hipPeekAtLastError();
+    const int taken = hipGetLastError();
+    std::printf("%d %d %d\n", peeked, taken, hipGetLastError());
+  };
+  fill<<<1, 4, 0, stream>>>(data);
+  show();
+  fill<<<1, 4096, 0, stream>>>(data);
+  show();
+  void* block = nullptr;
+  (void)hipMalloc(&block, kTooMuch);
+  show();
+  (void)hipFree(&block);
+  show();
+  std::thread([&] {
+    fill<<<1, 4096, 0, stream>>>(data);
+    show();
+  }).join();
+}
+
 void SayWhetherAbortIsHandled() {
   struct sigaction action = {};
   sigaction(SIGABRT, nullptr, &action);
@@ -136,9 +161,10 @@ int main(int argc, char** argv) {
   int* other = DeviceMemory();
   int* cache = Cache(fault);
   const hipStream_t stream = NewStream();
+  if (fault == "refusals") return ShowLastErrors(other, stream), 0;
   if (wait == "foreign") MakeForeignQueue();
   fill<<<1, 4, 0, stream>>>(other);
-  if (wait != "crowd") MUST(hipStreamSynchronize(stream));
+  if (wait != "crowd" && wait != "unproved") MUST(hipStreamSynchronize(stream));
   SayWhetherAbortIsHandled();
 
   if (wait == "every") {

@@ -134,15 +134,84 @@ TEST_P(Rocm, AnotherLibrarysQueueRulesOutCertaintyAndTheError) {
   EXPECT_EQ(OnlyFinding("fault")["certain"], false);
 }
 
-TEST_P(Rocm, NoKernelIsAccusedOfAHardwareFailure) {
+TEST_P(Rocm, AHardwareFailureAccusesNoKernelAndCanEndTheProcess) {
   const bool ecc = GetParam() == "hip";
   const Result result =
-      Fault({"past"}, {{"SIMGPU_FAULT_CODE", ecc ? "214" : "702"}}, {"--fault", "store"});
-  EXPECT_EQ(result.status, kAborted);
+      Fault({"past"}, {{"SIMGPU_FAULT_CODE", ecc ? "214" : "702"}, {"GPUGUARD_EXIT_ON", "fault"}},
+            {"--fault", "store"});
+  EXPECT_EQ(result.status, 86);
   const Json finding = OnlyFinding("fault");
+  EXPECT_EQ(finding["aborts"], false);
   EXPECT_EQ(finding["cause"], ecc ? "ecc" : "reset");
   EXPECT_EQ(finding["suspects"].size(), ecc ? 0 : 1);
   EXPECT_EQ(finding["certain"], false);
+}
+
+TEST_P(Rocm, NoModeErasesThePendingError) {
+  const Result result = Fault(
+      {"refusals"}, {{"GPUGUARD_SYNC", "1"}, {"GPUGUARD_MARKERS", "1"}, {"GPUGUARD_TRACE", "1"}});
+  EXPECT_THAT(result.out, testing::MatchesRegex("0 0 0\n(9 9|1 1) 0\n2 2 0\n1 1 0\n(9 9|1 1) 0\n"));
+}
+
+TEST_P(Rocm, AClientThatPacksItsArgumentsAndHandlesTheAbort) {
+  const std::string script = "tests/rocm/packs_arguments.py";
+  Command flags = FlagsFor(GetParam());
+  flags.insert(flags.end(), {"--fault", "Store"});
+  const Result result =
+      Run({"python3", SourcePath(script), BuildPath("tests/sim/hsa/tests/module.hsaco")},
+          {{"SIMGPU_FAULT_CODE", "719"}}, flags);
+  EXPECT_EQ(result.status, kAborted);
+  EXPECT_THAT(result.err, HasSubstr("launched at  " + SiteOf(script, "launch")));
+  EXPECT_THAT(result.err, HasSubstr("Fatal Python error: Aborted"));
+  const Json arguments = OnlyFinding("fault")["suspects"].at(0)["arguments"];
+  EXPECT_EQ(arguments.at(0)["value"], "0x7");
+  EXPECT_EQ(arguments.at(1)["value"], EventsOfKind("alloc").at(0)["address"]);
+  EXPECT_EQ(arguments.at(2)["value"], "0x12c");
+}
+
+TEST_P(Rocm, SyncModeAndMarkersEachNameTheKernel) {
+  Fault({"past", "crowd"}, {{"GPUGUARD_MARKERS", "1"}});
+  EXPECT_EQ(OnlyFinding("fault")["proof"], "markers");
+  EXPECT_THAT(SuspectsOf(OnlyFinding("fault")), ElementsAre("store"));
+  Fault({"past", "unproved"}, {{"GPUGUARD_SYNC", "store"}});
+  EXPECT_EQ(OnlyFinding("fault")["proof"], "sync");
+  EXPECT_THAT(SuspectsOf(OnlyFinding("fault")), ElementsAre("store"));
+}
+
+class RocmGraphs : public Rocm {
+ protected:
+  Result Replay(const std::string& mode, bool marked) {
+    return Run({Scenario("graphs_" + GetParam()), mode},
+               {{"GPUGUARD_GRAPH_MARKERS", marked ? "1" : "0"}, {"MALLOC_PERTURB_", "85"}});
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(On, RocmGraphs, testing::ValuesIn(HipBuilds()),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(RocmGraphs, ListTheirKernelsWithSitesAndArguments) {
+  const std::string verdict = Replay("child", false).err;
+  EXPECT_THAT(verdict, testing::ContainsRegex("1\\. scale .* node 3 of 4[^\n]*\n    captured at  " +
+                                              SiteOf("graphs.cu", "scale")));
+  EXPECT_THAT(verdict, HasSubstr("argument 1 (int*) is null"));
+  EXPECT_EQ(OnlyFinding("fault")["certain"], false);
+}
+
+TEST_P(RocmGraphs, MarkersSurviveUpdatesAndKeepTheirErrors) {
+  const Result result = Replay("set-node", true);
+  EXPECT_EQ(result.out,
+            "3 nodes, 1 roots\nstatus 0, sum 5\nanother shape: 910, last error 910\n"
+            "3 nodes, 1 roots\nstatus 0, sum 8\n");
+  const bool editable = GetParam() == "hip6";
+  EXPECT_EQ(Contains(result.err, "since that needs HIP 6.3"), !editable);
+  const Json finding = OnlyFinding("fault");
+  EXPECT_EQ(finding["certain"], editable);
+  EXPECT_THAT(finding["suspects"][0]["site"]["summary"], StartsWith(SiteOf("graphs.cu", "set")));
+}
+
+TEST_P(RocmGraphs, MarkersNeitherBlockTheLaunchNorSpoilTheNextInstance) {
+  EXPECT_EQ(Replay("gated", true).out, "status 0, sum 6\n");
+  EXPECT_THAT(SuspectsOf(OnlyFinding("fault")), ElementsAre("scale"));
 }
 
 // On a stand-in for HIP 7, beneath which a copy faults.
