@@ -177,6 +177,15 @@ ROW(cuGreenCtxDestroy, UNVERSIONED, kContextRelease, (Address))
 ROW(cuCtxDetach, UNVERSIONED, kContextRelease, (Address))
 ROW(cuMemGetInfo_v2, UNVERSIONED, kOther, (Address, Address))
 
+ROW(cuInit, UNVERSIONED, kInit, (unsigned))
+// One of these is usually the first to fail in a forked child.
+ROW(cuCtxGetCurrent, UNVERSIONED, kProperty, (Address))
+ROW(cuCtxSetCurrent, UNVERSIONED, kProperty, (Address))
+ROW(cuDeviceGet, UNVERSIONED, kProperty, (Address, int))
+ROW(cuDeviceGetCount, UNVERSIONED, kProperty, (Address))
+ROW(cuGetErrorName, UNVERSIONED, kErrorText, (int error, Address), call.Of(error))
+ROW(cuGetErrorString, UNVERSIONED, kErrorText, (int error, Address), call.Of(error))
+
 ROW(cuModuleGetFunction, UNVERSIONED, kNameKernel, (Address* out, Address module, const char* name), call.Into(out).From(module).Named(name))
 ROW(cuLibraryGetKernel, UNVERSIONED, kNameKernel, (Address* out, Address module, const char* name), call.Into(out).From(module).Named(name))
 ROW(cuKernelGetFunction, UNVERSIONED, kNameKernel, (Address* out, Address kernel), call.Of(kernel).Into(out))

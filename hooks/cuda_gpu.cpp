@@ -24,6 +24,7 @@ struct Driver {
   UsageCalls usage;
   int (*get_context)(Address*) = nullptr;
   int (*get_device)(int*) = nullptr;
+  int (*get_uuid)(void*, int) = nullptr;
   int (*function_name)(const char**, Address) = nullptr;
   int (*kernel_name)(const char**, Address) = nullptr;
   int (*function_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
@@ -45,6 +46,8 @@ const Driver* FindDriver(const guard::Call& call) {
   BindBeside(anchor, "cuKernelGetParamInfo", driver->kernel_parameter);
   BindBeside(anchor, "cuCtxGetCurrent", driver->get_context);
   BindBeside(anchor, "cuCtxGetDevice", driver->get_device);
+  // The later form names a MIG instance, and not the card.
+  BindBeside(anchor, "cuDeviceGetUuid", driver->get_uuid);
   BindBeside(anchor, "cuFuncGetName", driver->function_name);
   BindBeside(anchor, "cuKernelGetName", driver->kernel_name);
   BindBeside(anchor, "cuThreadExchangeStreamCaptureMode", driver->streams.exchange_capture_mode);
@@ -165,6 +168,25 @@ class Cuda final : public guard::Gpu {
     const Driver* driver = FindDriver(call);
     if (driver == nullptr) return std::nullopt;
     return QuerySafely(driver->streams, log::Vendor::kCuda, stream);
+  }
+
+  // No success changes it.
+  bool HasLostLastError(const guard::Call& /*call*/, int /*status*/) override { return false; }
+
+  std::optional<std::string> Uuid(const guard::Call& call, int device) override {
+    constexpr std::string_view kDigits = "0123456789abcdef";
+    const Driver* driver = FindDriver(call);
+    std::array<uint8_t, 16> bytes{};
+    if (driver == nullptr || driver->get_uuid == nullptr ||
+        driver->get_uuid(bytes.data(), device) != diagnose::kSuccess) {
+      return "";
+    }
+    std::string text = "GPU";
+    for (size_t i = 0; i < bytes.size(); ++i) {
+      if (i % 2 == 0 && i != 2 && i <= 10) text += '-';
+      text += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15]};
+    }
+    return text;
   }
 
   void ClearLastError(const guard::Call& call) override {

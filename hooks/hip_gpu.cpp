@@ -28,6 +28,9 @@ struct Runtime {
   uintptr_t end;
   const Runtime* next;
   int (*get_device)(int*);
+  // From ROCm 7. A peek there would change what hipExtGetLastError gives.
+  bool keeps_errors;
+  int (*get_uuid)(char*, int);
   int (*get_last_error)();
   int (*peek_at_last_error)();
   const char* (*function_name)(Address);
@@ -51,6 +54,8 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   void* anchor = LookupBeside(call.real, "hipGetDevice");
   if (anchor == nullptr) anchor = InAnyLibrary("hipGetDevice", "");
   BindBeside(anchor, "hipGetDevice", runtime->get_device);
+  runtime->keeps_errors = LookupBeside(anchor, "hipLaunchKernelExC") != nullptr;
+  BindBeside(anchor, "hipDeviceGetUuid", runtime->get_uuid);
   BindBeside(anchor, "hipGetLastError", runtime->get_last_error);
   BindBeside(anchor, "hipPeekAtLastError", runtime->peek_at_last_error);
   BindBeside(anchor, "hipKernelNameRef", runtime->function_name);
@@ -115,6 +120,27 @@ class Hip final : public guard::Gpu {
     // A success takes our NotReady out of the slot where it went in, and changes nothing elsewhere.
     if (int device = 0; runtime.get_device != nullptr) runtime.get_device(&device);
     return status;
+  }
+
+  bool HasLostLastError(const guard::Call& call, int status) override {
+    const Runtime& runtime = RuntimeOf(call);
+    return !runtime.keeps_errors && runtime.peek_at_last_error != nullptr &&
+           runtime.peek_at_last_error() != status;
+  }
+
+  std::optional<std::string> Uuid(const guard::Call& call, int device) override {
+    const Runtime& runtime = RuntimeOf(call);
+    if (runtime.get_uuid == nullptr || runtime.peek_at_last_error == nullptr) return "";
+    if (!runtime.keeps_errors && runtime.peek_at_last_error() != diagnose::kSuccess) {
+      return std::nullopt;
+    }
+    // Its 16 bytes are the digits that rocminfo prints.
+    std::array<char, 17> digits{};
+    if (runtime.get_uuid(digits.data(), device) != diagnose::kSuccess) {
+      if (!runtime.keeps_errors) ClearLastError(call);
+      return "";
+    }
+    return digits[0] != '\0' ? Cat("GPU-", digits.data()) : "";
   }
 
   void ClearLastError(const guard::Call& call) override {

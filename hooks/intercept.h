@@ -20,6 +20,19 @@ template <class... Args>
   if (!guard::IsEnabled() && StickyHipError() == 0) return real(args...);
 
   const guard::Api& api = target.row->api;
+  if (api.op == log::Op::kProperty || api.op == log::Op::kInit) {
+    const int status = real(args...);
+    if (status != 0 || api.op == log::Op::kInit) {
+      guard::AfterQuietCall({.api = &api,
+                             .gpu = api.vendor == log::Vendor::kHip ? &HipGpu() : &CudaGpu(),
+                             .real = target.real,
+                             .caller = target.caller,
+                             .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0))},
+                            status);
+    }
+    return status;
+  }
+
   guard::Call call{.api = &api,
                    .gpu = api.vendor == log::Vendor::kHip ? &HipGpu() : &CudaGpu(),
                    .real = target.real,
@@ -42,6 +55,8 @@ template <class... Args>
     if (status != 0 && !returns_nothing) return status;
     if (api.op == log::Op::kLookUp) {
       WrapFetched(call);
+    } else if (api.op == log::Op::kErrorText) {
+      guard::AfterErrorText(static_cast<int>(call.address));
     } else if (api.op != log::Op::kForgetKernels) {
       guard::Observe(call);
     }

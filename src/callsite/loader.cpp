@@ -41,6 +41,7 @@ struct Glibc {
 };
 
 constinit std::atomic<uint32_t> unload_count = 0;
+constinit std::atomic<bool> libraries_ended = false;
 
 // Threads that race all store the same values, so none has to wait for another.
 Glibc GetGlibc() {
@@ -197,9 +198,11 @@ uint64_t ObjectsUnloaded() noexcept {
   return count;
 }
 
+void NoteLibrariesEnded() noexcept { libraries_ended = true; }
+
 bool CanLoadLibraries() noexcept {
   constexpr uint64_t kPatienceNs = 1'000'000'000;
-  if (LoaderIsStuck()) return false;
+  if (libraries_ended || LoaderIsStuck()) return false;
   for (const Deadline deadline(kPatienceNs); LoaderIsBusy();) {
     if (!deadline.Pause()) return false;
   }

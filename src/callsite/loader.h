@@ -39,6 +39,8 @@ bool LoaderIsStuck() noexcept;
 
 // False while dlopen would hang, or would abort because a fork cut another dlopen short.
 bool CanLoadLibraries() noexcept;
+// Once the destructors have run, dlopen would start each dependency again, libc too.
+void NoteLibrariesEnded() noexcept;
 
 // By the loader's own count.
 uint64_t ObjectsUnloaded() noexcept;

@@ -1,10 +1,12 @@
 #include <iostream>
+#include <set>
 
 #include "cli/commands.h"
 #include "cli/logs.h"
 #include "cli/young_waits.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/errors.h"
+#include "report/advice.h"
 #include "report/event_text.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -24,6 +26,13 @@ std::vector<std::string> NotesOn(const log::Snapshot& log, const report::SiteNam
 
 std::vector<log::Event> OpenCalls(const log::Snapshot& log) {
   return log.running ? diagnose::OpenCalls(log) : std::vector<log::Event>();
+}
+
+// HIP refuses some launches with the code of a fault.
+report::Advice AdviceOn(const diagnose::FailedCalls& calls) {
+  const log::Event& call = calls.first;
+  if (diagnose::IsSticky(call.vendor, call.status)) return {};
+  return report::AdviceOn(call.vendor, call.status);
 }
 
 Json ProcessJson(const log::Snapshot& log, const std::vector<diagnose::Finding>& findings,
@@ -47,7 +56,9 @@ Json ProcessJson(const log::Snapshot& log, const std::vector<diagnose::Finding>&
     json["open_calls"].push_back(report::EventJson(call, namer));
   }
   for (const diagnose::FailedCalls& calls : diagnose::OtherErrors(log)) {
-    json["failed_calls"].emplace_back(report::EventJson(calls.first, namer))["count"] = calls.count;
+    Json& call = json["failed_calls"].emplace_back(report::EventJson(calls.first, namer));
+    call["count"] = calls.count;
+    call["advice"] = AdviceOn(calls);
   }
   json["notices"] = NotesOn(log, namer);
   return json;
@@ -55,15 +66,24 @@ Json ProcessJson(const log::Snapshot& log, const std::vector<diagnose::Finding>&
 
 void PrintOtherErrors(const log::Snapshot& log, report::SiteNamer& namer) {
   constexpr size_t kMostLines = 20;
-  const std::vector<diagnose::FailedCalls> errors = diagnose::OtherErrors(log);
+  std::vector<diagnose::FailedCalls> errors = diagnose::OtherErrors(log);
   if (errors.empty()) return;
+  // The errors at exit are the newest, and would push out all that matter.
+  const auto at_exit = std::stable_partition(errors.begin(), errors.end(), [](const auto& calls) {
+    return calls.first.status != diagnose::kUnloading;
+  });
+  for (; errors.end() - at_exit > 1; errors.pop_back()) at_exit->count += errors.back().count;
   std::cout << "Calls that returned an error, which the program may have expected:\n";
   if (errors.size() > kMostLines)
     std::cout << "  (the newest " << kMostLines << "; --json has all)\n";
-  for (const auto& [event, count] : std::span(errors).last(std::min(errors.size(), kMostLines))) {
+  std::set<int> advised;
+  for (const auto& calls : std::span(errors).last(std::min(errors.size(), kMostLines))) {
+    const auto& [event, count] = calls;
     std::cout << "  " << report::WorkName(event, namer, 100) << ": "
               << diagnose::ErrorName(event.vendor, event.status) << " at "
               << namer.Lines(event, 1)[0].Text() << report::Repeats(count) << '\n';
+    if (!advised.insert(event.status).second) continue;
+    for (const std::string_view line : AdviceOn(calls)) std::cout << "    " << line << '\n';
   }
 }
 

@@ -129,9 +129,22 @@ OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom) {
   return finding;
 }
 
+bool IsFinding(const log::Mistake& mistake, const log::Header& header) {
+  using enum log::MistakeKind;
+  if (mistake.kind == kEmpty || mistake.kind > kForkAfterInit) return false;
+  // What HIP gave as a refusal has turned out to be a fault.
+  if (header.fault.frozen != 0 && mistake.cause.status == header.fault.messenger.status) {
+    return false;
+  }
+  return mistake.kind != kFailedLaunch || mistake.ignored != 0;
+}
+
 std::vector<Finding> Diagnose(const log::Snapshot& log) {
   std::vector<Finding> findings;
   for (const log::Oom& oom : log.ooms) findings.emplace_back(DiagnoseOom(log, oom));
+  for (const log::Mistake& mistake : log.Used<log::Mistake>(log::kMistakes)) {
+    if (IsFinding(mistake, log.header)) findings.emplace_back(MistakeFinding{mistake});
+  }
   if (auto fault = DiagnoseFault(log)) findings.emplace_back(std::move(*fault));
   if (auto hang = DiagnoseHang(log)) {
     findings.emplace_back(std::move(*hang));
@@ -152,7 +165,8 @@ uint64_t FailureOrder(const Finding& finding) {
   if (std::holds_alternative<LeakFinding>(finding)) return UINT64_MAX - 1;
   const bool victim = std::holds_alternative<UnfinishedFinding>(finding) ||
                       std::holds_alternative<HangFinding>(finding);
-  return uint64_t{victim} << 63 | TimeOf(finding) >> 1;
+  const bool survivable = std::holds_alternative<MistakeFinding>(finding);
+  return uint64_t{victim} << 63 | uint64_t{survivable} << 62 | TimeOf(finding) >> 2;
 }
 
 std::vector<log::Event> OpenCalls(const log::Snapshot& log) {
@@ -194,6 +208,7 @@ std::vector<std::string> Notices(const log::Snapshot& log) {
   add(log::kHeap, "some call sites or names");
   add(log::kAllocations, "the addresses of some live allocations");
   add(log::kOoms, "some allocation failures");
+  add(log::kMistakes, "some stale errors, failed launches or spoiled captures");
   add(log::kStreams, "some streams");
   std::ranges::move(LedgerNotices(log), std::back_inserter(notices));
   return notices;

@@ -13,11 +13,14 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log);
 // What the GPU may be working on as the log stands, whatever has become of the process.
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log);
 OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom);
+// False for an empty slot, and for a failed launch that the program may have dealt with.
+bool IsFinding(const log::Mistake& mistake, const log::Header& header);
 // Every finding, oldest first; then the leaks.
 std::vector<Finding> Diagnose(const log::Snapshot& log);
 uint64_t TimeOf(const Finding& finding);
 // The lowest across processes is the first failure. A process that vanished or hangs most likely
 // does so because of another's error, however long before that its last call was.
+// A program can outlive a stale error or a failed launch, so those yield to a fault.
 uint64_t FailureOrder(const Finding& finding);
 
 // The calls that have not returned.

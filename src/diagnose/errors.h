@@ -11,7 +11,14 @@ namespace gpuguard::diagnose {
 // CUDA's runtime, its driver and HIP agree on these numbers.
 inline constexpr int kSuccess = 0;
 inline constexpr int kOutOfMemory = 2;
+inline constexpr int kNotInitialised = 3;
+inline constexpr int kUnloading = 4;
 inline constexpr int kNotReady = 600;
+inline constexpr int kCaptureInvalidated = 901;
+inline constexpr int kCaptureUnmatched = 903;
+inline constexpr int kCaptureWrongThread = 908;
+
+constexpr bool IsCaptureError(int code) { return code >= 900 && code <= kCaptureWrongThread; }
 
 enum class ErrorClass {
   kHarmless,
@@ -32,6 +39,8 @@ std::span<const Error> KnownErrors();
 // Null for a code that is not in the table.
 const Error* FindError(log::Vendor vendor, int code);
 std::string ErrorName(log::Vendor vendor, int code);
+// Whether it says that the vendor's library has not started, or has ended.
+bool IsOutOfService(int code);
 bool IsSticky(log::Vendor vendor, int code);
 // Whether a call of this kind that returns `code` calls for a verdict.
 bool IsFault(log::Vendor vendor, log::Op op, int code);

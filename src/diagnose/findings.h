@@ -9,6 +9,7 @@
 #include "log/clue.h"
 #include "log/details.h"
 #include "log/format.h"
+#include "log/mistake.h"
 
 namespace gpuguard::diagnose {
 
@@ -96,12 +97,26 @@ struct HangFinding {
   uint64_t time() const { return waiters.at(0).since_ns + limit_ns; }
 };
 
+// An error that showed far from its cause, or not at all.
+struct MistakeFinding {
+  log::Mistake mistake;
+
+  // The call whose error names the finding.
+  const log::Event& headline() const {
+    const bool by_cause =
+        mistake.kind == log::MistakeKind::kFailedLaunch || mistake.reader.api == log::kNone;
+    return by_cause ? mistake.cause : mistake.reader;
+  }
+  uint64_t time() const { return headline().end_ns; }
+};
+
 // Calls from one site that returned one error.
 struct FailedCalls {
   log::Event first;
   uint64_t count = 0;
 };
 
-using Finding = std::variant<FaultFinding, OomFinding, HangFinding, UnfinishedFinding, LeakFinding>;
+using Finding = std::variant<FaultFinding, OomFinding, HangFinding, UnfinishedFinding, LeakFinding,
+                             MistakeFinding>;
 
 }  // namespace gpuguard::diagnose

@@ -5,6 +5,7 @@
 #include "diagnose/errors.h"
 #include "guard/bypasses.h"
 #include "guard/fault.h"
+#include "guard/initialisation.h"
 #include "guard/oom.h"
 #include "guard/process.h"
 #include "guard/recorder.h"
@@ -60,6 +61,7 @@ Next Leave(const Call& call, int status) noexcept {
     const log::Event& event = thread.event;
     RecordReturn(session, call, thread, status);
     if (session.output.tracing()) Trace(session, thread);
+    engine.mistakes.AfterCall(call, thread);
     if (status != diagnose::kSuccess && diagnose::IsFault(event.vendor, event.op, status)) {
       OnFault(session, thread, event);
     }
@@ -96,6 +98,37 @@ void LeaveKernelLoad() noexcept {
     const std::lock_guard lock(engine->session.mutex);
     engine->session.waits.Close(thread.waits.call);
   });
+}
+
+void AfterQuietCall(const Call& call, int status) noexcept {
+  const log::Vendor vendor = call.api->vendor;
+  if (status == diagnose::kSuccess) {
+    if (IsInitialised(vendor)) return;
+    Shielded([&] {
+      const ThreadLocals& locals = Locals();
+      if (!IsNested(call) || locals.state == nullptr || locals.owner != RunningEngine()) {
+        return NoteInitialisation(call, call.api->name);
+      }
+      const log::HeapView heap(locals.owner->session.writer.heap().Bytes());
+      NoteInitialisation(call, heap.Text(locals.state->event.api));
+    });
+    return;
+  }
+  // A program that looks for a GPU and finds none gets no log, and the driver has no last error.
+  const bool in_use = diagnose::IsOutOfService(status)
+                          ? status == diagnose::kNotInitialised && IsInherited(vendor)
+                          : call.api->op != log::Op::kInit && call.api->layer == Layer::kRuntime &&
+                                (IsInitialised(vendor) || vendor == log::Vendor::kHip);
+  if (in_use && Enter(call)) Leave(call, status);
+}
+
+void AfterErrorText(int status) noexcept {
+  const ThreadLocals& locals = Locals();
+  if (status == diagnose::kSuccess || locals.state == nullptr || locals.owner != RunningEngine() ||
+      !IsEnabled()) {
+    return;
+  }
+  Shielded([&] { locals.owner->mistakes.AfterErrorText(*locals.state, status); });
 }
 
 void Observe(const Call& call) noexcept {

@@ -26,6 +26,11 @@ void LeaveKernelLoad() noexcept;
 // For a successful call that is not recorded: kernel names and hints.
 void Observe(const Call& call) noexcept;
 
+// For a call that is recorded only if it fails, after it has returned.
+void AfterQuietCall(const Call& call, int status) noexcept;
+// The program has asked for the name or the text of an error.
+void AfterErrorText(int status) noexcept;
+
 // Says in the report what cannot be seen. If that could be a launch, no verdict is certain.
 void NoteBlindSpot(log::Vendor vendor, bool hides_launches, std::string_view text) noexcept;
 bool MayMissLaunches(log::Vendor vendor) noexcept;

@@ -32,6 +32,10 @@ class Gpu {
                                                                 bool accepted) = 0;
   // The stream's status, or nothing if asking would spoil a capture. Timed as CurrentContext.
   virtual std::optional<int> QueryStream(const Call& call, Address stream) = 0;
+  // After `call` has succeeded: whether the last error is known to be `status` no longer.
+  virtual bool HasLostLastError(const Call& call, int status) = 0;
+  // Nothing if it cannot be asked now; empty if it never can.
+  virtual std::optional<std::string> Uuid(const Call& call, int device) = 0;
   // The exception to the rule above.
   virtual void ClearLastError(const Call& call) = 0;
   // Whether a launch can return the error of its own kernel.

@@ -12,6 +12,7 @@
 #include <new>
 #include <utility>
 
+#include "callsite/loader.h"
 #include "callsite/native.h"
 #include "callsite/python.h"
 #include "guard/bypasses.h"
@@ -127,6 +128,12 @@ void ReportUnrecovered() {
   Shielded([engine] { GiveUpOnAllRetries(engine->session, ThisThread(*engine)); });
 }
 
+void ReportMistakes(bool known_to_succeed) {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([=] { engine->mistakes.AtExit(ThisThread(*engine), known_to_succeed); });
+}
+
 // Destroys nothing: other threads may still make calls.
 void CloseLog() {
   Engine* engine = RunningEngine();
@@ -148,8 +155,10 @@ void CloseLog() {
   });
 }
 
-void AfterEveryDestructor(int /*status*/, void* /*argument*/) {
+void AfterEveryDestructor(int status, void* /*argument*/) {
+  callsite::NoteLibrariesEnded();
   ReportUnrecovered();
+  ReportMistakes(status == 0);
   CloseLog();
 }
 
@@ -158,6 +167,7 @@ void AfterEveryDestructor(int /*status*/, void* /*argument*/) {
 // one of those destructors may crash.
 [[gnu::destructor]] void AtExit() {
   ReportUnrecovered();
+  ReportMistakes(false);
   if (on_exit(AfterEveryDestructor, nullptr) != 0) CloseLog();
 }
 

@@ -8,6 +8,7 @@
 #include "guard/graphs.h"
 #include "guard/kernel_names.h"
 #include "guard/markers.h"
+#include "guard/mistakes.h"
 #include "guard/session.h"
 #include "guard/sync.h"
 #include "guard/thread_state.h"
@@ -25,6 +26,7 @@ struct Engine {
   MarkerPolicy markers{session};
   GraphPolicy graphs{session, markers};
   Watchdog watchdog{session};
+  MistakePolicy mistakes{session};
 };
 
 struct ThreadLocals {

@@ -13,8 +13,10 @@ using enum log::Op;
 
 bool UsesStream(const Call& call) { return call.has_stream || log::IsWork(call.api->op); }
 
-// Asking would overwrite the very error that these calls read.
-bool MayAskContext(const Call& call) { return call.api->op != kLastError; }
+// Asking would overwrite the very error that these calls read, or have just left.
+bool MayAskContext(const Call& call) {
+  return call.api->op != kLastError && log::IsRecorded(call.api->op);
+}
 
 // Two of HIP's launch functions are exported under C++ names.
 std::string_view CName(std::string_view symbol) {
@@ -283,7 +285,7 @@ void Describe(Session& session, const Call& call, ThreadState& thread) {
            .block = call.block,
            .site = {},
            .thread = thread.id,
-           .op = call.api->op,
+           .op = log::IsRecorded(call.api->op) ? call.api->op : kOther,
            .vendor = call.api->vendor,
            .memory = call.memory};
   session.sites.Capture(call, thread);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "guard/last_error_state.h"
 #include "guard/progress.h"
 #include "guard/wait_table.h"
 #include "log/details.h"
@@ -54,6 +55,7 @@ struct ThreadState {
 
   ThreadWaits waits;
   std::vector<PendingOom> pending_ooms;
+  LastErrorState last_error;
   std::unordered_map<uint64_t, std::string> traced_sites;
 
   // One for each thread: a shared one would need a lock that is held across dlopen.

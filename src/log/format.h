@@ -58,11 +58,15 @@ enum class Op : uint8_t {
   kPeerAccess,
   kAlarm,  // No call: ROCm has reported a fault on a thread of its own.
 
-  // Hooked, but never recorded.
+  // Hooked, but not recorded.
   kNameKernel = 128,
   kForgetKernels,
   kLookUp,
   kBackwardHint,
+  kErrorText,
+  // Recorded only if they fail, and then as kOther.
+  kInit,
+  kProperty,
 };
 
 constexpr bool IsRecorded(Op op) { return op < Op::kNameKernel; }
@@ -344,6 +348,7 @@ struct Header {
   std::array<uint64_t, 64> peers{};  // For each GPU, a bit for each that it may have access to.
   std::array<Section, 16> sections{};
   Fault fault;
+  std::array<std::array<Ref, 64>, 2> gpu_uuids{};  // By vendor and device.
 };
 
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);

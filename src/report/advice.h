@@ -2,12 +2,21 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "diagnose/findings.h"
 #include "log/reader.h"
 
 // What a finding means and what to do next, shared by the text and the JSON.
 namespace gpuguard::report {
+
+// What to do about an error of this class, and what will not help: up to two lines.
+using Advice = std::vector<std::string_view>;
+Advice AdviceOn(log::Vendor vendor, int status);
+Advice AdviceOn(const diagnose::MistakeFinding& finding);
+
+// As nvidia-smi or rocminfo gives it; empty if it is not known.
+std::string GpuUuid(const log::Event& event, const log::Snapshot& log);
 
 struct Explanation {
   std::string_view key;  // Stable, for scripts.

@@ -1,4 +1,5 @@
 #include "diagnose/errors.h"
+#include "report/advice.h"
 #include "report/alarm_text.h"
 #include "report/argument_text.h"
 #include "report/event_text.h"
@@ -113,6 +114,9 @@ Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteN
           {"aborts", messenger.op == log::Op::kAlarm && log::Aborts(fault.alarm.sequel)},
           {"reported_by", EventJson(messenger, namer)},
           {"echoes", fault.echoes},
+          {"hardware", fault.hardware},
+          {"gpu_uuid", TextOrNull(GpuUuid(messenger, log))},
+          {"advice", AdviceOn(messenger.vendor, messenger.status)},
           {"rerun_with", TextOrNull(settings)}};
 }
 

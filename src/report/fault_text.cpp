@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "report/advice.h"
 #include "report/alarm_text.h"
 #include "report/page.h"
 #include "report/settling.h"
@@ -31,7 +32,9 @@ void WriteNextStep(Page& page, const diagnose::FaultFinding& fault) {
 void Write(Page& page, const diagnose::FaultFinding& fault) {
   page.Headline(fault.messenger, "");
   if (fault.hardware) {
-    page.Line("  This is a hardware error. No kernel is to blame; have this host's GPUs checked.");
+    const std::string uuid = Printable(GpuUuid(fault.messenger, page.log()));
+    page.Line("  This is a hardware error", uuid.empty() ? "" : ", seen by ", uuid,
+              ". No kernel is to blame.");
   } else if (fault.proof != diagnose::Proof::kNone) {
     page.Work(Cat("  Faulting kernel (certain, ", ProofText(fault.proof), "): "),
               fault.suspects[0]);
@@ -57,8 +60,8 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
     page.Line("  ", Count(fault.echoes, "later error was an echo", "later errors were echoes"),
               " of this one.");
   }
+  for (const auto line : AdviceOn(messenger.vendor, messenger.status)) page.Line("  ", line);
   if (fault.hardware) return;
-  page.Line("  The context is lost: more memory, a retry or a device reset will not help.");
   if (alarmed) page.Line("  ", SequelText(fault.alarm.sequel));
   WriteNextStep(page, fault);
 }

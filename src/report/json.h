@@ -23,6 +23,7 @@ Json EventJson(const log::Event& event, SiteNamer& namer);
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer);
+Json ToJson(const diagnose::MistakeFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer);

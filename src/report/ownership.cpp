@@ -31,7 +31,8 @@ bool IsFrameworkModule(std::string_view module) {
       {"libc.so",     "libc-2",      "libpthread", "ld-",       "libstdc++", "libc++",
        "libgomp",     "libcuda",     "libcublas",  "libcudnn",  "libcufft",  "libcurand",
        "libcusolver", "libcusparse", "libnccl",    "libamdhip", "libhsa",    "librocblas",
-       "libhipblas",  "librccl",     "libMIOpen",  "libtorch",  "libc10",    "__triton_launcher"});
+       "libhipblas",  "librccl",     "libMIOpen",  "libtorch",  "libc10",    "__triton_launcher",
+       "libgpuguard"});
 }
 
 bool IsVendorEntry(const symbols::SourceFrame& frame) {
@@ -39,10 +40,30 @@ bool IsVendorEntry(const symbols::SourceFrame& frame) {
   if (Contains(name, "__device_stub_")) return true;
   for (const std::string_view vendor : {"cuda", "__cuda", "hip"}) {
     if (name.starts_with(vendor) &&
-        StartsWithAny(std::string_view(name).substr(vendor.size()),
-                      {"Launch", "GraphLaunch", "GraphAdd", "GraphExec", "GraphInstantiate",
-                       "GraphKernelNode", "GraphNode", "Malloc", "HostAlloc", "HostMalloc", "Free",
-                       "Memcpy", "Memset", "DeviceSynchronize", "Stream", "Event", "SetDevice"})) {
+        StartsWithAny(std::string_view(name).substr(vendor.size()), {"Launch",
+                                                                     "GraphLaunch",
+                                                                     "GraphAdd",
+                                                                     "GraphExec",
+                                                                     "GraphInstantiate",
+                                                                     "GraphKernelNode",
+                                                                     "GraphNode",
+                                                                     "Malloc",
+                                                                     "HostAlloc",
+                                                                     "HostMalloc",
+                                                                     "Free",
+                                                                     "Memcpy",
+                                                                     "Memset",
+                                                                     "DeviceSynchronize",
+                                                                     "Stream",
+                                                                     "Event",
+                                                                     "SetDevice",
+                                                                     "GetDevice",
+                                                                     "DeviceGet",
+                                                                     "FuncGet",
+                                                                     "FuncSet",
+                                                                     "GetLastError",
+                                                                     "PeekAtLastError",
+                                                                     "MemGetInfo"})) {
       return true;
     }
   }

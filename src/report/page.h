@@ -51,6 +51,7 @@ class Page {
 void Write(Page& page, const diagnose::FaultFinding& fault);
 void Write(Page& page, const diagnose::HangFinding& hang);
 void Write(Page& page, const diagnose::LeakFinding& leak);
+void Write(Page& page, const diagnose::MistakeFinding& finding);
 void Write(Page& page, const diagnose::OomFinding& finding);
 void Write(Page& page, const diagnose::UnfinishedFinding& finding);
 

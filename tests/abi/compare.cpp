@@ -47,6 +47,7 @@ const Spellings kNames = {
     {"count", "N|count"},
     {"device", "dev|device|deviceId"},
     {"direction", "kind"},
+    {"error", "error"},
     {"extent", "extent"},
     {"flags", "[fF]lags"},
     {"from", "src|srcDevice|srcHost|srcArray|symbol"},

@@ -86,6 +86,12 @@ TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
                            "code_object_reader_create_from_memory"}) {
     expected.insert(Cat("hsa_", name, "@ROCR_1"));
   }
+  for (const std::string text : {"GetErrorName@", "GetErrorString@"}) {
+    expected.insert(Cat("hip", text, "hip_4.2"));
+    for (const char* major : {"11.0", "12", "13"}) {
+      expected.insert(Cat("cuda", text, "libcudart.so.", major));
+    }
+  }
   EXPECT_THAT(Exported(Preload()), testing::ContainerEq(expected));
   EXPECT_THAT(Exported(Careless()), testing::Contains("cudaMalloc@@libcudart.so.12"));
 }

@@ -17,6 +17,7 @@ TEST_F(PyTorch, AHealthyRunPrintsNothingOfOurs) {
   EXPECT_EQ(Occurrences(result.out, "loss"), 3);
   EXPECT_EQ(result.err, "");
   EXPECT_THAT(ProcessReport()["notices"], IsEmpty());
+  EXPECT_EQ(Cli({"report"}).status, 0);
   const std::vector<Json> launches = EventsOfKind("launch");
   EXPECT_GT(launches.size(), 60);
   for (const Json& launch : launches) {
@@ -73,6 +74,13 @@ TEST_F(PyTorch, TheAutogradThreadShowsTheBackwardThatIsRunning) {
       Run(Client(script), {{"GPUGUARD_SYNC", "1"}}, {"--fault", "*GeluBackward*"});
   EXPECT_THAT(result.err,
               HasSubstr("launched at  " + SiteOf(script, "second") + " in <module> (inferred)"));
+}
+
+TEST_F(PyTorch, ASpoiledCaptureIsTracedToItsLine) {
+  const std::string script = "tests/clients/torch_modes.py";
+  EXPECT_THAT(Run(Client(script, {"spoiled"})).err,
+              HasSubstr("called at    " + SiteOf(script, "spoiled")));
+  EXPECT_EQ(OnlyFinding("spoiled-capture")["error"], "cudaErrorStreamCaptureInvalidated");
 }
 
 TEST_F(PyTorch, KeepsItsRetryWhichStaysOffStderr) {

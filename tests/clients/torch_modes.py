@@ -16,6 +16,11 @@ def graph(x):
     return y
 
 
+def spoiled(x):
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        gelu(x).sum().item()  # site: spoiled
+
+
 def compiled(x):
     return torch.compile(lambda value: gelu(value) + 1)(x)  # site: compile
 
@@ -36,5 +41,11 @@ def loader(x):
     return x
 
 
-modes = {"graph": graph, "compile": compiled, "allocator": allocator, "loader": loader}
+modes = {
+    "graph": graph,
+    "spoiled": spoiled,
+    "compile": compiled,
+    "allocator": allocator,
+    "loader": loader,
+}
 modes[sys.argv[1]](torch.randn(32, 64, device="cuda")).sum().item()

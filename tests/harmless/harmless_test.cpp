@@ -37,6 +37,7 @@ Names Messages(const Result& result) {
 }
 
 auto OomReport() { return StartsWith("gpuguard: out of memory"); }
+auto ForkReport() { return testing::ContainsRegex("^gpuguard: not initialised .* after a fork"); }
 auto Verdict() { return StartsWith("gpuguard: illegal memory access"); }
 
 Command InShell(const std::string& script, Command command) {
@@ -164,7 +165,7 @@ using Fork = Harmless;
 TEST_F(Fork, AThousandTimesAmongEightThreads) {
   const Result result = Compare({Host("forks_among_threads")}, {{"GPUGUARD_LOG_SIZE", "1M"}});
   EXPECT_EQ(result.out, "1000 healthy children\n");
-  EXPECT_EQ(result.err, "");
+  EXPECT_THAT(Messages(result), testing::AllOf(SizeIs(50), testing::Each(ForkReport())));
   EXPECT_THAT(LogFiles(), SizeIs(1 + 50));
 }
 
@@ -177,7 +178,9 @@ TEST_F(Fork, AChildGetsItsOwnLog) {
   for (const char* way : {"fork", "clone"}) {
     SCOPED_TRACE(way);
     RemoveLogs();
-    EXPECT_EQ(Compare({Host("child_makes_calls"), way}).err, "");
+    // Without its fork handler, the simulated driver carries on in a bare clone.
+    EXPECT_THAT(Messages(Compare({Host("child_makes_calls"), way})),
+                testing::AllOf(SizeIs(way == std::string("fork")), testing::Each(ForkReport())));
     const Names logs = Logs();
     ASSERT_THAT(logs, SizeIs(2));
     EXPECT_THAT(Apis(logs[0]), ElementsAre("cudaFree", "cudaFree"));
@@ -366,8 +369,8 @@ class Footprint : public Harmless {
   }
 
   static auto OnlyQueries() {
-    return testing::IsSubsetOf(Names{"cuCtxGetCurrent", "cuCtxGetDevice", "cuFuncGetName",
-                                     "cuKernelGetName", "cuFuncGetParamInfo",
+    return testing::IsSubsetOf(Names{"cuCtxGetCurrent", "cuCtxGetDevice", "cuDeviceGetUuid",
+                                     "cuFuncGetName", "cuKernelGetName", "cuFuncGetParamInfo",
                                      "cuKernelGetParamInfo", "cuStreamGetCaptureInfo_v3",
                                      "cuGraphGetNodes", "cuGraphGetEdges_v2", "cuGraphNodeGetType",
                                      "cuGraphKernelNodeGetParams_v2", "cuMemGetInfo_v2"});

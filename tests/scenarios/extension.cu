@@ -17,6 +17,10 @@ extern "C" int read_result() {
   return cudaMemcpy(&result, values, sizeof result, cudaMemcpyDeviceToHost);
 }
 
+extern "C" int check() {
+  return cudaGetLastError();  // site: check
+}
+
 extern "C" int allocate_too_much() {
   void* block = nullptr;
   return cudaMalloc(&block, kTooMuch);

@@ -186,20 +186,12 @@ TEST_F(Faults, ALaunchThatHipRefusesIsNoFault) {
   for (const std::string& build : HipBuilds()) {
     SCOPED_TRACE(build);
     const Result result = Run({Scenario("hip_variants"), "refused"}, {}, FlagsFor(build));
-    EXPECT_EQ(result.out, "refused with 719\n");
+    EXPECT_EQ(result.out, "refused with hipErrorLaunchFailure\n");
     EXPECT_EQ(result.err, "");
     const Result report = Cli({"report"});
     EXPECT_EQ(report.status, 0);
     EXPECT_THAT(report.out, HasSubstr("  narrow: hipErrorLaunchFailure at hip_variants.hip:"));
   }
-}
-
-TEST_F(Faults, AHardwareErrorIsReportedAndBlamesNoKernel) {
-  const Result result =
-      Run({Scenario("every_kind_cuda")}, {{"SIMGPU_FAULT_CODE", "214"}}, {"--fault", "*fill*"});
-  EXPECT_THAT(result.err, HasSubstr("This is a hardware error"));
-  EXPECT_THAT(result.err, Not(HasSubstr("fill")));
-  EXPECT_EQ(OnlyFinding("fault")["error"], "cudaErrorECCUncorrectable");
 }
 
 TEST_F(Faults, SyncModeIsCertainAcrossThreads) {

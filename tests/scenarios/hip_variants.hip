@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
   if (Mode(argc, argv) == "refused") {
     store<<<1, 1>>>(value);
     narrow<<<1, 64>>>(value);
-    std::printf("refused with %d\n", hipGetLastError());
+    std::printf("refused with %s\n", hipGetErrorName(hipGetLastError()));
     return hipDeviceSynchronize();
   }
   int host = 0;

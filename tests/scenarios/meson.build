@@ -4,6 +4,8 @@ cuda_scenario = {'depend_files': sim_cuda_program['depend_files'] + scenario_fil
 solver = shared_library('solver', 'solver_library.c', override_options: 'b_sanitize=none')
 shared_module('logs_are_on_nfs', 'logs_are_on_nfs.c', name_prefix: '',
   override_options: 'b_sanitize=none')
+shared_module('hip7', 'hip7.c', name_prefix: '', override_options: 'b_sanitize=none',
+  link_args: '-Wl,-Bsymbolic')
 executable('by_name', 'by_name.cpp', dependencies: [sim_driver, system_deps])
 executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)
 executable('random_allocations', 'random_allocations.cpp',
@@ -25,6 +27,7 @@ builds = {
   'graphs.cu': ['cuda', 'static', 'hip'],
   'holds_memory.cu': ['cuda', 'hip'],
   'many_threads.cu': ['cuda'],
+  'mistakes.cu': ['cuda', 'static', 'hip'],
   'never_finishes.cu': ['cuda', 'hip'],
   'odd_arguments.cu': ['cuda', 'static'],
   'oom_handler.cu': ['cuda', 'hip'],
@@ -74,6 +77,7 @@ test('scenarios', executable('scenarios_test',
   'hangs_test.cpp',
   'install_test.cpp',
   'memory_test.cpp',
+  'mistakes_test.cpp',
   'recording_test.cpp',
   'variants_test.cpp',
   cpp_args: '-DTOOLKIT="@0@"'.format(cuda_roots['13']), dependencies: guarded), timeout: 900)

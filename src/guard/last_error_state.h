@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "log/mistake.h"
+
+namespace gpuguard::guard {
+
+// What one thread has left in the last error of one copy of a runtime.
+struct LeftError {
+  uintptr_t runtime = 0;
+  uintptr_t caller = 0;
+  log::Event call;
+  // The newest successes since; they have no `api` until there is one.
+  log::Event launch = {};
+  log::Event work = {};
+};
+
+// A failed launch that its thread may yet deal with.
+struct FailedLaunch {
+  log::Mistake* record = nullptr;
+  log::Event call;
+  std::string_view kernel;  // Mangled.
+  bool by_stub = false;     // So the program did not get the result.
+  bool unread = false;      // It is in the last error, and nothing has looked.
+  bool may_retry = true;
+  bool ignored = false;  // It is counted so in the record.
+};
+
+struct LastErrorState {
+  bool empty() const { return left.empty() && launches.empty(); }
+
+  std::vector<LeftError> left;
+  std::vector<FailedLaunch> launches;
+};
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,90 @@
+#include "guard/mistakes.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "diagnose/errors.h"
+#include "guard/initialisation.h"
+#include "guard/large_stack.h"
+#include "guard/last_error.h"
+#include "symbols/private_libdw.h"
+
+namespace gpuguard::guard {
+namespace {
+
+// glibc's exit is a few instructions around one call, which runs the handlers and destructors.
+bool IsExiting(const ThreadState& thread) {
+  constexpr uintptr_t kSize = 64;
+  const auto start = reinterpret_cast<uintptr_t>(&exit);
+  return std::ranges::any_of(thread.frames,
+                             [&](uintptr_t frame) { return frame - 1 - start < kSize; });
+}
+
+}  // namespace
+
+// Asked early, since a GPU that has failed may no longer answer.
+void MistakePolicy::MeetGpu(const Call& call, const log::Event& event) {
+  const auto vendor = static_cast<size_t>(event.vendor);
+  auto& uuids = session_.writer.header().gpu_uuids[vendor];
+  if (event.device < 0 || event.device >= std::ssize(uuids)) return;
+  const uint64_t bit = uint64_t{1} << event.device;
+  if ((met_gpus_[vendor].load(std::memory_order_relaxed) & bit) != 0) return;
+  const std::optional<std::string> uuid = call.gpu->Uuid(call, event.device);
+  if (!uuid) return;
+  const log::Ref text = session_.writer.heap().AddText(*uuid);
+  const std::lock_guard lock(session_.mutex);
+  uuids[event.device] = text;
+  met_gpus_[vendor] |= bit;
+}
+
+void MistakePolicy::FailInChild(ThreadState& thread) {
+  log::Mistake*& known = forks_[static_cast<size_t>(thread.event.vendor)];
+  std::unique_lock lock(session_.mutex);
+  if (known != nullptr) {
+    ++known->count;
+    return;
+  }
+  const log::Mistake* record = known =
+      table_.Add(ForkAfterInit(session_.writer.heap(), thread.event));
+  lock.unlock();
+  table_.Print(thread, record);
+}
+
+void MistakePolicy::AfterCall(const Call& call, ThreadState& thread) {
+  const log::Event& event = thread.event;
+  const bool failed = event.status != diagnose::kSuccess && event.status != diagnose::kNotReady;
+  const bool fault = failed && diagnose::IsFault(event.vendor, event.op, event.status);
+  if (event.op != log::Op::kLastError) {
+    if (!IsInitialised(event.vendor) && !diagnose::IsOutOfService(event.status)) {
+      NoteInitialisation(call, call.api->name);
+    }
+    if (event.status == diagnose::kSuccess || fault) MeetGpu(call, event);
+  }
+  const bool for_captures = failed || CaptureWatch::Matters(event.op);
+  if (!for_captures && thread.last_error.empty()) return;
+  // Destructors run in no useful order, and a forked child runs its parent's.
+  if (fault || event.status == diagnose::kUnloading || IsExiting(thread)) return;
+
+  if (event.status == diagnose::kNotInitialised && IsInherited(event.vendor)) {
+    return FailInChild(thread);
+  }
+  if (for_captures) captures_.AfterCall(thread);
+  FollowLastError(session_, table_, call, thread);
+}
+
+void MistakePolicy::AfterErrorText(ThreadState& thread, int status) {
+  NoteErrorText(session_, table_, thread, status);
+}
+
+void MistakePolicy::AtExit(ThreadState& thread, bool known_to_succeed) {
+  {
+    const std::lock_guard lock(session_.mutex);
+    if (table_.empty()) return;
+  }
+  // The second time it will be too late.
+  RunOnLargeStack([] { symbols::LoadLibdw(); });
+  if (known_to_succeed) NoteSuccessfulExit(session_, thread);
+  table_.PrintTheRest(thread);
+}
+
+}  // namespace gpuguard::guard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "guard/mistake_table.h"
+#include "guard/spoiled_capture.h"
+
+namespace gpuguard::guard {
+
+// The policy for errors that mislead. It only observes. Thread-safe.
+class MistakePolicy {
+ public:
+  explicit MistakePolicy(Session& session)
+      : session_(session), table_(session), captures_(session, table_) {}
+
+  // Before a fault gets its verdict, which needs the GPU's UUID.
+  void AfterCall(const Call& call, ThreadState& thread);
+  void AfterErrorText(ThreadState& thread, int status);
+  // Before the libraries end, and again after them, when the exit status is known.
+  void AtExit(ThreadState& thread, bool known_to_succeed);
+
+ private:
+  void MeetGpu(const Call& call, const log::Event& event);
+  void FailInChild(ThreadState& thread);
+
+  Session& session_;
+  MistakeTable table_;
+  CaptureWatch captures_;
+  // By vendor.
+  std::array<std::atomic<uint64_t>, 2> met_gpus_{};
+  std::array<log::Mistake*, 2> forks_{};  // Under the session's lock.
+};
+
+}  // namespace gpuguard::guard
