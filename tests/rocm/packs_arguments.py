@@ -1,5 +1,6 @@
-"""Reaches HIP as Quadrants does: by dlopen and dlsym, with a handler of its own for SIGABRT, and with
-a kernel's arguments in one buffer whose size is an int. Usage: packs_arguments.py CODE_OBJECT"""
+"""Reaches HIP as Quadrants does: by dlopen and dlsym, with a handler of its own for SIGABRT, and
+with a kernel's arguments in one buffer whose size is an int. Usage: packs_arguments.py CODE_OBJECT
+"""
 
 import ctypes
 import faulthandler
