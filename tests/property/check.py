@@ -39,6 +39,8 @@ MODES = {
 }
 # A small log is quick to make. No wait is endless here, but the machine may be busy.
 COMMON = ["GPUGUARD_LOG_SIZE=512K", "GPUGUARD_SYNC_TIMEOUT=30", "GPUGUARD_VERBOSITY=quiet"]
+# For a run whose verdict says that it outgrew the small one.
+FULL_LOG = "GPUGUARD_LOG_SIZE=16M"
 BATCH = 60
 MOST_FAILURES_SHOWN = 3
 
@@ -128,8 +130,12 @@ def perform(runs: list[Run]) -> None:
         for run, folder in zip(runs, folders):
             truth = (folder / "truth").read_text() if (folder / "truth").exists() else ""
             run.outcome = judge(run.program.work, run.status, truth, processes.get(folder))
-            if run.outcome.problem:
-                run.details = describe(run, folder, truth)
+            run.details = describe(run, folder, truth) if run.outcome.problem else ""
+    again = [run for run in runs if run.outcome.overflowed and FULL_LOG not in run.settings]
+    for run in again:
+        run.settings.append(FULL_LOG)
+    if again:
+        perform(again)
 
 
 def check(cases: list[tuple[int, Path | None]], modes: list[str]) -> list[tuple[str, Outcome, str]]:

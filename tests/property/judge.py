@@ -26,6 +26,7 @@ class Outcome:
     suspects: int = 0
     certain: bool = False
     killed: bool = False
+    overflowed: bool = False
     rerun_with: str | None = None
 
 
@@ -101,6 +102,7 @@ def judge(work: dict[int, Work], status: int, truth: str, process: dict | None) 
     suspects = verdict["suspects"]
     outcome = Outcome(None, work[size], len(suspects), verdict["certain"])
     outcome.killed = verdict["kind"] == "unfinished"
+    outcome.overflowed = any("GPUGUARD_LOG_SIZE" in doubt for doubt in verdict["doubts"])
     outcome.rerun_with = verdict.get("rerun_with")
     named = any(stands_for(suspect, size, device, work) for suspect in suspects)
     if outcome.certain and not (named and len(suspects) == 1):
