@@ -145,6 +145,18 @@ struct DriverCopy3DParams {
   Extent extent;
 };
 
+// cudaDeviceProp, and hipDeviceProp_t from ROCm 6 on.
+struct DeviceProperties {
+  size_t skipped[36];
+  size_t total;
+};
+
+// hipDeviceProp_t before that.
+struct OldDeviceProperties {
+  size_t skipped[32];
+  size_t total;
+};
+
 // CUmemAllocationProp.
 struct AllocationProperties {
   int type, handle_types;
@@ -181,6 +193,7 @@ struct Array3DShape {
 
 inline constexpr int kHostToDevice = 1;
 inline constexpr int kDeviceToHost = 2;
+inline constexpr int kDeviceToDevice = 3;
 inline constexpr int kLocationDevice = 1;
 inline constexpr int kLocationHost = 2;
 inline constexpr int kLocationHostNode = 3;
@@ -200,6 +213,12 @@ inline constexpr int kErrorAlreadyPinned = 712;
 inline constexpr int kErrorNotSupported = 801;
 inline constexpr unsigned kPinPortable = 1;
 inline constexpr unsigned kPinMapped = 2;
+inline constexpr int kPointerContext = 1;
+inline constexpr int kPointerMemoryType = 2;
+inline constexpr int kPointerRangeStart = 11;
+inline constexpr int kPointerRangeSize = 12;
+inline constexpr int kPageableAccess = 88;
+inline constexpr int kHipPageableAccess = 65;
 // Before ROCm 5.3, HIP's are higher by one.
 inline constexpr int kKernelNode = 0;
 inline constexpr int kCopyNode = 1;

@@ -175,7 +175,9 @@ ROW(cuDevicePrimaryCtxRelease, UNVERSIONED, kContextRelease, (int device), call.
 ROW(cuDevicePrimaryCtxRelease_v2, UNVERSIONED, kContextRelease, (int device), call.OnDevice(device))
 ROW(cuGreenCtxDestroy, UNVERSIONED, kContextRelease, (Address))
 ROW(cuCtxDetach, UNVERSIONED, kContextRelease, (Address))
-ROW(cuMemGetInfo_v2, UNVERSIONED, kOther, (Address, Address))
+ROW(cuMemGetInfo_v2, UNVERSIONED, kOther, (size_t* free, size_t* total), call.TellsSize(total, free))
+ROW(cuDeviceTotalMem_v2, UNVERSIONED, kProperty, (size_t* total, int), call.TellsSize(total))
+ROW(cuIpcGetMemHandle, UNVERSIONED, kProperty, (Address, Address block), call.Shares(block))
 
 ROW(cuInit, UNVERSIONED, kInit, (unsigned))
 // One of these is usually the first to fail in a forked child.

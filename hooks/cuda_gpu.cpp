@@ -8,6 +8,7 @@
 #include "diagnose/errors.h"
 #include "guard/gpu.h"
 #include "guard/process.h"
+#include "hooks/check_calls.h"
 #include "hooks/graph_calls.h"
 #include "hooks/library.h"
 #include "hooks/marker_calls.h"
@@ -19,6 +20,7 @@ namespace gpuguard::hooks {
 namespace {
 
 struct Driver {
+  CheckCalls checks;
   GraphCalls graphs;
   MarkerCalls markers;
   UsageCalls usage;
@@ -41,7 +43,7 @@ const Driver* FindDriver(const guard::Call& call) {
   if (anchor == nullptr) return nullptr;
   Pin(anchor);
   const OwnCalls own(log::Vendor::kCuda, anchor);
-  auto* driver = new Driver{GraphCalls(own), MarkerCalls(own), UsageCalls(own)};
+  auto* driver = new Driver{CheckCalls(own), GraphCalls(own), MarkerCalls(own), UsageCalls(own)};
   BindBeside(anchor, "cuFuncGetParamInfo", driver->function_parameter);
   BindBeside(anchor, "cuKernelGetParamInfo", driver->kernel_parameter);
   BindBeside(anchor, "cuCtxGetCurrent", driver->get_context);
@@ -147,6 +149,13 @@ class Cuda final : public guard::Gpu {
       parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint16_t>(size)});
     }
     return std::nullopt;
+  }
+
+  bool Provoke(const guard::Call& call, int status) override { return ProvokeError(call, status); }
+
+  const guard::CheckApi* Checks(const guard::Call& call) override {
+    const Driver* driver = FindDriver(call);
+    return driver != nullptr ? &driver->checks : nullptr;
   }
 
   const guard::GraphApi* Graphs(const guard::Call& call) override {

@@ -50,6 +50,17 @@ Describer& Describer::Holds(log::Memory memory) {
   return *this;
 }
 
+Describer& Describer::Shares(Address block) {
+  call_.shares = true;
+  return Of(block);
+}
+
+Describer& Describer::TellsSize(size_t* total, size_t* free) {
+  call_.out_total = total;
+  call_.out_free = free;
+  return *this;
+}
+
 Describer& Describer::Allocates(log::Memory memory, Address* out, uint64_t bytes) {
   return Of(0, bytes).Into(out).Holds(memory);
 }
@@ -123,12 +134,18 @@ Describer& Describer::Copies(const DriverCopy3DParams* params) {
   return params != nullptr ? Of(0, Volume(params->extent)) : *this;
 }
 
+Describer& Describer::Heads(int direction) {
+  call_.to_gpu = direction == kHostToDevice || direction == kDeviceToDevice;
+  call_.from_gpu = direction == kDeviceToHost || direction == kDeviceToDevice;
+  return *this;
+}
+
 // A copy to the host has finished when it returns. One from the host has waited for its stream, but
 // may itself still be on its way; and NVIDIA lists those of up to 64 KiB as asynchronous.
 Describer& Describer::Blocking(int direction) {
   if (direction == kDeviceToHost && call_.bytes != 0) call_.blocks = guard::Blocks::kEverything;
   if (direction == kHostToDevice && call_.bytes > 65536) call_.blocks = guard::Blocks::kEarlierWork;
-  return *this;
+  return Heads(direction);
 }
 
 Describer& Describer::Edits(guard::GraphEdit edit, Address graph, Address node) {

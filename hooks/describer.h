@@ -28,6 +28,12 @@ class Describer {
   Describer& Allocates3D(PitchedPtr* out, Extent extent);
   Describer& At(const AllocationProperties* properties);
   Describer& Holds(log::Memory memory);
+  Describer& Shares(Address block);
+  Describer& TellsSize(size_t* total, size_t* free = nullptr);
+  template <class Properties>
+  Describer& TellsSizeIn(Properties* properties) {
+    return properties != nullptr ? TellsSize(&properties->total) : *this;
+  }
 
   Describer& Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared, Address stream);
   // For HIP's launches that count threads where the others count blocks.
@@ -46,6 +52,7 @@ class Describer {
   Describer& Copies(const Copy2DParams* params);
   Describer& Copies(const Copy3DParams* params);
   Describer& Copies(const DriverCopy3DParams* params);
+  Describer& Heads(int direction);
   // For a copy that is not asynchronous by name; after Copies.
   Describer& Blocking(int direction);
 

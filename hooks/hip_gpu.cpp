@@ -8,6 +8,7 @@
 #include "callsite/native.h"
 #include "diagnose/errors.h"
 #include "guard/gpu.h"
+#include "hooks/check_calls.h"
 #include "hooks/graph_calls.h"
 #include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
@@ -35,6 +36,7 @@ struct Runtime {
   int (*peek_at_last_error)();
   const char* (*function_name)(Address);
   StreamFunctions streams;
+  std::optional<CheckCalls> checks;
   std::optional<GraphCalls> graphs;
   std::optional<MarkerCalls> markers;
   std::optional<UsageCalls> usage;
@@ -62,6 +64,7 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   BindBeside(anchor, "hipThreadExchangeStreamCaptureMode", runtime->streams.exchange_capture_mode);
   BindBeside(anchor, "hipStreamIsCapturing", runtime->streams.is_capturing);
   BindBeside(anchor, "hipStreamQuery", runtime->streams.query);
+  runtime->checks.emplace(OwnCalls(log::Vendor::kHip, anchor));
   runtime->graphs.emplace(OwnCalls(log::Vendor::kHip, anchor));
   runtime->markers.emplace(OwnCalls(log::Vendor::kHip, anchor));
   runtime->usage.emplace(OwnCalls(log::Vendor::kHip, anchor));
@@ -100,6 +103,12 @@ class Hip final : public guard::Gpu {
                                                         const std::string& name,
                                                         bool /*accepted*/) override {
     return HipParameters(call, name);
+  }
+
+  bool Provoke(const guard::Call& call, int status) override { return ProvokeError(call, status); }
+
+  const guard::CheckApi* Checks(const guard::Call& call) override {
+    return &*RuntimeOf(call).checks;
   }
 
   const guard::GraphApi* Graphs(const guard::Call& call) override {

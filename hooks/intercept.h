@@ -6,11 +6,22 @@
 #include "hooks/hip_parameters.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
+#include "hooks/resize.h"
 #include "hooks/row.h"
 #include "relink/link.h"
 
 // The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
 namespace gpuguard::hooks {
+
+template <class... Args>
+[[gnu::always_inline]] inline int CallChanged(const guard::Call& call, const guard::Change& change,
+                                              int (*real)(Args...), Args... args) {
+  if (change.status != 0) return change.status;
+  if constexpr (Resizable<Args...>) {
+    if (change.size != 0) Resize(change.size, args...);
+  }
+  return call.api->vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
+}
 
 template <class... Args>
 [[gnu::noinline]] int Intercept(const Target& target, void (*describe)(Describer, Args...),
@@ -29,6 +40,10 @@ template <class... Args>
                              .caller = target.caller,
                              .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0))},
                             status);
+    } else {
+      guard::Call call{.api = &api};
+      describe(Describer(call), args...);
+      if (call.out_total != nullptr || call.shares) guard::Observe(call);
     }
     return status;
   }
@@ -39,7 +54,8 @@ template <class... Args>
                    .get_last_error = target.get_last_error,
                    .caller = target.caller,
                    .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
-                   .beneath_runtime = target.beneath_runtime};
+                   .beneath_runtime = target.beneath_runtime,
+                   .resizable = Resizable<Args...>};
   describe(Describer(call), args...);
 
   if (!log::IsRecorded(api.op)) {
@@ -64,9 +80,9 @@ template <class... Args>
   }
 
   for (int attempt = 1;; ++attempt) {
-    const bool entered = guard::Enter(call);
-    const int status =
-        api.vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
+    guard::Change change;
+    const bool entered = guard::Enter(call, change);
+    const int status = CallChanged(call, change, real, args...);
     if (!entered) return status;
     const guard::Next next = guard::Leave(call, status);
     if (next == guard::Next::kRepeat) continue;

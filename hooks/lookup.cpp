@@ -43,9 +43,11 @@ bool Exports(const Row& row, void* real) {
   });
 }
 
-// cuMemAlloc stands for cuMemAlloc_v2, cuLaunchKernel for cuLaunchKernel_ptsz, and so on.
+// cuMemAlloc stands for cuMemAlloc_v2, cuLaunchKernel for cuLaunchKernel_ptsz, and so on; HIP's
+// revisions end in R0600 and the like.
 bool IsVariantOf(std::string_view symbol, std::string_view name) {
-  return symbol.starts_with(name) && (symbol.size() == name.size() || symbol[name.size()] == '_');
+  return symbol.starts_with(name) &&
+         (symbol.size() == name.size() || StartsWithAny(symbol.substr(name.size()), {"_", "R0"}));
 }
 
 // Where only later forms have rows, the driver's plain name is the form from before CUDA 3.2. Its

@@ -1,6 +1,7 @@
 hooks_lib = static_library('hooks',
   'array_size.cpp',
   'bypass.cpp',
+  'check_calls.cpp',
   'code_object.cpp',
   'cuda_driver.cpp',
   'cuda_gpu.cpp',

@@ -10,9 +10,6 @@ namespace {
 using enum log::ClueKind;
 
 constexpr uint64_t kWidestLoad = 16;
-constexpr uint64_t kNearNull = uint64_t{1} << 20;
-// Both vendors put memory above this, and most numbers that are no pointers lie below.
-constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
 // A signed 32-bit offset in bytes reaches no further.
 constexpr uint64_t kReachOf32Bits = uint64_t{1} << 31;
 
@@ -32,9 +29,9 @@ bool Examiner::IsHost(uint64_t address) const {
   return range != host_.end() && range->first <= address;
 }
 
-std::optional<log::ClueKind> Examiner::Access(const log::Event& launch,
-                                              const log::Allocation& block) const {
-  const auto& peers = log_.header.peers;
+std::optional<log::ClueKind> AccessTo(const log::Allocation& block, const log::Event& launch,
+                                      const log::Header& header) {
+  const auto& peers = header.peers;
   const auto known = [&](int device) { return device >= 0 && device < std::ssize(peers); };
   if (!known(launch.device) || !known(block.device) || block.device == launch.device) return {};
   if (block.memory == log::Memory::kPool || block.memory == log::Memory::kPhysical) {
@@ -77,7 +74,8 @@ std::vector<log::Clue> Examiner::CluesOf(const Word& word) const {
 
   std::vector<log::Clue> clues;
   const log::Allocation& block = where->block;
-  if (const auto kind = Access(word.launch, block)) clues.push_back(ClueOf(*kind, value, where));
+  if (const auto kind = AccessTo(block, word.launch, log_.header))
+    clues.push_back(ClueOf(*kind, value, where));
   if (AlignmentOf(value) < word.parameter.alignment) {
     clues.push_back(ClueOf(kMisalignedForType, value, where));
   } else if (AlignmentOf(value) < kWidestLoad && Fits(kMisalignedForVectors, status_)) {

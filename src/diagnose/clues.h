@@ -10,6 +10,10 @@
 
 namespace gpuguard::diagnose {
 
+inline constexpr uint64_t kNearNull = uint64_t{1} << 20;
+// Both vendors put memory above this, and most numbers that are no pointers lie below.
+inline constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
+
 // The process's ordinary memory, as sorted pairs of a beginning and an end. Only a process that
 // still lives can tell.
 using HostMemory = std::vector<std::pair<uint64_t, uint64_t>>;
@@ -37,7 +41,6 @@ class Examiner {
 
   std::vector<log::Clue> CluesOf(const Word& word) const;
   std::optional<log::Clue> Stray(const Word& word) const;
-  std::optional<log::ClueKind> Access(const log::Event& launch, const log::Allocation& block) const;
   void Compare(std::vector<log::Clue>& clues, const Word& now, const Word& before) const;
   bool IsHost(uint64_t address) const;
 
@@ -47,6 +50,10 @@ class Examiner {
   const Blocks blocks_;
   std::map<std::pair<log::Ref, log::Ref>, std::vector<TypedParameter>> parameters_;
 };
+
+// What may keep `launch` from using `block`, if that is on another GPU.
+std::optional<log::ClueKind> AccessTo(const log::Allocation& block, const log::Event& launch,
+                                      const log::Header& header);
 
 // The largest power of two that divides `address`, up to what any load needs.
 uint64_t AlignmentOf(uint64_t address);

@@ -7,8 +7,10 @@
 #include "diagnose/alarm.h"
 #include "diagnose/errors.h"
 #include "diagnose/hangs.h"
+#include "diagnose/ignored_failure.h"
 #include "diagnose/in_flight.h"
 #include "diagnose/ranking.h"
+#include "diagnose/violations.h"
 #include "support/text.h"
 
 namespace gpuguard::diagnose {
@@ -94,6 +96,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   Rank(finding.suspects, fault.messenger.status, fault.messenger.device, log.heap);
   finding.alarm = fault.alarm;
   ExplainAddress(finding, log.heap);
+  TraceToIgnoredFailure(log, finding);
   if (fault.blind != 0) {
     finding.doubts.emplace_back("Some launches may have been out of gpuguard's sight.");
   }
@@ -145,6 +148,9 @@ std::vector<Finding> Diagnose(const log::Snapshot& log) {
   for (const log::Mistake& mistake : log.Used<log::Mistake>(log::kMistakes)) {
     if (IsFinding(mistake, log.header)) findings.emplace_back(MistakeFinding{mistake});
   }
+  for (const log::Violation& violation : log.Used<log::Violation>(log::kChecks)) {
+    findings.emplace_back(DiagnoseViolation(violation, log.heap));
+  }
   if (auto fault = DiagnoseFault(log)) findings.emplace_back(std::move(*fault));
   if (auto hang = DiagnoseHang(log)) {
     findings.emplace_back(std::move(*hang));
@@ -182,7 +188,7 @@ std::vector<FailedCalls> OtherErrors(const log::Snapshot& log) {
   for (const log::Event& event : log.events) {
     if ((event.flags & log::kReturned) == 0 || event.status == kSuccess ||
         event.status == kNotReady || event.op == log::Op::kLastError ||
-        IsFault(event.vendor, event.op, event.status)) {
+        (event.flags & log::kRefused) != 0 || IsFault(event.vendor, event.op, event.status)) {
       continue;
     }
     const auto [known, fresh] =
@@ -209,6 +215,7 @@ std::vector<std::string> Notices(const log::Snapshot& log) {
   add(log::kAllocations, "the addresses of some live allocations");
   add(log::kOoms, "some allocation failures");
   add(log::kMistakes, "some stale errors, failed launches or spoiled captures");
+  add(log::kChecks, "some findings of GPUGUARD_CHECK");
   add(log::kStreams, "some streams");
   std::ranges::move(LedgerNotices(log), std::back_inserter(notices));
   return notices;

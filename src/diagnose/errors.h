@@ -10,6 +10,7 @@ namespace gpuguard::diagnose {
 
 // CUDA's runtime, its driver and HIP agree on these numbers.
 inline constexpr int kSuccess = 0;
+inline constexpr int kInvalidValue = 1;
 inline constexpr int kOutOfMemory = 2;
 inline constexpr int kNotInitialised = 3;
 inline constexpr int kUnloading = 4;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "log/details.h"
 #include "log/format.h"
 #include "log/mistake.h"
+#include "log/violation.h"
 
 namespace gpuguard::diagnose {
 
@@ -39,6 +41,12 @@ struct Place {
   log::Freed where = {};
 };
 
+// An allocation that failed before a fault, and was not retried.
+struct IgnoredFailure {
+  log::Event call;
+  std::optional<log::Clue> pointer;  // The first suspect's bad one, if its arguments show any.
+};
+
 struct FaultFinding {
   log::Event messenger;
   Proof proof = Proof::kNone;
@@ -48,6 +56,7 @@ struct FaultFinding {
   bool hardware = false;  // There are then no suspects.
   log::Alarm alarm = {};
   std::vector<Place> places = {};  // Of the alarm's address; the likeliest first.
+  std::optional<IgnoredFailure> ignored_failure = {};
 
   uint64_t time() const { return messenger.end_ns; }
 };
@@ -110,13 +119,21 @@ struct MistakeFinding {
   uint64_t time() const { return headline().end_ns; }
 };
 
+// What GPUGUARD_CHECK caught.
+struct CheckFinding {
+  log::Violation violation;
+  std::vector<Suspect> suspects;  // The refused call, or the work that may have written.
+
+  uint64_t time() const { return violation.call.end_ns; }
+};
+
 // Calls from one site that returned one error.
 struct FailedCalls {
   log::Event first;
   uint64_t count = 0;
 };
 
-using Finding = std::variant<FaultFinding, OomFinding, HangFinding, UnfinishedFinding, LeakFinding,
-                             MistakeFinding>;
+using Finding = std::variant<FaultFinding, OomFinding, HangFinding, CheckFinding, UnfinishedFinding,
+                             LeakFinding, MistakeFinding>;
 
 }  // namespace gpuguard::diagnose

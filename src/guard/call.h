@@ -60,6 +60,10 @@ struct Call {
   bool has_stream = false;
   bool has_kernel = false;   // It is `address`.
   bool has_context = false;  // `address` is the context, in place of the current one.
+  bool to_gpu = false;       // What a copy's direction says of its two sides.
+  bool from_gpu = false;
+  bool shares = false;     // It lets other processes open the block at `address`.
+  bool resizable = false;  // An allocation that the hook can make with another size.
   Blocks blocks = Blocks::kNothing;
   log::Memory memory = log::Memory::kNone;
   log::StreamType new_stream = log::StreamType::kNone;
@@ -90,6 +94,8 @@ struct Call {
   Address* out = nullptr;
   const size_t* out_pitch = nullptr;
   uint64_t rows = 0;
+  size_t* out_free = nullptr;  // Of the device's memory.
+  size_t* out_total = nullptr;
 };
 
 }  // namespace gpuguard::guard

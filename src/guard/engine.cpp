@@ -1,5 +1,7 @@
 #include "guard/engine.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "diagnose/errors.h"
@@ -24,7 +26,7 @@ bool IsNested(const Call& call) {
 
 }  // namespace
 
-bool Enter(const Call& call) noexcept {
+bool Enter(const Call& call, Change& change) noexcept {
   if (IsNested(call) || !IsEnabled()) return false;
   bool entered = false;
   Shielded([&] {
@@ -37,10 +39,13 @@ bool Enter(const Call& call) noexcept {
       GiveUpOnRetries(session, thread);
     CheckForBypassesIfNewCode();
     Describe(session, call, thread);
-    if (!session.settings.sync.empty()) engine->sync.BeforeCall(call, thread);
+    if (engine->checks.on()) engine->checks.BeforeWaits(call, thread);
+    if (session.settings.waits()) engine->sync.BeforeCall(call, thread);
+    if (engine->checks.on()) engine->checks.BeforeRecording(call, thread);
     engine->graphs.BeforeCall(call, thread);
     if (!session.settings.markers.empty()) engine->markers.BeforeCall(call, thread);
     RecordEntry(session, call, thread);
+    if (engine->checks.on()) change = engine->checks.Decide(call, thread);
     Locals().open_frame = call.frame;
     entered = true;
   });
@@ -67,7 +72,9 @@ Next Leave(const Call& call, int status) noexcept {
     }
     if (engine.graphs.AfterCall(call, thread)) next = Next::kRepeat;
     if (!session.settings.markers.empty()) engine.markers.AfterCall(call, thread);
-    if (!session.settings.sync.empty()) engine.sync.AfterCall(call, thread);
+    if (session.settings.waits()) engine.sync.AfterCall(call, thread);
+    if (engine.checks.on()) engine.checks.AfterCall(call, thread);
+    engine.sync.EndTurn(thread);
     if (event.op != log::Op::kAlloc) return NoteOtherCall(session, call, thread);
     if (event.status == diagnose::kSuccess) NoteAllocation(session, call, thread);
     if (event.status == diagnose::kOutOfMemory) next = Next::kOutOfMemory;
@@ -119,7 +126,7 @@ void AfterQuietCall(const Call& call, int status) noexcept {
                           ? status == diagnose::kNotInitialised && IsInherited(vendor)
                           : call.api->op != log::Op::kInit && call.api->layer == Layer::kRuntime &&
                                 (IsInitialised(vendor) || vendor == log::Vendor::kHip);
-  if (in_use && Enter(call)) Leave(call, status);
+  if (Change none; in_use && Enter(call, none)) Leave(call, status);
 }
 
 void AfterErrorText(int status) noexcept {
@@ -138,6 +145,14 @@ void Observe(const Call& call) noexcept {
       Names().Learn(call);
     } else if (call.api->op == log::Op::kForgetKernels) {
       Names().ForgetModule(call.address);
+    } else if (call.shares) {
+      if (Engine* running = RunningEngine()) running->checks.Share(call.address);
+    } else if (call.out_total != nullptr) {
+      // Merely asking about a device starts no log.
+      const Engine* running = RunningEngine();
+      FitToBudget(
+          (running != nullptr ? running->session.settings : ReadSettings(environ)).fail_alloc,
+          call);
     } else if (Engine* engine = RunningEngine(); engine != nullptr && !IsNested(call)) {
       engine->session.sites.WatchForBackward(ThisThread(*engine));
     }

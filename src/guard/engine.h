@@ -10,8 +10,14 @@ namespace gpuguard::guard {
 // False if GPUGUARD=0, or the engine has failed: hooks then stay out of the way.
 bool IsEnabled() noexcept;
 
+// How a call is to differ from what the program asked for.
+struct Change {
+  int status = 0;     // If set, the call is not made, and this is its result.
+  uint64_t size = 0;  // If set, the bytes or else the rows to allocate.
+};
+
 // False if the call is not to be recorded, such as one beneath another; Leave is then not called.
-bool Enter(const Call& call) noexcept;
+bool Enter(const Call& call, Change& change) noexcept;
 enum class Next { kReturn, kRepeat, kOutOfMemory };
 Next Leave(const Call& call, int status) noexcept;
 // Calls the program's handler, and returns true for another attempt, or throws by the rule. The

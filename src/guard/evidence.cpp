@@ -14,26 +14,6 @@
 namespace gpuguard::guard {
 namespace {
 
-// The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
-diagnose::HostMemory ReadHostMemory() {
-  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
-  diagnose::HostMemory ranges;
-  for (std::string_view rest = maps; Contains(rest, "\n");) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(line.size() + 1);
-    const size_t dash = line.find('-');
-    const size_t space = line.find(' ');
-    if (space == std::string_view::npos || dash > space || !line.substr(space).starts_with(" r") ||
-        ContainsAny(line, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
-      continue;
-    }
-    auto& [begin, end] = ranges.emplace_back();
-    std::from_chars(line.data(), &line[dash], begin, 16);
-    std::from_chars(&line[dash + 1], &line[space], end, 16);
-  }
-  return ranges;
-}
-
 // An error tends to show soon after its fault, so the newest matter as much as the oldest.
 void CutTo(size_t room, diagnose::InFlight& work) {
   auto& suspects = work.suspects;
@@ -70,6 +50,26 @@ void Store(diagnose::InFlight work, log::Writer& writer) {
 }
 
 }  // namespace
+
+// The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
+diagnose::HostMemory ReadHostMemory() {
+  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
+  diagnose::HostMemory ranges;
+  for (std::string_view rest = maps; Contains(rest, "\n");) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    const size_t dash = line.find('-');
+    const size_t space = line.find(' ');
+    if (space == std::string_view::npos || dash > space || !line.substr(space).starts_with(" r") ||
+        ContainsAny(line, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
+      continue;
+    }
+    auto& [begin, end] = ranges.emplace_back();
+    std::from_chars(line.data(), &line[dash], begin, 16);
+    std::from_chars(&line[dash + 1], &line[space], end, 16);
+  }
+  return ranges;
+}
 
 void FreezeEvidence(log::Writer& writer, const log::Event& messenger, bool blind) {
   log::Fault& fault = writer.header().fault;

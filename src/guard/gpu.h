@@ -9,6 +9,7 @@
 
 namespace gpuguard::guard {
 
+class CheckApi;
 class GraphApi;
 class MarkerApi;
 class UsageApi;
@@ -38,9 +39,13 @@ class Gpu {
   virtual std::optional<std::string> Uuid(const Call& call, int device) = 0;
   // The exception to the rule above.
   virtual void ClearLastError(const Call& call) = 0;
+  // Another: puts out of memory or an invalid value into the last error, as if `call` had failed
+  // so. False if that cannot be done.
+  virtual bool Provoke(const Call& call, int status) = 0;
   // Whether a launch can return the error of its own kernel.
   virtual bool LaunchesBlock() = 0;
   // Null if the vendor's library is not loaded.
+  virtual const CheckApi* Checks(const Call& call) = 0;
   virtual const GraphApi* Graphs(const Call& call) = 0;
   virtual const MarkerApi* Markers(const Call& call) = 0;
   virtual const UsageApi* Usage(const Call& call) = 0;

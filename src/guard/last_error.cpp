@@ -186,8 +186,9 @@ void Follower::Fail() {
   if (call_.api->layer == Layer::kRuntime) {
     left_.push_back({ModuleOf(reinterpret_cast<uintptr_t>(call_.real)), call_.caller, event_});
   }
-  if (log::IsLaunch(event_.op) && !diagnose::IsCaptureError(event_.status) &&
-      !IsVendorsLibrary(call_.caller)) {
+  // A launch that we refused has a finding of its own.
+  if (log::IsLaunch(event_.op) && (event_.flags & log::kRefused) == 0 &&
+      !diagnose::IsCaptureError(event_.status) && !IsVendorsLibrary(call_.caller)) {
     AddFailedLaunch();
   }
 }

@@ -5,6 +5,7 @@
 
 #include "diagnose/diagnose.h"
 #include "diagnose/errors.h"
+#include "diagnose/ignored_failure.h"
 #include "guard/gpu.h"
 #include "guard/trace.h"
 #include "guard/usage_api.h"
@@ -71,6 +72,7 @@ bool MarkUnrecovered(Session& session, PendingOom& pending) {
 
 void Settle(Session& session, ThreadState& thread, PendingOom pending) {
   const log::Oom& oom = pending.oom;
+  if (diagnose::LeavesBadPointer(oom)) thread.checks.unrecovered = oom.call;
   if (MarkUnrecovered(session, pending)) {
     session.CopyLogToFolder(false);
     session.PrintVerdict(thread, [&](const log::Snapshot& log) {
@@ -128,6 +130,11 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
                  .count = 1,
                  .call = thread.event};
   if (log::IsWork(call.api->op)) pending.oom.call.bytes = 0;
+  if (const auto budget = session.settings.fail_alloc.budget; budget && shortage.total_bytes != 0) {
+    const uint64_t held = session.ledger.BytesOn(thread.event.vendor, thread.event.device);
+    shortage.total_bytes = std::min(shortage.total_bytes, *budget);
+    shortage.free_bytes = std::min(shortage.free_bytes, *budget - std::min(*budget, held));
+  }
   if (call.on_host) pending.oom.call.memory = log::Memory::kPinned;
   session.ledger.accounts().FindHolders(pending.oom, shortage);
   if (pending.slot == nullptr) {

@@ -151,6 +151,7 @@ void CloseLog() {
     }
     if (!session.settings.sync.empty() && IsEnabled()) engine->sync.AtExit();
     if (IsEnabled()) engine->markers.AtExit();
+    if (IsEnabled()) engine->checks.AtExit();
     session.CopyLogToFolder(true);
   });
 }

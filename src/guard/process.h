@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <exception>
 
+#include "guard/checks.h"
 #include "guard/graphs.h"
 #include "guard/kernel_names.h"
 #include "guard/markers.h"
@@ -23,6 +24,7 @@ struct Engine {
 
   Session session;
   SyncPolicy sync;
+  CheckPolicy checks{session, sync};
   MarkerPolicy markers{session};
   GraphPolicy graphs{session, markers};
   Watchdog watchdog{session};

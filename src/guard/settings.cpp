@@ -100,6 +100,14 @@ constexpr Setting kSettings[] = {
     {"GPUGUARD_EXIT_ON", "fault, hang or fault,hang", "",
      "End the process after that verdict: status 86 for a fault, 87 for a hang",
      [](std::string_view value, Settings& s) { return Set(s.exit_on, ParseExitOn(value)); }},
+    {"GPUGUARD_CHECK", "all, or a list of args, redzones and poison", "",
+     "Refuse bad pointers, catch writes past a block, fill new memory with NaN",
+     [](std::string_view value, Settings& s) { return Set(s.checks, CheckList::Parse(value)); }},
+    {"GPUGUARD_FAIL_ALLOC", "a list of nth:N, over:SIZE, budget:SIZE and site:GLOB", "",
+     "Make the chosen allocations run out of memory",
+     [](std::string_view value, Settings& s) {
+       return Set(s.fail_alloc, FailRules::Parse(value));
+     }},
 };
 
 // Quotes survive in the environment files of some container tools.

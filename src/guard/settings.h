@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "guard/check_settings.h"
 #include "guard/selector.h"
 
 namespace gpuguard::guard {
@@ -33,6 +34,11 @@ struct Settings {
   ExitOn exit_on;
   Selector markers;
   bool graph_markers = false;
+  CheckList checks;
+  FailRules fail_alloc;
+
+  // Whether any policy waits for streams.
+  bool waits() const { return !sync.empty() || checks.redzones; }
 
   // One for each variable that was mistyped or has a bad value.
   std::vector<std::string> warnings;

@@ -154,6 +154,10 @@ SyncPolicy::Wait SyncPolicy::Drain(const Call& call, ThreadState& thread, uint32
   return Wait::kCannotAsk;
 }
 
+bool SyncPolicy::WaitFor(const Call& call, ThreadState& thread, uint32_t id) {
+  return Drain(call, thread, id, false) == Wait::kIdle;
+}
+
 bool SyncPolicy::IsBusy(uint32_t id) {
   const std::lock_guard lock(session_.mutex);
   const StreamState* stream = session_.progress.Find(id);
@@ -231,6 +235,9 @@ void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {
   }
   if (uint64_t launch = thread.event.launch)
     session_.synced_launch.compare_exchange_strong(launch, 0);
+}
+
+void SyncPolicy::EndTurn(ThreadState& thread) {
   if (uint64_t turn = std::exchange(thread.turn, 0)) turn_.compare_exchange_strong(turn, 0);
 }
 

@@ -16,12 +16,17 @@ class SyncPolicy {
 
   void BeforeCall(const Call& call, ThreadState& thread);
   void AfterCall(const Call& call, ThreadState& thread);
+  void EndTurn(ThreadState& thread);
   void AtExit();
+
+  // Whether it waits for `thread.event`.
+  bool Chooses(const ThreadState& thread) const;
+  // For other policies. False if the stream did not drain in time, or cannot be asked.
+  bool WaitFor(const Call& call, ThreadState& thread, uint32_t id);
 
  private:
   enum class Wait { kIdle, kBusy, kTimedOut, kCannotAsk };
 
-  bool Chooses(const ThreadState& thread) const;
   bool IsBusy(uint32_t id);
   void TakeTurn(ThreadState& thread);
   void LetTurnPass();

@@ -28,6 +28,18 @@ struct PendingOom {
   log::Oom* slot;  // Null if the log had no room.
 };
 
+// The checks' share of a thread's state.
+struct CheckState {
+  std::optional<log::Event> unrecovered;  // The allocation whose pointer may be in use.
+  const Address* failed_out = nullptr;    // Where the last failure should have put its pointer.
+  Address left_by_failure = 0;            // What was there instead.
+
+  // The call in progress.
+  bool padded = false;
+  uint64_t work = 0;                    // Its number among all that runs.
+  std::pair<int, uint64_t> reserved{};  // Of a device's budget.
+};
+
 // All that the engine keeps for one thread. It is on the heap, to keep the thread's stack and its
 // thread-local storage small.
 struct ThreadState {
@@ -54,6 +66,7 @@ struct ThreadState {
   uint64_t turn = 0;
 
   ThreadWaits waits;
+  CheckState checks;
   std::vector<PendingOom> pending_ooms;
   LastErrorState last_error;
   std::unordered_map<uint64_t, std::string> traced_sites;

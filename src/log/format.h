@@ -96,6 +96,8 @@ enum EventFlag : uint16_t {
   // It was submitted behind the marker with that value; see log/markers.h.
   kBehindEndMarker = 128,
   kBehindStartMarker = 256,
+  kInjected = 0x4000,  // GPUGUARD_FAIL_ALLOC made it fail.
+  kRefused = 0x8000,   // By GPUGUARD_CHECK.
 };
 
 struct Event {

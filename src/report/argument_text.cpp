@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "diagnose/clues.h"
+#include "report/event_text.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
@@ -21,7 +22,23 @@ std::string FreeText(const log::Clue& clue, const log::Event& launch, SiteNamer&
   return Cat("freed by ", Printable(namer.heap().Text(freed.api)), " at ",
              Place(freed.site, freed.flags, namer), ", ",
              Count(launch.sequence - std::min(launch.sequence, freed.sequence), "call"),
-             " before this launch");
+             " before this ", KindOf(launch.op));
+}
+
+template <class Real>
+std::string RealText(Real value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
+}
+
+}  // namespace
+
+std::string_view NameOf(log::ClueKind kind) {
+  constexpr std::string_view kNames[] = {
+      "null", "freed",   "freed-since-capture", "no-peer-access",         "other-device",
+      "host", "unknown", "misaligned",          "misaligned-for-vectors", "large-block"};
+  const auto index = static_cast<size_t>(kind);
+  return index < std::size(kNames) ? kNames[index] : "other";
 }
 
 std::string Predicate(const log::Clue& clue, const log::Event& launch, SiteNamer& namer) {
@@ -57,22 +74,6 @@ std::string Predicate(const log::Clue& clue, const log::Event& launch, SiteNamer
       return Cat("points into ", a_block(), ", where a 32-bit index or offset can wrap");
   }
   return "is odd";
-}
-
-template <class Real>
-std::string RealText(Real value) {
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
-}
-
-}  // namespace
-
-std::string_view NameOf(log::ClueKind kind) {
-  constexpr std::string_view kNames[] = {
-      "null", "freed",   "freed-since-capture", "no-peer-access",         "other-device",
-      "host", "unknown", "misaligned",          "misaligned-for-vectors", "large-block"};
-  const auto index = static_cast<size_t>(kind);
-  return index < std::size(kNames) ? kNames[index] : "other";
 }
 
 std::string ClueText(const log::Clue& clue, const diagnose::Suspect& suspect, SiteNamer& namer) {

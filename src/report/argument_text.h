@@ -12,6 +12,8 @@ namespace gpuguard::report {
 // Stable, for scripts.
 std::string_view NameOf(log::ClueKind kind);
 
+// "points into a block on GPU 1, allocated at cache.py:19; ..."
+std::string Predicate(const log::Clue& clue, const log::Event& launch, SiteNamer& namer);
 // "argument 2 (float*) points into a block on GPU 1, allocated at cache.py:19; ..."
 std::string ClueText(const log::Clue& clue, const diagnose::Suspect& suspect, SiteNamer& namer);
 

@@ -127,6 +127,8 @@ std::string EventLine(const log::Event& event, const SiteNamer& namer, std::stri
   }
   if (log::IsLaunch(event.op)) facts.push_back(Cat("launch ", event.launch));
   if ((event.flags & log::kCaptured) != 0) facts.emplace_back("captured");
+  if ((event.flags & log::kInjected) != 0) facts.emplace_back("injected");
+  if ((event.flags & log::kRefused) != 0) facts.emplace_back("refused");
   if (event.device >= 0) facts.push_back(Cat("GPU ", event.device));
   if (std::string stream = StreamText(event); !stream.empty()) facts.push_back(std::move(stream));
 

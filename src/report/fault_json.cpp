@@ -112,6 +112,8 @@ Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteN
           {"cause", TextOrNull(NameOf(fault.alarm.cause))},
           {"address", AddressJson(fault, log, namer)},
           {"aborts", messenger.op == log::Op::kAlarm && log::Aborts(fault.alarm.sequel)},
+          {"failed_allocation",
+           fault.ignored_failure ? EventJson(fault.ignored_failure->call, namer) : Json()},
           {"reported_by", EventJson(messenger, namer)},
           {"echoes", fault.echoes},
           {"hardware", fault.hardware},

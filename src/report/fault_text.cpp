@@ -2,6 +2,7 @@
 
 #include "report/advice.h"
 #include "report/alarm_text.h"
+#include "report/check_text.h"
 #include "report/page.h"
 #include "report/settling.h"
 
@@ -44,6 +45,7 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
     page.Line("  Suspects: the work that was not proved finished, the likeliest first.");
     page.Suspects(fault.suspects);
   }
+  if (fault.ignored_failure) page.Line("  ", IgnoredFailureText(fault, page.namer()));
   for (const std::string& doubt : fault.doubts) page.Line("  ", doubt);
 
   const log::Event& messenger = fault.messenger;

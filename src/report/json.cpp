@@ -56,6 +56,8 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
   if (event.stream_type == log::StreamType::kLegacy) json["default_stream"] = "legacy";
   if (event.stream_type == log::StreamType::kPerThread) json["default_stream"] = "per-thread";
   if ((event.flags & log::kCaptured) != 0) json["captured"] = true;
+  if ((event.flags & log::kInjected) != 0) json["injected"] = true;
+  if ((event.flags & log::kRefused) != 0) json["refused"] = true;
   if (log::IsLaunch(event.op)) json["launch"] = event.launch;
   if (event.op == log::Op::kLaunch) {
     json["kernel"] = TextOrNull(namer.KernelName(event.kernel));

@@ -25,6 +25,7 @@ Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& log, SiteNam
 Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::MistakeFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteNamer& namer);
+Json ToJson(const diagnose::CheckFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& log, SiteNamer& namer);
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer);
 // What `gpuguard memory` adds to ProcessJson.

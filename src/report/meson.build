@@ -2,6 +2,7 @@ report_lib = static_library('report',
   'advice.cpp',
   'alarm_text.cpp',
   'argument_text.cpp',
+  'check_text.cpp',
   'event_text.cpp',
   'fault_text.cpp',
   'hang_text.cpp',
@@ -21,6 +22,7 @@ report_lib = static_library('report',
 
 # For the command only.
 report_json_sources = files(
+  'check_json.cpp',
   'fault_json.cpp',
   'hang_json.cpp',
   'json.cpp',

@@ -39,6 +39,7 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
           {"bytes", oom.call.bytes},
           {"memory", NameOf(oom.call.memory)},
           {"site", SiteJson(oom.call.site, oom.call.flags, log::kNone, namer)},
+          {"injected", (oom.call.flags & log::kInjected) != 0},
           {"attempts", oom.attempts},
           {"count", oom.count},
           {"may_still_retry", finding.may_still_retry},

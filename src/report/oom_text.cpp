@@ -105,6 +105,9 @@ void Write(Page& page, const diagnose::OomFinding& finding) {
             oom.count > 1 ? Cat(" (this site failed ", oom.count, " times)") : "",
             finding.may_still_retry ? "; the program may still retry" : "");
   page.Site("    called at    ", oom.call);
+  if ((oom.call.flags & log::kInjected) != 0) {
+    page.Line("  The failure was injected by GPUGUARD_FAIL_ALLOC.");
+  }
   if (const diagnose::Disguise* disguise = DisguiseOf(oom, page.namer())) {
     page.Line("  This is out of memory, though ", disguise->name, " may report it as ",
               disguise->errors, '.');

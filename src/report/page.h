@@ -53,6 +53,7 @@ void Write(Page& page, const diagnose::HangFinding& hang);
 void Write(Page& page, const diagnose::LeakFinding& leak);
 void Write(Page& page, const diagnose::MistakeFinding& finding);
 void Write(Page& page, const diagnose::OomFinding& finding);
+void Write(Page& page, const diagnose::CheckFinding& finding);
 void Write(Page& page, const diagnose::UnfinishedFinding& finding);
 
 }  // namespace gpuguard::report

@@ -26,6 +26,24 @@ TEST_F(PyTorch, AHealthyRunPrintsNothingOfOurs) {
   }
 }
 
+TEST_F(PyTorch, AHealthyRunUnderEveryCheckRaisesNoAlarm) {
+  for (Environment environment :
+       {Environment{}, {{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}, {"GPUGUARD_SYNC", "1"}}}) {
+    environment["GPUGUARD_CHECK"] = "args,redzones,poison";
+    const Result result = Run(Client(kTrain), environment);
+    EXPECT_EQ(Occurrences(result.out, "loss"), 3);
+    EXPECT_EQ(result.err, "");
+    EXPECT_THAT(Findings(), IsEmpty());
+  }
+}
+
+TEST_F(PyTorch, ABudgetGivesItsOwnErrorAfterItsRetry) {
+  const Result result = Run(Client("tests/clients/out_of_memory.py", {"fails"}),
+                            {{"GPUGUARD_FAIL_ALLOC", "budget:1G"}, {"GPUGUARD_CHECK", "args"}});
+  EXPECT_EQ(result.out, "OutOfMemoryError\nretries 1\n");
+  EXPECT_EQ(OnlyFinding("oom")["injected"], true);
+}
+
 TEST_F(PyTorch, TheDefaultVerdictIncludesTheKernel) {
   const Result result = Run(Client(kTrain), {}, {"--fault", "*GeluCUDAKernel*"});
   EXPECT_EQ(result.status, 1);

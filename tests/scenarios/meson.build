@@ -23,6 +23,7 @@ builds = {
   'allocation_fails.cu': ['cuda', 'static', 'hip'],
   'assert_before_cublas.cu': ['cuda'],
   'captures.cu': ['cuda', 'hip'],
+  'checked.cu': ['cuda', 'static', 'hip'],
   'every_kind.cu': ['cuda', 'hip'],
   'graphs.cu': ['cuda', 'static', 'hip'],
   'holds_memory.cu': ['cuda', 'hip'],
@@ -70,6 +71,7 @@ custom_target('oom_handler_relinked', input: 'oom_handler.cu',
   kwargs: rules['cuda'] + {'command': [relinked, '-Xcompiler', '-no-pie']})
 
 test('scenarios', executable('scenarios_test',
+  'checks_test.cpp',
   'command_test.cpp',
   'exceptions_test.cpp',
   'faults_test.cpp',

@@ -42,6 +42,14 @@ const Block* AtOrBefore(const Table& table, uintptr_t address) {
   return after == table.blocks.begin() ? nullptr : &(--after)->second;
 }
 
+Range HostPage(uintptr_t address) {
+  const auto size = static_cast<uintptr_t>(getpagesize());
+  const uintptr_t page = address - address % size;
+  unsigned char state = 0;
+  return mincore(reinterpret_cast<void*>(page), 1, &state) == 0 ? Range{page, page + size}
+                                                                : Range{};
+}
+
 bool MayTouch(const Table& table, int device, const Block& block) {
   if ((block.granted >> device & 1) != 0) return true;
   if (block.kind == MemoryKind::kMapped) return false;
@@ -153,6 +161,10 @@ Range Reachable(int device, uintptr_t address) {
   Table& table = GetTable();
   const std::lock_guard lock(table.mutex);
   const Block* block = AtOrBefore(table, address);
+  if (GetOptions().pageable &&
+      (block == nullptr || address - block->base >= MappedSize(block->size))) {
+    return HostPage(address);
+  }
   if (block == nullptr || !MayTouch(table, device, *block)) return {};
   const size_t size = OwnsPages(block->kind) ? RoundUp(block->size) : block->size;
   const Range range{block->base, block->base + size};

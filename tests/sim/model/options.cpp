@@ -43,6 +43,7 @@ Options Read() {
   options.hang = Text("SIMGPU_HANG");
   options.loading_waits =
       Number("SIMGPU_LOADING_WAITS", 0, 1) != 0 && Text("CUDA_MODULE_LOADING") != "EAGER";
+  options.pageable = Number("SIMGPU_PAGEABLE", 0, 1) != 0;
   return options;
 }
 

@@ -26,6 +26,7 @@ struct Options {
   bool no_pinning = false;
   std::string hang;
   bool loading_waits = false;
+  bool pageable = false;
 };
 
 const Options& GetOptions();

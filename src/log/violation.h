@@ -1,0 +1,40 @@
+#pragma once
+
+#include "log/clue.h"
+#include "log/format.h"
+
+namespace gpuguard::log {
+
+enum class ViolationKind : uint8_t { kBadArgument, kOverrun };
+
+// When a block's padding was read.
+enum class Occasion : uint8_t { kFree, kContextEnd, kExit, kBeforeWork, kAfterWork };
+
+// In a clue about a copy or a set.
+inline constexpr uint16_t kDestination = 0;
+inline constexpr uint16_t kSource = 1;
+
+// What GPUGUARD_CHECK caught: a call that it refused, or a write past the end of a block.
+struct Violation {
+  uint64_t count = 1;  // Those of its kind from the same places were folded into this record.
+  Event call;          // That was refused, or at which the padding was read.
+  // The pointer and its block. For an overrun, `value` is the first byte that changed.
+  Clue clue;
+  // How far past the block's end the call would have gone, or the write went. If this is set,
+  // `clue.kind` means nothing.
+  uint64_t excess = 0;
+  Event failure;  // The allocation that the pointer should have come from; or its sequence is 0.
+  std::array<Event, 3> suspects{};  // Of an overrun, newest first; the unused have sequence 0.
+  Ref layout = kNone;               // Of the refused kernel; see log/details.h.
+  Ref arguments = kNone;
+  ViolationKind kind = ViolationKind::kBadArgument;
+  Occasion occasion = Occasion::kFree;
+  uint8_t certain = 0;    // The first suspect wrote it.
+  uint8_t truncated = 0;  // The write reached the end of the padding.
+  uint8_t alone = 0;      // The padding changed while the first suspect was the only work.
+  std::array<uint8_t, 3> reserved{};
+};
+
+static_assert(sizeof(Violation) == 768);
+
+}  // namespace gpuguard::log

@@ -1,0 +1,79 @@
+#include "diagnose/errors.h"
+#include "report/argument_text.h"
+#include "report/check_text.h"
+#include "report/event_text.h"
+#include "report/json.h"
+#include "support/text.h"
+
+namespace gpuguard::report {
+namespace {
+
+Json BlockJson(const log::Freed& where, SiteNamer& namer) {
+  const log::Allocation& block = where.block;
+  if (block.address == 0) return nullptr;
+  Json json = {{"address", Hex(block.address)},
+               {"bytes", block.bytes},
+               {"memory", NameOf(block.memory)},
+               {"device", IndexOrNull(block.device)},
+               {"allocated_at", SiteJson(block.site, block.flags, log::kNone, namer)}};
+  if (where.sequence != 0) json["freed_at"] = SiteJson(where.site, where.flags, log::kNone, namer);
+  return json;
+}
+
+Json BadArgumentJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
+  const log::Violation& violation = finding.violation;
+  const log::Event& call = violation.call;
+  const log::Clue& clue = violation.clue;
+  const Json argument = call.op == log::Op::kLaunch
+                            ? Json(clue.argument + 1)
+                            : Json(clue.argument == log::kSource ? "source" : "destination");
+  Json suspects = SuspectsJson(finding.suspects, namer);
+  suspects[0]["evidence"].push_back(ProblemText(violation, namer));
+  return {{"kind", "bad-argument"},
+          {"error", diagnose::ErrorName(call.vendor, call.status)},
+          {"time", TimeText(call.end_ns)},
+          {"device", IndexOrNull(call.device)},
+          {"certain", true},
+          {"suspects", suspects},
+          {"count", violation.count},
+          {"argument", argument},
+          {"value", Hex(clue.value)},
+          {"problem", violation.excess != 0 ? "overrun" : NameOf(clue.kind)},
+          {"excess_bytes", violation.excess},
+          {"block", BlockJson(clue.where, namer)},
+          {"failed_allocation",
+           violation.failure.sequence != 0 ? EventJson(violation.failure, namer) : Json()}};
+}
+
+Json OverrunJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
+  const log::Violation& overrun = finding.violation;
+  constexpr std::string_view kOccasions[] = {"free", "context-end", "exit", "before-launch",
+                                             "after-launch"};
+  const auto occasion = static_cast<size_t>(overrun.occasion);
+  const log::Allocation& block = overrun.clue.where.block;
+  return {{"kind", "overrun"},
+          {"error", nullptr},
+          {"time", TimeText(overrun.call.end_ns)},
+          {"device", IndexOrNull(block.device)},
+          {"certain", overrun.certain != 0},
+          {"suspects", SuspectsJson(finding.suspects, namer)},
+          {"count", overrun.count},
+          {"block", BlockJson(overrun.clue.where, namer)},
+          {"first_byte", overrun.clue.value - block.address},
+          {"last_byte", block.bytes + overrun.excess - 1},
+          {"may_go_further", overrun.truncated != 0},
+          {"found", occasion < std::size(kOccasions) ? Json(kOccasions[occasion]) : Json()},
+          {"found_at",
+           overrun.occasion == log::Occasion::kExit
+               ? Json()
+               : SiteJson(overrun.call.site, overrun.call.flags, overrun.call.kernel, namer)}};
+}
+
+}  // namespace
+
+Json ToJson(const diagnose::CheckFinding& finding, const log::Snapshot& /*log*/, SiteNamer& namer) {
+  return finding.violation.kind == log::ViolationKind::kOverrun ? OverrunJson(finding, namer)
+                                                                : BadArgumentJson(finding, namer);
+}
+
+}  // namespace gpuguard::report

@@ -1,0 +1,121 @@
+#include "report/check_text.h"
+
+#include "diagnose/errors.h"
+#include "report/argument_text.h"
+#include "report/event_text.h"
+#include "report/page.h"
+
+namespace gpuguard::report {
+namespace {
+
+using enum log::ClueKind;
+
+std::string FailureText(const log::Event& failure, SiteNamer& namer) {
+  return Cat("he allocation at ", namer.Lines(failure, 1)[0].Text(), " failed (",
+             Printable(namer.heap().Text(failure.api)),
+             failure.bytes != 0 ? Cat(" of ", HumanBytes(failure.bytes)) : "",
+             (failure.flags & log::kInjected) != 0 ? ", injected" : "", ')');
+}
+
+std::string_view PointerText(const log::Clue& clue) {
+  return clue.kind == kNull ? "a null pointer" : "a pointer that is in no allocation";
+}
+
+void WriteBadArgument(Page& page, const diagnose::CheckFinding& finding) {
+  const log::Violation& violation = finding.violation;
+  const log::Event& call = violation.call;
+  const bool launch = call.op == log::Op::kLaunch;
+  page.Line("gpuguard: refused a ", KindOf(call.op), " with a bad argument",
+            call.device >= 0 ? Cat(" on GPU ", call.device) : "", ", ", ProcessText(page.log()));
+  page.Work(launch ? "  Kernel: " : "  Call: ", finding.suspects[0]);
+  page.Line("    ", ProblemText(violation, page.namer()));
+  if (violation.failure.sequence != 0) {
+    page.Line("  T", FailureText(violation.failure, page.namer()), ", and this ",
+              launch ? "kernel" : "call", " got ",
+              violation.clue.kind == kNull ? "a null pointer." : "the pointer that it left unset.");
+  }
+  page.Line("  It did not run, and the program got ", diagnose::ErrorName(call.vendor, call.status),
+            ". The context lives.");
+}
+
+std::string OccasionText(Page& page, const log::Violation& overrun) {
+  const log::Event& call = overrun.call;
+  if (overrun.occasion == log::Occasion::kExit) return "at exit";
+  const std::string work =
+      Cat(WorkName(call, page.namer(), kVerdictNameWidth), " at ", page.Place(call));
+  if (overrun.occasion == log::Occasion::kBeforeWork) return "before " + work;
+  return (overrun.occasion == log::Occasion::kAfterWork ? "after " : "by ") + work;
+}
+
+void WriteOverrun(Page& page, const diagnose::CheckFinding& finding) {
+  const log::Violation& overrun = finding.violation;
+  const log::Allocation& block = overrun.clue.where.block;
+  const uint64_t first = overrun.clue.value - block.address;
+  page.Line("gpuguard: write past the end of a block",
+            block.device >= 0 ? Cat(" on GPU ", block.device) : "", ", ", ProcessText(page.log()));
+  page.Line("  Bytes ", first, " to ", block.bytes + overrun.excess - 1,
+            overrun.truncated != 0 ? " or further" : "", " of a block of ", block.bytes,
+            " bytes were written",
+            overrun.count > 1 ? Cat(" (", overrun.count, " such writes)") : "");
+  page.Site("    allocated at ", {.site = block.site, .flags = block.flags});
+  if (overrun.certain != 0 && !finding.suspects.empty()) {
+    return page.Work("  Writer (certain, by sync mode): ", finding.suspects[0]);
+  }
+  page.Line("  Found ", OccasionText(page, overrun), '.');
+  if (!finding.suspects.empty()) page.Line("  Suspects, the newest first:");
+  page.Suspects(finding.suspects);
+  if (page.log().heap.Text(page.log().header.sync_setting) != "1") {
+    page.ClosingLine("  To name the writer, rerun with GPUGUARD_SYNC=1");
+  } else {
+    page.Line("  The host, another process or work that sync mode skipped may have written it.");
+  }
+}
+
+}  // namespace
+
+std::string ProblemText(const log::Violation& violation, SiteNamer& namer) {
+  const log::Clue& clue = violation.clue;
+  if (violation.call.op == log::Op::kLaunch) {
+    diagnose::Suspect launch{};
+    launch.calls.shown = violation.call;
+    launch.arguments.layout = violation.layout;
+    return ClueText(clue, launch, namer);
+  }
+  const std::string_view side = clue.argument == log::kSource ? "source " : "destination ";
+  if (violation.excess == 0) return Cat(side, Predicate(clue, violation.call, namer));
+  const log::Allocation& block = clue.where.block;
+  return Cat(side, "runs ", Count(violation.excess, "byte"), " past the end of a block of ",
+             HumanBytes(block.bytes), " allocated at ",
+             namer.Lines(block.site, block.flags, log::kNone, 1)[0].Text());
+}
+
+std::string WarningText(const log::Violation& violation, SiteNamer& namer) {
+  const log::Event& call = violation.call;
+  return Cat(
+      "warning: ", WorkName(call, namer, kVerdictNameWidth), " at ", namer.Lines(call, 1)[0].Text(),
+      ": ", ProblemText(violation, namer),
+      violation.failure.sequence != 0 ? Cat(", and t", FailureText(violation.failure, namer)) : "",
+      ". It was not refused, since that may be legal");
+}
+
+std::string IgnoredFailureText(const diagnose::FaultFinding& fault, SiteNamer& namer) {
+  if (!fault.ignored_failure) return {};
+  const auto& [failure, pointer] = *fault.ignored_failure;
+  if (!pointer) {
+    return Cat('T', FailureText(failure, namer),
+               " earlier, and was not retried; its pointer may have been used.");
+  }
+  return Cat('T', FailureText(failure, namer), ", and ",
+             WorkName(fault.suspects[0].calls.shown, namer, kVerdictNameWidth), " then got ",
+             PointerText(*pointer), " as argument ", pointer->argument + 1, '.');
+}
+
+void Write(Page& page, const diagnose::CheckFinding& finding) {
+  if (finding.violation.kind == log::ViolationKind::kOverrun) {
+    WriteOverrun(page, finding);
+  } else {
+    WriteBadArgument(page, finding);
+  }
+}
+
+}  // namespace gpuguard::report
