@@ -19,6 +19,13 @@ configure() {
   }
 }
 
+# For the builds that only tests use: most of their time would go to the same headers over and over.
+# shellcheck disable=SC2034
+UNITY_OPTIONS=(-Dunity=on -Dunity_size=20)
+
+# unity_compiler COMPILER: the value for CXX that goes with those options.
+unity_compiler() { printf '%q ' "${SYSTEM_PYTHON:-/usr/bin/python3}" "$ROOT/scripts/lib/unity.py" "$1"; }
+
 # compile [TARGET...]
 compile() { ninja -C "$BUILD_DIR" -j "$(nproc)" "$@" >&2; }
 

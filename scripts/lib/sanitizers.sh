@@ -27,7 +27,8 @@ THREADED=(
 # sanitizer_build NAME SANITIZERS TARGET...
 sanitizer_build() {
   local BUILD_DIR=$BUILD_DIR/$1
-  configure -Dtests=true -Dtoolkits="$DOWNLOADS_DIR/toolkits" -Db_sanitize="$2" \
+  CXX=$(unity_compiler c++) configure -Dtests=true -Dtoolkits="$DOWNLOADS_DIR/toolkits" \
+    -Db_sanitize="$2" "${UNITY_OPTIONS[@]}" \
     -Doptimization=0 -Ddebug=false -Dcpp_args=-g1 && compile "${@:3}"
 }
 

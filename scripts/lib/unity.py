@@ -1,0 +1,55 @@
+"""Usage: unity.py COMPILER ARGUMENT...
+
+A compiler launcher for Meson's unity builds. Files that cannot share a translation unit, as when
+their private names collide, are compiled apart and linked into the one object that Meson expects.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from batches import Batch, split, without_macros
+
+
+def compile_unity(command: list[str], scratch: Path) -> int:
+    *flags, unity = command
+    sources = [Path(name) for name in re.findall(r"#include *<(.+)>", Path(unity).read_text())]
+    output, depfile = flags.index("-o") + 1, flags.index("-MF") + 1
+
+    def part(batch: Batch, suffix: str) -> Path:
+        return scratch / f"{sources.index(batch[0])}{suffix}"
+
+    def flags_for(batch: Batch) -> list[str]:
+        result = flags.copy()
+        result[output], result[depfile] = str(part(batch, ".o")), str(part(batch, ".d"))
+        return result
+
+    def errors_of(batch: Batch) -> str | None:
+        result = subprocess.run(
+            # That warning takes every included file for a header.
+            [*flags_for(batch), "-Wno-subobject-linkage", "-fdiagnostics-color=never", "-xc++", "-"],
+            input="".join(f'#include "{source}"\n{without_macros(source)}' for source in batch),
+            env={**os.environ, "LC_ALL": "C"},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        return result.stderr if result.returncode else None
+
+    batches = split(sources, errors_of)
+    for batch in batches:
+        if len(batch) == 1 and subprocess.call([*flags_for(batch), batch[0]]):
+            return 1
+    Path(flags[depfile]).write_text("".join(part(batch, ".d").read_text() for batch in batches))
+    objects = [part(batch, ".o") for batch in batches]
+    return subprocess.call([flags[0], "-r", "-nostdlib", "-o", flags[output], *objects])
+
+
+if __name__ == "__main__":
+    if not re.search(r"-unity\d+\.(c|cpp)$", sys.argv[-1]):
+        os.execvp(sys.argv[1], sys.argv[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(compile_unity(sys.argv[1:], Path(folder)))
