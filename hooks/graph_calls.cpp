@@ -14,7 +14,7 @@ log::Op OpOf(int type, bool hip) {
   if (hip && type > kFreeNode) return log::Op::kCopy;
   if (type == kKernelNode) return log::Op::kLaunch;
   if (type == kCopyNode) return log::Op::kCopy;
-  if (type == kMemsetNode) return log::Op::kSet;
+  if (type == kMemsetNode || type == kBatchNode) return log::Op::kSet;
   // A conditional node's body cannot be listed, and nor can what is newer than this code.
   return type < 0 || type > kBatchNode ? log::Op::kGraphLaunch : log::Op::kOther;
 }

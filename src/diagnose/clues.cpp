@@ -17,6 +17,27 @@ log::Clue ClueOf(log::ClueKind kind, uint64_t value, const log::Freed* where = n
   return {.value = value, .where = where != nullptr ? *where : log::Freed(), .kind = kind};
 }
 
+// What an argument's words point to.
+struct Contents {
+  size_t size = 0;
+  size_t host_words = 0;
+  size_t block_words = 0;
+};
+
+// Unused parts of a struct hold whatever was on the host's stack, and a large one has many. So a
+// null or a host address needs some sign that the word is meant for the GPU's memory.
+bool IsLitter(const log::Clue& clue, const Contents& all, bool was_in_block, bool same_site) {
+  constexpr size_t kLargeStruct = 128;
+  if (clue.in_struct == 0 || clue.kind == kLargeBlock) return false;
+  if (clue.before == log::Before::kSame) return true;
+  if (clue.kind != kHost && clue.kind != kNull) return false;
+  if (all.size > kLargeStruct) {
+    return !was_in_block || !same_site || all.host_words > (clue.kind == kHost ? 1 : 0);
+  }
+  if (clue.before == log::Before::kDifferent && !was_in_block) return true;
+  return clue.offset != 0 && all.block_words == 0 && !(was_in_block && same_site);
+}
+
 }  // namespace
 
 uint64_t AlignmentOf(uint64_t address) {
@@ -64,7 +85,12 @@ std::vector<log::Clue> Examiner::CluesOf(const Word& word) const {
   if (value < kLowestAddress && !word.parameter.is_pointer) return {};
   const log::Freed* where = blocks_.Holding(value, word.fixed_at);
   if (where != nullptr && where->sequence != 0 && where->sequence <= word.launch.sequence) {
-    return {ClueOf(kFreedSinceCapture, value, where)};
+    // A graph allocates its own memory anew, and virtual memory may be mapped again.
+    if ((where->block.flags & log::kCaptured) != 0) return {};
+    const bool is_back = where->block.memory == log::Memory::kPhysical &&
+                         blocks_.Holding(value, word.launch.sequence) != nullptr;
+    if (!is_back) return {ClueOf(kFreedSinceCapture, value, where)};
+    where = nullptr;
   }
   if (where == nullptr) where = blocks_.Holding(value, word.launch.sequence);
   if (where == nullptr) {
@@ -108,26 +134,36 @@ std::vector<log::Clue> Examiner::Examine(const log::Event& launch, const log::Ar
   auto earlier = finished != nullptr ? log_.details.ArgumentsOf(*finished) : std::nullopt;
   if (earlier && earlier->layout != arguments.layout) earlier.reset();
 
+  const bool same_site = earlier && finished->site == launch.site;
   std::vector<log::Clue> all;
   for (size_t index = 0; index < known->second.size(); ++index) {
     const TypedParameter& parameter = known->second[index];
     const std::string_view bytes = parameter.In(arguments.bytes).value_or("");
     const auto bytes_before = earlier ? parameter.In(earlier->bytes) : std::nullopt;
+    Contents contents{bytes.size()};
+    for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+      const uint64_t value = WordIn(bytes.substr(at));
+      if (blocks_.Holding(value, fixed_at) != nullptr) {
+        ++contents.block_words;
+      } else if (IsHost(value)) {
+        ++contents.host_words;
+      }
+    }
     for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
       const Word word{WordIn(bytes.substr(at)), parameter, launch, fixed_at};
       std::vector<log::Clue> clues = CluesOf(word);
+      bool was_in_block = false;
       if (bytes_before) {
-        Compare(clues, word,
-                {WordIn(bytes_before->substr(at)), parameter, *finished, finished->sequence});
+        const Word before{WordIn(bytes_before->substr(at)), parameter, *finished,
+                          finished->sequence};
+        Compare(clues, word, before);
+        was_in_block = blocks_.Holding(before.value, before.fixed_at) != nullptr;
       }
       for (log::Clue& clue : clues) {
         clue.argument = index;
         clue.offset = at;
         clue.in_struct = bytes.size() > sizeof(uint64_t) ? 1 : 0;
-        // Unused parts of a struct hold whatever was on the host's stack.
-        const bool litter =
-            clue.in_struct != 0 && clue.kind != kLargeBlock && clue.before == log::Before::kSame;
-        if (!litter) all.push_back(clue);
+        if (!IsLitter(clue, contents, was_in_block, same_site)) all.push_back(clue);
       }
     }
   }

@@ -89,7 +89,8 @@ class Search {
   Examiner examiner_;
   std::vector<log::Stream> streams_;
   std::unordered_map<uint32_t, uint64_t> landed_;
-  std::unordered_map<log::Ref, const log::Event*> finished_;
+  // The newest finished launch of each kernel from each site, and under no site from any.
+  std::map<std::pair<log::Ref, log::Site>, const log::Event*> finished_;
   std::map<std::tuple<log::Ref, log::Op, log::Ref, log::Site, log::Site, uint32_t, int>, Fold>
       folds_;
 };
@@ -119,8 +120,10 @@ std::vector<const log::Event*> Search::SortOutEvents() {
       if (log::IsUnproved(event, streams_)) {
         unproved.push_back(&event);
       } else if (event.op == kLaunch && (event.flags & (log::kCaptured | log::kNoSuspect)) == 0) {
-        const log::Event*& newest = finished_[event.kernel];
-        if (newest == nullptr || newest->sequence < event.sequence) newest = &event;
+        for (const log::Site site : {event.site, log::Site()}) {
+          const log::Event*& newest = finished_[{event.kernel, site}];
+          if (newest == nullptr || newest->sequence < event.sequence) newest = &event;
+        }
       }
     }
   }
@@ -132,7 +135,8 @@ void Search::Add(Suspect suspect, uint64_t oldest, uint64_t fixed_at) {
   const log::Unfinished calls = suspect.calls;
   const log::Event& work = calls.shown;
   if (work.op == kLaunch) {
-    const auto finished = finished_.find(work.kernel);
+    auto finished = finished_.find({work.kernel, work.site});
+    if (finished == finished_.end()) finished = finished_.find({work.kernel, {}});
     suspect.clues = examiner_.Examine(work, suspect.arguments, fixed_at,
                                       finished != finished_.end() ? finished->second : nullptr);
     std::ranges::stable_sort(suspect.clues, std::greater{},

@@ -75,8 +75,8 @@ bool Fits(log::ClueKind kind, int status) {
 int WeightOf(const log::Clue& clue, int status) {
   int weight = WeightOf(clue.kind, clue.before == log::Before::kDifferent);
   if (clue.in_struct != 0) {
-    // Structs are full of host pointers that the kernel never follows.
-    weight = clue.kind == kHost && clue.before != log::Before::kDifferent ? 20 : weight - 5;
+    // A struct may hold host pointers that the kernel never follows.
+    weight = clue.kind == kHost && clue.before != log::Before::kDifferent ? kTelling : weight - 5;
   }
   // An offset can wrap in a block that has served many launches well.
   if (clue.before == log::Before::kSame && clue.kind != kLargeBlock) weight /= 5;
@@ -95,6 +95,10 @@ int WeightOf(const log::Event& work, const std::vector<log::Clue>& clues, int st
 // Where hints do not decide, a fault is likelier on the GPU that gave the error than on a peer, in
 // a kernel than in a copy, and in earlier work than in work that may never have started.
 void Rank(std::vector<Suspect>& suspects, int status, int device, const log::HeapView& heap) {
+  // Being new tells nothing in a program's first step, and much among work that has run before.
+  const auto novel = std::ranges::count_if(
+      suspects, [](const Suspect& suspect) { return NoveltyOf(suspect.calls.shown) != 0; });
+  const bool novelty_is_rare = 4 * novel <= std::ssize(suspects);
   std::set<uint32_t> streams_seen;
   std::vector<std::tuple<bool, int, bool, bool, bool, int, size_t>> order;
   for (Suspect& suspect : suspects) {
@@ -107,7 +111,8 @@ void Rank(std::vector<Suspect>& suspects, int status, int device, const log::Hea
       return WeightOf(clue, status) >= kTelling;
     });
     const bool strong = weight >= kStrong;
-    suspect.telling = strong || (weight >= kTelling && !elsewhere && !collective);
+    const bool stands_out = weight >= kTelling || (weight != 0 && novelty_is_rare);
+    suspect.telling = strong || (stands_out && !elsewhere && !collective);
     order.emplace_back(event.status == kSuccess, strong ? -weight : 0, elsewhere,
                        !log::IsLaunch(event.op), collective, -weight, order.size());
   }

@@ -19,7 +19,10 @@ std::string_view BufferIn(const Address* list) {
       break;
     }
   }
-  return data != nullptr && size != nullptr ? std::string_view(data, *size) : std::string_view();
+  if (data == nullptr || size == nullptr) return {};
+  // Older HIP never follows that pointer, and so lets a program give the size in its place.
+  const auto number = reinterpret_cast<Address>(size);
+  return {data, number <= UINT16_MAX ? number : *size};
 }
 
 bool Copy(const Call& call, const Layout& layout, std::string& bytes) {
@@ -67,6 +70,8 @@ bool LearnKernel(Session& session, const Call& call, ThreadState& thread, bool a
   if (!parameters && !accepted) return false;
   thread.layout = session.kernels.SetLayout(
       call.address, std::move(parameters).value_or(std::vector<log::Parameter>()));
+  // They may be the node's own old arguments, which the call has just freed.
+  if (accepted && call.edit == GraphEdit::kSetNode && call.out == nullptr) return false;
   return ReadArguments(call, thread);
 }
 

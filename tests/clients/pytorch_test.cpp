@@ -62,6 +62,13 @@ TEST_F(PyTorch, TheDefaultVerdictIncludesTheKernel) {
       testing::ContainsRegex("certain, by sync mode[^\n]*GeluCUDAKernel"));
 }
 
+TEST_F(PyTorch, LitterInItsStructsRaisesNoHintAndANewKernelLeads) {
+  const Result result = Run(Client("docs/examples/transformer.py"), {}, {"--fault", "*floor*"});
+  EXPECT_THAT(result.err, testing::ContainsRegex("\n  1\\. [^\n]*floor_kernel"));
+  EXPECT_THAT(result.err, Not(HasSubstr("\n    argument ")));
+  EXPECT_GT(OnlyFinding("fault")["suspects"].size(), 40);
+}
+
 TEST_F(PyTorch, SyncModeAndMarkersGiveTheKernelAndItsLine) {
   struct Case {
     const char* kernel;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <sstream>
 
@@ -219,6 +220,15 @@ TEST_F(Graphs, KeepTheirSitesAndTheProgramSeesNoChange) {
       }
     }
   }
+}
+
+TEST_F(Graphs, MemoryThatTheyAllocateAnewIsNotCalledFreed) {
+  Run(Program("reallocates"));
+  const Json finding = OnlyFinding("fault");
+  const Names suspects = SuspectsOf(finding);
+  ASSERT_THAT(suspects, Contains("add"));
+  EXPECT_THAT(finding["suspects"][std::ranges::find(suspects, "add") - suspects.begin()]["clues"],
+              IsEmpty());
 }
 
 TEST_F(Graphs, OneThatCannotBeChangedIsMarkedAsAWhole) {

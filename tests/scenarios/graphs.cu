@@ -178,6 +178,20 @@ void Gated() {
   Replay(Instantiate(Capture([] { scale<<<1, 1, 0, stream>>>(nullptr, 2); })));
 }
 
+// The graph allocates, and the host frees after each launch.
+void Reallocating() {
+  void* scratch = nullptr;
+  const auto executable = Instantiate(Capture([&] {
+    MUST(GPU(MallocAsync)(&scratch, 256, stream));
+    add<<<1, 1, 0, stream>>>(static_cast<int*>(scratch), 1);
+  }));
+  Replay(executable);
+  MUST(GPU(FreeAsync)(scratch, stream));
+  MUST(GPU(GraphLaunch)(executable, stream));
+  scale<<<1, 1, 0, stream>>>(sum + (1 << 20), 2);
+  (void)GPU(StreamSynchronize)(stream);
+}
+
 int main(int argc, char** argv) {
   const std::string mode = Mode(argc, argv);
   stream = NewStream();
@@ -190,5 +204,6 @@ int main(int argc, char** argv) {
   if (mode == "clone") Cloned();
   if (mode == "update" || mode == "set-node") Updated(mode);
   if (mode == "gated") Gated();
+  if (mode == "reallocates") Reallocating();
   if (mode == "allocates") Allocating();
 }
