@@ -1,6 +1,7 @@
 #include "hooks/hsa_waits.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -53,7 +54,13 @@ bool MayBeNeeded() {
 
 template <class Change>
 void Keep(Change change) noexcept {
+  // In a forked child, a thread that is gone may hold the lock.
+  static constinit std::atomic<pid_t> keeper = 0;
   if (!MayBeNeeded()) return;
+  if (pid_t first = 0; !keeper.compare_exchange_strong(first, getpid()) && first != getpid()) {
+    incomplete = true;
+    return;
+  }
   const int saved_errno = errno;
   try {
     const std::lock_guard lock(mutex);
@@ -125,9 +132,10 @@ void ForgetQueue(Address queue) noexcept {
 }
 
 bool PrepareToEndWaits() noexcept {
+  if (incomplete && !ended) return false;
   std::unique_lock lock(mutex);
   if (prepared) return true;
-  if (incomplete || books == nullptr || books->queues.empty()) return false;
+  if (books == nullptr || books->queues.empty()) return false;
   const void* anchor = runtime;
   lock.unlock();
   Functions found{};

@@ -246,13 +246,18 @@ void NoteErrorText(Session& session, MistakeTable& table, ThreadState& thread, i
   });
 }
 
-void NoteSuccessfulExit(Session& session, const ThreadState& thread) {
+void NoteSuccessfulExit(Session& session) {
+  const log::HeapView heap(session.writer.heap().Bytes());
   const std::lock_guard lock(session.mutex);
   for (log::Mistake& record : session.writer.Table<log::Mistake>(log::kMistakes)) {
-    // To read the error and end the program at once is to notice it.
-    const bool noticed = record.cause.thread == thread.id &&
-                         (record.fate == Fate::kRead || record.fate == Fate::kReturned);
-    if (record.kind == log::MistakeKind::kFailedLaunch && !noticed) record.ignored = record.count;
+    if (record.kind != log::MistakeKind::kFailedLaunch) continue;
+    // To get the error and do no more on that thread is to notice it. Only the functions behind
+    // <<<>>> keep their result from the program.
+    const std::string api = heap.Text(record.cause.api);
+    const bool hides_result =
+        ContainsAny(api, {"cudaLaunchKernel", "hipLaunchKernel"}) && !Contains(api, "Ex");
+    if (hides_result && record.fate != Fate::kRead && record.fate != Fate::kReturned)
+      record.ignored = record.count;
   }
 }
 

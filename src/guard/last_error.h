@@ -12,6 +12,6 @@ void FollowLastError(Session& session, MistakeTable& table, const Call& call, Th
 // The program has asked for the text of an error, so it has noticed it.
 void NoteErrorText(Session& session, MistakeTable& table, ThreadState& thread, int status);
 // The process ends with status 0, on this thread.
-void NoteSuccessfulExit(Session& session, const ThreadState& thread);
+void NoteSuccessfulExit(Session& session);
 
 }  // namespace gpuguard::guard

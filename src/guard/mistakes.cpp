@@ -20,6 +20,14 @@ bool IsExiting(const ThreadState& thread) {
                              [&](uintptr_t frame) { return frame - 1 - start < kSize; });
 }
 
+bool IsCleanUp(const Call& call) {
+  using enum log::Op;
+  const log::Op op = call.api->op;
+  return op == kFree || op == kUnmap || op == kStreamDestroy || op == kEventDestroy ||
+         op == kContextEnd || op == kContextRelease || call.edit == GraphEdit::kDestroy ||
+         call.edit == GraphEdit::kDestroyExec;
+}
+
 }  // namespace
 
 // Asked early, since a GPU that has failed may no longer answer.
@@ -66,7 +74,9 @@ void MistakePolicy::AfterCall(const Call& call, ThreadState& thread) {
   if (fault || event.status == diagnose::kUnloading || IsExiting(thread)) return;
 
   if (event.status == diagnose::kNotInitialised && IsInherited(event.vendor)) {
-    return FailInChild(thread);
+    // So does one that only returns from its parent's functions.
+    if (!IsCleanUp(call)) FailInChild(thread);
+    return;
   }
   if (for_captures) captures_.AfterCall(thread);
   FollowLastError(session_, table_, call, thread);
@@ -83,7 +93,7 @@ void MistakePolicy::AtExit(ThreadState& thread, bool known_to_succeed) {
   }
   // The second time it will be too late.
   RunOnLargeStack([] { symbols::LoadLibdw(); });
-  if (known_to_succeed) NoteSuccessfulExit(session_, thread);
+  if (known_to_succeed) NoteSuccessfulExit(session_);
   table_.PrintTheRest(thread);
 }
 

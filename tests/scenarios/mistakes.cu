@@ -154,9 +154,10 @@ void TwoCaptures() {
 void Fork(const std::string& how) {
   int count = 0;
   MUST(GPU(GetDeviceCount)(&count));  // site: count
-  if (how == "exits") pool.block = DeviceMemory();
+  if (how == "exits" || how == "frees") pool.block = DeviceMemory();
   const pid_t child = fork();
   if (child == 0) {
+    if (how == "frees") count = GPU(Free)(pool.block);
     void* block = nullptr;
     for (int round = 0; round < rounds && how == "calls"; ++round) {
       count = GPU(Malloc)(&block, 256);  // site: child
@@ -181,6 +182,16 @@ int main(int argc, char** argv) {
   value = DeviceMemory();
   if (mode == "last") {
     LeaveError("launch");
+    return 0;
+  }
+  if (mode == "checked") {
+    std::thread([] {
+      normalise<<<1, kTooWide>>>(value);
+      std::printf("%d\n", GPU(GetLastError)() != 0);
+    }).join();
+    void* arguments[] = {&value};
+    std::printf("%d\n", GPU(LaunchCooperativeKernel)(reinterpret_cast<void*>(normalise), 1,
+                                                     kTooWide, arguments, 0, nullptr) != 0);
     return 0;
   }
   if (mode == "stale") Stale(how);

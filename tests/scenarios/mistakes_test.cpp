@@ -232,6 +232,16 @@ TEST_F(Mistakes, AForkedChildNamesTheParentsLine) {
   }
 }
 
+TEST_F(Mistakes, AChildThatOnlyCleansUpIsLeftAlone) {
+  const Result result = Make("cuda", {"fork-frees"});
+  EXPECT_EQ(result.out + result.err, "child 3\n");
+}
+
+TEST_F(Mistakes, ALaunchWhoseFailureEndsItsThreadWasNoticed) {
+  const Result result = Make("cuda", {"checked"});
+  EXPECT_EQ(result.out + result.err, "1\n1\n");
+}
+
 TEST_F(Mistakes, InitialisingAloneLeavesNoFile) {
   EXPECT_EQ(Script({"fork_first"}).err, "");
   EXPECT_THAT(LogFiles(), IsEmpty());
