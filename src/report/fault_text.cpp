@@ -18,7 +18,10 @@ void WriteNextStep(Page& page, const diagnose::FaultFinding& fault) {
   if (fault.proof != diagnose::Proof::kNone) return;
   if (const std::string settings = SettlingSettings(fault, page.log(), page.namer());
       !settings.empty()) {
-    page.ClosingLine("  To name the kernel for certain, rerun with ", settings);
+    // A graph's parallel branches stay suspects whatever is set.
+    const bool in_graph = std::ranges::any_of(fault.suspects, IsInGraph);
+    page.ClosingLine(in_graph ? "  To find the node" : "  To name the kernel for certain",
+                     ", rerun with ", settings);
   } else if (std::ranges::any_of(fault.suspects, IsInGraph)) {
     page.ClosingLine(
         "  Markers cannot tell these nodes apart; rerun without graphs and with GPUGUARD_SYNC=1");
