@@ -19,7 +19,9 @@ def stands_alone(source: Path) -> bool:
     """Whether the file is not C++, or has macros that change what its includes mean."""
     text = source.read_text()
     before_last_include = text[: text.rfind("\n#include") + 1]
-    return source.suffix != ".cpp" or bool(re.search(r"^#(define|undef)", before_last_include, re.M))
+    return source.suffix != ".cpp" or bool(
+        re.search(r"^#(define|undef)", before_last_include, re.M)
+    )
 
 
 def without_macros(source: Path) -> str:

@@ -30,7 +30,13 @@ def compile_unity(command: list[str], scratch: Path) -> int:
     def errors_of(batch: Batch) -> str | None:
         result = subprocess.run(
             # That warning takes every included file for a header.
-            [*flags_for(batch), "-Wno-subobject-linkage", "-fdiagnostics-color=never", "-xc++", "-"],
+            [
+                *flags_for(batch),
+                "-Wno-subobject-linkage",
+                "-fdiagnostics-color=never",
+                "-xc++",
+                "-",
+            ],
             input="".join(f'#include "{source}"\n{without_macros(source)}' for source in batch),
             env={**os.environ, "LC_ALL": "C"},
             capture_output=True,

@@ -190,10 +190,11 @@ void Redzones::BeforeFree(const Call& call, ThreadState& thread) {
   if (zone == zones_.end()) return;
   // A free in a stream comes after its allocation, and so after the padding.
   if (ordered) zone->second.landed = true;
-  const Reading reading = Read(zone, std::next(zone));
-  zones_.erase(zone);
+  // Without the lock: the read may stall behind a kernel that waits for another thread's launch.
+  Zones mine;
+  mine.insert(zones_.extract(zone));
   lock.unlock();
-  Report(reading, kFree, call, thread);
+  Report(Read(mine.begin(), mine.end()), kFree, call, thread);
 }
 
 void Redzones::BeforeContextEnds(const Call& call, ThreadState& thread) {

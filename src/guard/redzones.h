@@ -73,7 +73,7 @@ class Redzones {
   // Every zone was read when this much work had been submitted, and all of it had finished.
   std::atomic<uint64_t> swept_at_ = 0;
 
-  // Held while zones are read, so that none is freed meanwhile. A read waits for no work of the
+  // Held while all zones are read, so that none is freed meanwhile. A read waits for no work of the
   // program's. Taken before the session's lock.
   std::mutex mutex_;
   Zones zones_;
