@@ -118,7 +118,7 @@ void BeforeHipModuleCall(const guard::Call& call) noexcept {
   if (call.api->op == log::Op::kForgetKernels) {
     Quietly([&] { WithCode([&](Code& code) { code.modules.erase(call.address); }); });
   } else if (LoadsModule(call)) {
-    Quietly([] { delete std::exchange(loading, new Layouts); });
+    Quietly([] { delete std::exchange(loading, std::make_unique<Layouts>().release()); });
   }
 }
 

@@ -16,7 +16,7 @@ namespace gpuguard::hooks {
 template <class... Args>
 [[gnu::always_inline]] inline int CallChanged(const guard::Call& call, const guard::Change& change,
                                               int (*real)(Args...), Args... args) {
-  if (change.status != 0) return change.status;
+  if (change.status != 0 || change.skip) return change.status;
   if constexpr (Resizable<Args...>) {
     if (change.size != 0) Resize(change.size, args...);
   }

@@ -23,6 +23,8 @@ MarkerCalls::Pinned MarkerCalls::Pin(std::span<char> memory) const {
   if (pinned.status == kSuccess || pinned.already) {
     pinned.status = call_(device_pointer_, &pinned.address, memory.data(), 0U);
   }
+  // HIP finds the memory by either address, but 5.2 goes astray from that of any GPU but the first.
+  if (call_.hip()) pinned.address = reinterpret_cast<Address>(memory.data());
   if (pinned.status != kSuccess) pinned.address = 0;
   if (relaxed) call_(exchange_capture_mode_, &mode);
   return pinned;

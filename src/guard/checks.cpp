@@ -27,7 +27,7 @@ bool IsPlainBlock(const Call& call, const log::Event& event) {
           memory == Memory::kPinned);
 }
 
-void CheckAtExit() {
+void CheckAtExit(int /*status*/, void* /*argument*/) {
   Engine* engine = RunningEngine();
   if (engine == nullptr || !IsEnabled()) return;
   Shielded([engine] { engine->checks.BeforeRuntimesEnd(ThisThread(*engine)); });
@@ -139,7 +139,9 @@ void CheckPolicy::Prepare(const Call& call, ThreadState& thread) {
   const bool landed = !call.has_stream || sync_.WaitFor(call, thread, event.stream);
   redzones_.Add(call, thread, fills.back(), landed);
   // Only now, so that it runs before the handler that the runtime set up for its own end.
-  if (!checks_at_exit_[static_cast<size_t>(event.vendor)].exchange(true)) std::atexit(CheckAtExit);
+  if (!checks_at_exit_[static_cast<size_t>(event.vendor)].exchange(true)) {
+    on_exit(CheckAtExit, nullptr);
+  }
 }
 
 void CheckPolicy::AfterCall(const Call& call, ThreadState& thread) {

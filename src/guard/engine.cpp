@@ -42,10 +42,12 @@ bool Enter(const Call& call, Change& change) noexcept {
     if (engine->checks.on()) engine->checks.BeforeWaits(call, thread);
     if (session.settings.waits()) engine->sync.BeforeCall(call, thread);
     if (engine->checks.on()) engine->checks.BeforeRecording(call, thread);
+    const bool keep_graph = call.edit == GraphEdit::kDestroyExec && engine->graphs.MustKeep(call);
     engine->graphs.BeforeCall(call, thread);
     if (!session.settings.markers.empty()) engine->markers.BeforeCall(call, thread);
     RecordEntry(session, call, thread);
     if (engine->checks.on()) change = engine->checks.Decide(call, thread);
+    change.skip = keep_graph;
     Locals().open_frame = call.frame;
     entered = true;
   });

@@ -14,6 +14,7 @@ bool IsEnabled() noexcept;
 struct Change {
   int status = 0;     // If set, the call is not made, and this is its result.
   uint64_t size = 0;  // If set, the bytes or else the rows to allocate.
+  bool skip = false;  // The call is not made, and succeeds.
 };
 
 // False if the call is not to be recorded, such as one beneath another; Leave is then not called.

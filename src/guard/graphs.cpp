@@ -1,5 +1,6 @@
 #include "guard/graphs.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "diagnose/errors.h"
@@ -87,6 +88,19 @@ void GraphPolicy::InsertMarks(const Call& call, ThreadState& thread) {
     lock.lock();
     flags_.Release(first, {});
   }
+}
+
+// HIP 6.3 destroys a running graph later, on the thread that runs host nodes, and deadlocks there
+// if ours are still to come.
+bool GraphPolicy::MustKeep(const Call& call) {
+  if (call.api->vendor != log::Vendor::kHip) return false;
+  const std::lock_guard lock(session_.mutex);
+  const ExecutableGraph* exec = Find(call.graph);
+  return exec != nullptr && exec->first_flag() != 0 &&
+         std::ranges::any_of(exec->launches(), [this](const auto& launch) {
+           const StreamState* stream = session_.progress.Find(launch.first);
+           return stream != nullptr && stream->record->proved < launch.second;
+         });
 }
 
 void GraphPolicy::BeforeCall(const Call& call, ThreadState& thread) {

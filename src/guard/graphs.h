@@ -15,6 +15,8 @@ class GraphPolicy {
  public:
   GraphPolicy(Session& session, MarkerPolicy& markers);
 
+  // Whether a call that destroys an executable graph must be left out.
+  bool MustKeep(const Call& call);
   void BeforeCall(const Call& call, ThreadState& thread);
   // True if the call failed with our nodes in its graph, and is to be made again without.
   bool AfterCall(const Call& call, ThreadState& thread);

@@ -41,7 +41,6 @@ struct KnownFile {
   bool debug_file_sought = false;
   std::unique_ptr<FunctionNames> debug_file_names;
   std::unique_ptr<DebugInfo> debug_info;
-  std::map<uint64_t, std::vector<SourceFrame>> frames;  // The ranks of a job share their stacks.
 };
 
 FileState Compare(const Module& module, const ElfFile& file) {
@@ -110,7 +109,6 @@ std::vector<SourceFrame> Symbolizer::FramesAt(const Module& module, uint64_t off
   KnownFile& known = state_->Check(module);
   SourceFrame bare;
   if (!known.names) return {bare};
-  if (const auto seen = known.frames.find(offset); seen != known.frames.end()) return seen->second;
   state_->SeekDebugFile(module, known);
   const uint64_t address = InsideCall(offset);
   bare.function = known.names->At(address);
@@ -119,9 +117,9 @@ std::vector<SourceFrame> Symbolizer::FramesAt(const Module& module, uint64_t off
   }
   if (known.debug_info) {
     std::vector<SourceFrame> frames = known.debug_info->FramesAt(address, bare.function);
-    if (!frames.empty()) return known.frames[offset] = std::move(frames);
+    if (!frames.empty()) return frames;
   }
-  return known.frames[offset] = {bare};
+  return {bare};
 }
 
 }  // namespace gpuguard::symbols

@@ -78,7 +78,10 @@ TEST_P(EveryRow, PassesOnACallWithNullArgumentsAndRecordsItOnce) {
     if (row != Rows().end() && log::IsRecorded(row->op)) requests.push_back("call " + symbol.name);
   }
   ASSERT_GT(requests.size(), 100);
-  const PairedRun run(Probe(library, requests).command(), WithRealDriver());
+  // The probe drops its launches' errors, which would be reported at exit.
+  Environment environment = WithRealDriver();
+  environment["GPUGUARD_VERBOSITY"] = "quiet";
+  const PairedRun run(Probe(library, requests).command(), environment);
   EXPECT_THAT(run.guarded(), testing::ContainerEq(run.bare()));
   EXPECT_THAT(run.Events(), testing::ContainerEq(run.bare()));
 }

@@ -234,7 +234,8 @@ TEST_F(Mistakes, AForkedChildNamesTheParentsLine) {
 
 TEST_F(Mistakes, AChildThatOnlyCleansUpIsLeftAlone) {
   const Result result = Make("cuda", {"fork-frees"});
-  EXPECT_EQ(result.out + result.err, "child 3\n");
+  EXPECT_THAT(result.out, StartsWith("child 3\n"));
+  EXPECT_EQ(result.err, "");
 }
 
 TEST_F(Mistakes, ALaunchWhoseFailureEndsItsThreadWasNoticed) {

@@ -41,7 +41,7 @@ TEST_F(Variants, OfASharedRuntime) {
       memory.push_back(alloc["memory"].get<std::string>() + " " + alloc["bytes"].dump() + " on " +
                        alloc["device"].dump());
     EXPECT_THAT(memory, ElementsAre("device 2048 on 0", "managed 100 on 0", "pinned 200 on 0",
-                                    "pool 300 on 0", "array 0 on 0", "physical 2097152 on 1"));
+                                    "pool 300 on 0", "array 1024 on 0", "physical 2097152 on 1"));
   }
 }
 

@@ -275,8 +275,8 @@ void MarksInSharedMemory() {
   OK(hipHostRegister(pages, 8192, hipHostRegisterPortable | hipHostRegisterMapped));
   for (const int device : {1, 0}) {
     OK(hipSetDevice(device));
-    uint32_t* marks = nullptr;
-    OK(hipHostGetDevicePointer(reinterpret_cast<void**>(&marks), pages, 0));
+    // Not hipHostGetDevicePointer's: HIP 5.2 takes each GPU's address for the first one's.
+    auto* marks = static_cast<uint32_t*>(pages);
     for (const hipStream_t stream : {NewStream(), hipStream_t{}}) {
       const uint32_t mark = 10 + 2 * device + (stream != nullptr);
       OK(hipStreamWriteValue32(stream, marks + 1500, mark, 0));

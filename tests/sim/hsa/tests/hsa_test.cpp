@@ -48,6 +48,11 @@ TEST_P(SimulatedHsa, KeepsStreamsAsynchronousAndInOrder) {
   ExpectSilentSuccess(Simulate({"streams-and-events", "stream-values", "marks-in-shared-memory"}));
 }
 
+TEST_P(SimulatedHsa, TakesMarkersOnEveryDevice) {
+  ExpectSilentSuccess(Run({BuildPath("tests/sim/hsa/tests/client"), "marks-in-shared-memory"},
+                          {{"GPUGUARD_MARKERS", "1"}}, FlagsFor(GetParam())));
+}
+
 TEST_P(SimulatedHsa, ReachesAnotherDeviceOnlyWithPeerAccess) {
   ExpectAbort(Simulate({"touch-other-device"}), "Memory access fault by GPU node-2");
   ExpectSilentSuccess(Simulate({"enable-peer-access", "touch-other-device"}));
