@@ -19,6 +19,13 @@ UNSANITIZABLE=(
   'Orders/SecondPreload.*/7' 'Dlsym.OurFileMayBeRenamed' 'Dlsym.AWrapperBehindUs*'
 )
 
+# The scenarios that scripts/test --all has time to run under ASan: some of each feature's.
+# shellcheck disable=SC2034
+QUICK_SCENARIOS=(
+  'Faults.ByDefault*' 'Faults.SyncModePinpoints*' 'Exceptions.*' 'Arguments.*' 'Markers.*'
+  'Graphs.*' 'Memory.*' 'Mistakes.A*' 'On/Checks.*/cuda' 'Recording.*'
+)
+
 # What ThreadSanitizer runs.
 THREADED=(
   '*Threads*' 'Faults.F3APersistent*' 'Faults.SyncModeNeverSpoils*' 'StartAndEnd.CallsFrom*'
@@ -72,25 +79,18 @@ sanitizer_suite() (
   return "$status"
 )
 
-# Needs the ordinary build to be complete. Results go under GTEST_OUTPUT, in asan/ and tsan/.
-test_with_sanitizers() {
+# test_with_asan PATTERN...: the patterns choose among the scenarios. Like test_with_tsan, it needs
+# the ordinary build to be complete, and puts its results under GTEST_OUTPUT.
+test_with_asan() {
   local suite longest status=0 tests=$BUILD_DIR/tests
   sanitizer_build asan address,undefined libgpuguard.so gpuguard || return
 
   # This one keeps a core busy for as long as all the rest takes.
-  sanitizer_suite asan "$tests/scenarios/scenarios_test" '*' &
+  sanitizer_suite asan "$tests/scenarios/scenarios_test" "$@" &
   longest=$!
   sanitizer_suite asan "$tests/harmless/harmless_test" '*' || status=1
   # The runtime's dlopen also loses the caller's RUNPATH.
   LD_LIBRARY_PATH=$tests/loader/hosts sanitizer_suite asan "$tests/loader/loader_test" '*' || status=1
-
-  if sanitizer_build tsan thread libgpuguard.so; then
-    for suite in scenarios harmless; do
-      sanitizer_suite tsan "$tests/$suite/${suite}_test" "${THREADED[@]}" || status=1
-    done
-  else
-    status=1
-  fi
 
   # These link the product's code, and so are built again.
   if BUILD_DIR=$BUILD_DIR/asan compile tests/unit/unit_test tests/symbols/{symbols_test,symbolize}; then
@@ -101,5 +101,14 @@ test_with_sanitizers() {
     status=1
   fi
   wait "$longest" || status=1
+  return "$status"
+}
+
+test_with_tsan() {
+  local suite status=0
+  sanitizer_build tsan thread libgpuguard.so || return
+  for suite in scenarios harmless; do
+    sanitizer_suite tsan "$BUILD_DIR/tests/$suite/${suite}_test" "${THREADED[@]}" || status=1
+  done
   return "$status"
 }

@@ -113,7 +113,7 @@ TEST_F(Mistakes, ErrorsThatAreClearedRetriedOrNoErrorsStaySilent) {
     for (const std::string mode : {"healthy", "notready", "launch-noticed", "launch-fatal"}) {
       // A static runtime puts errors into words out of our sight.
       if (build == "static" && mode == "launch-noticed") continue;
-      SCOPED_TRACE(build + " " + mode);
+      SCOPED_TRACE(testing::Message() << build << " " << mode);
       const Result result = Make(build, {mode});
       EXPECT_EQ(result.status, mode == "launch-fatal" ? 1 : 0) << result.out;
       EXPECT_EQ(result.out == "query 600\n", mode == "notready");
@@ -151,7 +151,7 @@ TEST_F(Mistakes, AFailedLaunchsFateIsToldAsFarAsItCanBeSeen) {
   builds.emplace_back("static");
   for (const std::string& build : builds) {
     for (const std::string how : {"read", "unread"}) {
-      SCOPED_TRACE(build + " " + how);
+      SCOPED_TRACE(testing::Message() << build << " " << how);
       const Result result = Make(build, {"launch-" + how, "4"});
       EXPECT_EQ(result.status, 0);
       EXPECT_THAT(result.err, HasSubstr("Never ran (4 launches): normalise"));
@@ -189,7 +189,7 @@ TEST_F(Mistakes, ASpoiledCaptureNamesTheCallOnWhicheverThread) {
 TEST_F(Mistakes, OnHipACaptureIsCalledSpoiledOnlyIfItIs) {
   for (const std::string& build : HipBuilds()) {
     for (const char* how : {"malloc", "sync"}) {
-      SCOPED_TRACE(build + " " + how);
+      SCOPED_TRACE(testing::Message() << build << " " << how);
       const Result result = Make(build, {std::string("capture-") + how});
       if (result.out == "capture 0\n") {
         ExpectSilence(result);
