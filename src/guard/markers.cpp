@@ -15,7 +15,6 @@ namespace {
 using enum log::Op;
 
 constexpr uint64_t kPinPatienceNs = 1'000'000'000;
-constexpr int kUnloading = 4;
 
 }  // namespace
 
@@ -33,7 +32,7 @@ bool MarkerPolicy::Chooses(const ThreadState& thread) const {
 void MarkerPolicy::GiveUp(const log::Event& event, ContextId context, std::string_view what,
                           int status) {
   // The program will hear of these by itself.
-  if (status == kUnloading || diagnose::IsFault(event.vendor, kGuardWait, status)) return;
+  if (status == diagnose::kUnloading || diagnose::IsFault(event.vendor, kGuardWait, status)) return;
   {
     const std::lock_guard lock(session_.mutex);
     aliases_[context].failed = true;
