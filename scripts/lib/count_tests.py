@@ -1,12 +1,14 @@
 """Usage: count_tests.py FOLDER
 
-Adds up GoogleTest's JSON reports. Fails if no test ran, if one failed or, in CI, was skipped.
+Adds up the reports of GoogleTest and pytest. Fails if no test ran, if one failed or, in CI, was
+skipped.
 """
 
 import json
 import os
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 
 def main(folder: Path) -> int:
@@ -18,7 +20,14 @@ def main(folder: Path) -> int:
     ]
     failed = sum("failures" in test for test in tests)
     skipped = sum(test["result"] != "COMPLETED" for test in tests)
-    passed = len(tests) - failed - skipped
+    cases = [
+        {part.tag for part in case}
+        for report in folder.rglob("*.xml")
+        for case in ElementTree.parse(report).iter("testcase")
+    ]
+    failed += sum(bool(case & {"failure", "error"}) for case in cases)
+    skipped += sum("skipped" in case for case in cases)
+    passed = len(tests) + len(cases) - failed - skipped
     print(f"{passed} passed, {failed} failed, {skipped} skipped")
     return 0 if passed and not failed and not (skipped and os.environ.get("CI")) else 1
 
