@@ -35,16 +35,19 @@ bool Enter(const Call& call, Change& change) noexcept {
     Session& session = engine->session;
     ThreadState& thread = ThisThread(*engine);
     engine->watchdog.AddThread(thread);
+    engine->live.BeforeCall(thread);
     if (log::IsLaunch(call.api->op) && !thread.pending_ooms.empty())
       GiveUpOnRetries(session, thread);
     CheckForBypassesIfNewCode();
     Describe(session, call, thread);
     if (engine->checks.on()) engine->checks.BeforeWaits(call, thread);
-    if (session.settings.waits()) engine->sync.BeforeCall(call, thread);
+    if (thread.modes->waits || SyncPolicy::EndangersQueries(call.api->op)) {
+      engine->sync.BeforeCall(call, thread);
+    }
     if (engine->checks.on()) engine->checks.BeforeRecording(call, thread);
     const bool keep_graph = call.edit == GraphEdit::kDestroyExec && engine->graphs.MustKeep(call);
     engine->graphs.BeforeCall(call, thread);
-    if (!session.settings.markers.empty()) engine->markers.BeforeCall(call, thread);
+    if (!thread.modes->markers.empty()) engine->markers.BeforeCall(call, thread);
     RecordEntry(session, call, thread);
     if (engine->checks.on()) change = engine->checks.Decide(call, thread);
     change.skip = keep_graph;
@@ -73,8 +76,10 @@ Next Leave(const Call& call, int status) noexcept {
       OnFault(session, thread, event);
     }
     if (engine.graphs.AfterCall(call, thread)) next = Next::kRepeat;
-    if (!session.settings.markers.empty()) engine.markers.AfterCall(call, thread);
-    if (session.settings.waits()) engine.sync.AfterCall(call, thread);
+    if (!thread.modes->markers.empty() || MarkerPolicy::EndsPinning(event.op)) {
+      engine.markers.AfterCall(call, thread);
+    }
+    if (thread.modes->waits || thread.blocks_queries) engine.sync.AfterCall(call, thread);
     if (engine.checks.on()) engine.checks.AfterCall(call, thread);
     engine.sync.EndTurn(thread);
     if (event.op != log::Op::kAlloc) return NoteOtherCall(session, call, thread);

@@ -27,6 +27,17 @@ uint16_t Habits::Add(const log::Event& launch) {
   return steady ? log::kNewShape | log::kRareShape : log::kNewShape;
 }
 
+bool Match::Of(const Selector& selector, std::string_view mangled) {
+  const uint64_t yes = selector.globs_hash() | 1;
+  if (yes == 1) return false;
+  uint64_t known = known_.load(std::memory_order_relaxed);
+  if ((known | 1) != yes) {
+    RunOnLargeStack([&] { known = selector.ChoosesKernel(std::string(mangled)) ? yes : yes - 1; });
+    known_.store(known, std::memory_order_relaxed);
+  }
+  return known == yes;
+}
+
 KernelHandle KernelTable::Find(Address handle) {
   {
     const std::lock_guard lock(mutex_);
@@ -51,12 +62,6 @@ Kernel* KernelTable::Add(Address handle, const std::string& name) {
     kernel.name = heap_.AddText(name);
     if (!name.empty()) kernel.mangled = known->first;
     kernel.collective = diagnose::IsCollective(name);
-    if (!settings_.sync.empty() || !settings_.markers.empty()) {
-      RunOnLargeStack([&] {
-        kernel.chosen = settings_.sync.ChoosesKernel(name);
-        kernel.marked = settings_.markers.ChoosesKernel(name);
-      });
-    }
   }
   return by_handle_[handle].kernel = &kernel;
 }

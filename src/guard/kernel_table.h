@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "guard/kernel_names.h"
-#include "guard/settings.h"
+#include "guard/selector.h"
 #include "log/details.h"
 #include "log/heap.h"
 
@@ -24,12 +24,21 @@ class Habits {
   std::vector<uint64_t> shapes_;  // Sorted hashes.
 };
 
+// Remembers whether a selector's globs match a kernel's name, for as long as they stay the same.
+class Match {
+ public:
+  bool Of(const Selector& selector, std::string_view mangled);
+
+ private:
+  std::atomic<uint64_t> known_ = 0;  // The globs' hash, with the answer in its lowest bit.
+};
+
 // All kernels of one name.
 struct Kernel {
   log::Ref name = log::kNone;
   std::string_view mangled;
-  bool chosen = false;      // By sync mode's selector.
-  bool marked = false;      // By that of the markers.
+  Match chosen;             // By sync mode's selector.
+  Match marked;             // By that of the markers.
   bool collective = false;  // It waits for peers, which this thread may have yet to launch.
   std::atomic<bool> exempt = false;
   Habits habits;  // Under the session's lock.
@@ -50,8 +59,7 @@ struct KernelHandle {
 // The kernels that have been launched. Thread-safe.
 class KernelTable {
  public:
-  KernelTable(KernelNames& names, log::HeapWriter& heap, const Settings& settings)
-      : names_(names), heap_(heap), settings_(settings) {}
+  KernelTable(KernelNames& names, log::HeapWriter& heap) : names_(names), heap_(heap) {}
 
   KernelHandle Find(Address handle);
   Kernel* Add(Address handle, const std::string& name);
@@ -62,7 +70,6 @@ class KernelTable {
  private:
   KernelNames& names_;
   log::HeapWriter& heap_;
-  const Settings& settings_;
   std::mutex mutex_;
   uint64_t generation_ = 0;
   std::unordered_map<Address, KernelHandle> by_handle_;

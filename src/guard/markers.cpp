@@ -12,8 +12,6 @@
 namespace gpuguard::guard {
 namespace {
 
-using enum log::Op;
-
 constexpr uint64_t kPinPatienceNs = 1'000'000'000;
 
 }  // namespace
@@ -23,10 +21,10 @@ bool MarkerPolicy::Chooses(const ThreadState& thread) const {
   if (!log::IsWork(event.op) || (event.flags & log::kCaptured) != 0 || session_.faulted) {
     return false;
   }
-  const Selector& selector = session_.settings.markers;
+  const Selector& selector = thread.modes->markers;
   if (!log::IsLaunch(event.op)) return selector.text() == "1";
   return selector.ChoosesLaunch(event.launch) ||
-         (thread.kernel != nullptr && thread.kernel->marked);
+         (thread.kernel != nullptr && thread.kernel->marked.Of(selector, thread.kernel->mangled));
 }
 
 void MarkerPolicy::GiveUp(const log::Event& event, ContextId context, std::string_view what,
@@ -162,7 +160,7 @@ void MarkerPolicy::BeforeCall(const Call& call, ThreadState& thread) {
 }
 
 void MarkerPolicy::AfterCall(const Call& call, ThreadState& thread) {
-  if (thread.event.op == kContextEnd || thread.event.op == kContextRelease) {
+  if (EndsPinning(thread.event.op)) {
     const std::lock_guard lock(session_.mutex);
     for (auto& [context, alias] : aliases_) alias.doubtful = true;
   }
@@ -171,8 +169,8 @@ void MarkerPolicy::AfterCall(const Call& call, ThreadState& thread) {
   if (thread.event.status == diagnose::kSuccess) Mark(call, thread, false);
 }
 
-void MarkerPolicy::AtExit() {
-  if (!chose_any_) session_.NoteThatNoneWasChosen("GPUGUARD_MARKERS", session_.settings.markers);
+void MarkerPolicy::AtExit(const Selector& selector) {
+  if (!chose_any_) session_.NoteThatNoneWasChosen("GPUGUARD_MARKERS", selector);
 }
 
 }  // namespace gpuguard::guard

@@ -15,9 +15,14 @@ class MarkerPolicy {
  public:
   explicit MarkerPolicy(Session& session) : session_(session) {}
 
+  // AfterCall must see these even while markers are off, since they may come on again.
+  static bool EndsPinning(log::Op op) {
+    return op == log::Op::kContextEnd || op == log::Op::kContextRelease;
+  }
+
   void BeforeCall(const Call& call, ThreadState& thread);
   void AfterCall(const Call& call, ThreadState& thread);
-  void AtExit();
+  void AtExit(const Selector& selector);
 
   // Where the markers begin, for the thread's current context; 0 if they cannot be used.
   Address Pin(const Call& call, const ThreadState& thread);

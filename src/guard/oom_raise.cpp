@@ -31,7 +31,7 @@ struct Plan {
     if (RunningEngine() == nullptr) return;
     Engine& engine = *RunningEngine();
     ThreadState& thread = ThisThread(engine);
-    const Ruling ruling = RuleOn(call, engine.session.settings.oom, thread);
+    const Ruling ruling = RuleOn(call, engine.live.oom(), thread);
     NoteFailure(engine.session, call, thread, ruling);
     const log::Event& event = thread.event;
     plan = {{event.bytes, call.api->name, event.device, attempt},
@@ -64,7 +64,7 @@ bool MayThrow(void* context, const std::type_info* type) noexcept {
   bool allowed = false;
   Shielded([&] {
     const Engine* engine = RunningEngine();
-    allowed = engine != nullptr && HandlerMayThrow(call, engine->session.settings.oom, type);
+    allowed = engine != nullptr && HandlerMayThrow(call, engine->live.oom(), type);
   });
   if (allowed) PrepareThrow(call, log::OomOutcome::kHandlerThrew);
   return allowed;

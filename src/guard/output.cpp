@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <mutex>
 
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -57,6 +58,11 @@ std::string FromHere(const std::string& path) {
   return here ? Cat(here.get(), '/', path) : path;
 }
 
+// spdlog's own handler would print through the host's stdio, and then carry on.
+void PassErrorsOn(spdlog::logger& logger) {
+  logger.set_error_handler([](const std::string& /*what*/) { throw; });
+}
+
 void Log(spdlog::logger& logger, spdlog::level::level_enum level, std::string_view text) {
   logger.log(level, spdlog::string_view_t(text.data(), text.size()));
 }
@@ -79,23 +85,16 @@ void WriteToStderr(std::string_view text) noexcept {
 // Not in spdlog's registry, which has a static destructor.
 struct Output::Loggers {
   spdlog::logger messages{"gpuguard", std::make_shared<Sink>()};
-  std::shared_ptr<Sink> trace_sink;
-  spdlog::logger trace{"trace"};
+  std::mutex mutex;  // Guards the pointer; a thread that is writing keeps the logger that it got.
+  std::shared_ptr<spdlog::logger> trace;
 };
 
 Output::Output(const Settings& settings) : loggers_(std::make_unique<Loggers>()) {
   constexpr std::array kLevels = {spdlog::level::off, spdlog::level::warn, spdlog::level::info,
                                   spdlog::level::debug};
   loggers_->messages.set_level(kLevels[static_cast<size_t>(settings.verbosity)]);
-  // spdlog's own handler would print through the host's stdio, and then carry on.
-  for (spdlog::logger* logger : {&loggers_->messages, &loggers_->trace}) {
-    logger->set_error_handler([](const std::string& /*what*/) { throw; });
-  }
-  if (settings.trace.empty()) return;
-  loggers_->trace_sink = settings.trace == "stderr"
-                             ? std::make_shared<Sink>()
-                             : std::make_shared<Sink>(FromHere(settings.trace), *this);
-  loggers_->trace.sinks().push_back(loggers_->trace_sink);
+  PassErrorsOn(loggers_->messages);
+  SetTrace(settings.trace);
 }
 
 Output::~Output() = default;
@@ -109,10 +108,28 @@ void Output::Warn(std::string_view text) { Say(loggers_->messages, spdlog::level
 void Output::Info(std::string_view text) { Say(loggers_->messages, spdlog::level::info, text); }
 void Output::Debug(std::string_view text) { Say(loggers_->messages, spdlog::level::debug, text); }
 
-bool Output::tracing() const { return loggers_->trace_sink && !loggers_->trace_sink->failed(); }
+void Output::SetTrace(const std::string& target) {
+  std::shared_ptr<spdlog::logger> logger;
+  if (!target.empty()) {
+    logger = std::make_shared<spdlog::logger>(
+        "trace", target == "stderr" ? std::make_shared<Sink>()
+                                    : std::make_shared<Sink>(FromHere(target), *this));
+    PassErrorsOn(*logger);
+  }
+  const std::lock_guard lock(loggers_->mutex);
+  loggers_->trace = logger;
+  tracing_ = logger != nullptr;
+}
 
 void Output::Trace(std::string_view line) {
-  Log(loggers_->trace, spdlog::level::info, Cat("gpuguard: ", line));
+  std::unique_lock lock(loggers_->mutex);
+  const std::shared_ptr<spdlog::logger> logger = loggers_->trace;
+  lock.unlock();
+  if (logger == nullptr) return;
+  Log(*logger, spdlog::level::info, Cat("gpuguard: ", line));
+  if (!static_cast<const Sink&>(*logger->sinks()[0]).failed()) return;
+  lock.lock();
+  if (loggers_->trace == logger) tracing_ = false;
 }
 
 }  // namespace gpuguard::guard

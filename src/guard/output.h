@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,12 +26,15 @@ class Output {
   void Info(std::string_view text);
   void Debug(std::string_view text);
 
-  bool tracing() const;
+  // `target` is as in Settings.
+  void SetTrace(const std::string& target);
+  bool tracing() const { return tracing_.load(std::memory_order_relaxed); }
   void Trace(std::string_view line);
 
  private:
   struct Loggers;
   std::unique_ptr<Loggers> loggers_;
+  std::atomic<bool> tracing_ = false;
 };
 
 }  // namespace gpuguard::guard

@@ -149,9 +149,12 @@ void CloseLog() {
       session.writer.header().last_ns = Now(CLOCK_REALTIME);
       log::Publish(session.writer.header().exited, 1);
     }
-    if (!session.settings.sync.empty() && IsEnabled()) engine->sync.AtExit();
-    if (IsEnabled()) engine->markers.AtExit();
-    if (IsEnabled()) engine->checks.AtExit();
+    if (IsEnabled()) {
+      const Settings settings = engine->live.settings();
+      engine->sync.AtExit(settings.sync);
+      engine->markers.AtExit(settings.markers);
+      engine->checks.AtExit();
+    }
     session.CopyLogToFolder(true);
   });
 }

@@ -8,6 +8,7 @@
 #include "guard/checks.h"
 #include "guard/graphs.h"
 #include "guard/kernel_names.h"
+#include "guard/live.h"
 #include "guard/markers.h"
 #include "guard/mistakes.h"
 #include "guard/session.h"
@@ -27,7 +28,8 @@ struct Engine {
   CheckPolicy checks{session, sync};
   MarkerPolicy markers{session};
   GraphPolicy graphs{session, markers};
-  Watchdog watchdog{session};
+  Watchdog watchdog{session, [this] { live.Adopt(); }};
+  LivePolicy live{session, watchdog};
   MistakePolicy mistakes{session};
 };
 

@@ -35,7 +35,23 @@ std::optional<Selector> Selector::Parse(std::string_view text) {
   }
   if (selector.globs_.empty() && selector.ranges_.empty()) return std::nullopt;
   selector.text_ = text;
+  selector.HashGlobs();
   return selector;
+}
+
+void Selector::HashGlobs() {
+  if (!globs_.empty()) globs_hash_ = std::hash<std::string>()(Join(globs_, "\n")) | 2;
+}
+
+Selector Selector::Or(const Selector& other) const {
+  if (other.empty() || text_ == "1" || text_ == other.text_) return *this;
+  if (empty() || other.text_ == "1") return other;
+  Selector both = *this;
+  both.text_ += Cat(',', other.text_);
+  both.globs_.insert(both.globs_.end(), other.globs_.begin(), other.globs_.end());
+  both.ranges_.insert(both.ranges_.end(), other.ranges_.begin(), other.ranges_.end());
+  both.HashGlobs();
+  return both;
 }
 
 bool Selector::Add(std::string_view item) {

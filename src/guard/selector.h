@@ -17,6 +17,11 @@ class Selector {
   // "1" for all launches.
   const std::string& text() const { return text_; }
 
+  // Stands for its globs; 0 if it has none.
+  uint64_t globs_hash() const { return globs_hash_; }
+  // Chooses what either does.
+  Selector Or(const Selector& other) const;
+
   bool ChoosesLaunch(uint64_t number) const;
   // A glob may match the mangled name or the demangled one, with or without its signature, its
   // template arguments and its namespaces.
@@ -29,10 +34,12 @@ class Selector {
   };
 
   bool Add(std::string_view item);
+  void HashGlobs();
 
   std::string text_;
   std::vector<std::string> globs_;
   std::vector<Range> ranges_;
+  uint64_t globs_hash_ = 0;
 };
 
 }  // namespace gpuguard::guard

@@ -56,7 +56,7 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
       history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
       ledger(writer, history),
       sites(writer.heap()),
-      kernels(names, writer.heap(), settings) {
+      kernels(names, writer.heap()) {
   log::Header& header = writer.header();
   header.start_ns = header.last_ns = Now(CLOCK_REALTIME);
   header.loaded_ns = loaded_ns != 0 ? loaded_ns : header.start_ns;

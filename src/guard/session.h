@@ -39,7 +39,7 @@ struct Session {
   // For when later markers no longer matter to a reader. The caller holds the lock.
   void MoveMarkersToLog();
 
-  const Settings settings;
+  const Settings settings;  // As at the start; LivePolicy has those that can change.
   Output output;
   log::File file;
 

@@ -52,6 +52,8 @@ std::optional<ExitOn> ParseExitOn(std::string_view text) {
   return chosen;
 }
 
+constexpr bool kLive = true;
+
 constexpr Setting kSettings[] = {
     {"GPUGUARD", "1 or 0", "1", "0 passes everything through",
      [](std::string_view value, Settings& s) { return Set(s.enabled, ParseSwitch(value)); }},
@@ -65,7 +67,8 @@ constexpr Setting kSettings[] = {
      [](std::string_view value, Settings& s) {
        const std::optional<bool> on = Lower(value) == "stderr" ? true : ParseSwitch(value);
        return Set(s.trace, {!on ? Path(value) : *on ? "stderr" : ""});
-     }},
+     },
+     kLive},
     {"GPUGUARD_VERBOSITY", "quiet, warn, info or debug", "warn", "How much goes to stderr",
      [](std::string_view value, Settings& s) {
        return Set(s.verbosity, Choice<Verbosity>(Lower(value) == "warning" ? "warn" : value,
@@ -74,7 +77,8 @@ constexpr Setting kSettings[] = {
     {"GPUGUARD_OOM", "auto, throw or return", "auto", "When a failed allocation throws",
      [](std::string_view value, Settings& s) {
        return Set(s.oom, Choice<OomMode>(value, {"auto", "throw", "return"}));
-     }},
+     },
+     kLive},
     {"GPUGUARD_HIP_FAULT", "abort or error", "abort",
      "error turns ROCm's abort after a fault into a sticky error (experimental)",
      [](std::string_view value, Settings& s) {
@@ -82,7 +86,8 @@ constexpr Setting kSettings[] = {
      }},
     {"GPUGUARD_SYNC", "1, or a list of kernel-name globs and launch:FROM-TO ranges", "",
      "Wait for the chosen launches, to name a faulting kernel for certain",
-     [](std::string_view value, Settings& s) { return Set(s.sync, Selector::Parse(value)); }},
+     [](std::string_view value, Settings& s) { return Set(s.sync, Selector::Parse(value)); },
+     kLive},
     {"GPUGUARD_SYNC_TIMEOUT", "a time from 1ms to 24h", "2s",
      "How long sync mode waits for a stream",
      [](std::string_view value, Settings& s) {
@@ -90,13 +95,14 @@ constexpr Setting kSettings[] = {
      }},
     {"GPUGUARD_MARKERS", "1, or a list of kernel-name globs and launch:FROM-TO ranges", "",
      "Have the GPU mark its progress around the chosen launches, without waiting",
-     [](std::string_view value, Settings& s) { return Set(s.markers, Selector::Parse(value)); }},
+     [](std::string_view value, Settings& s) { return Set(s.markers, Selector::Parse(value)); },
+     kLive},
     {"GPUGUARD_GRAPH_MARKERS", "1 or 0", "0",
      "Mark the kernels inside graphs too; implies GPUGUARD_MARKERS=1 if that is unset",
      [](std::string_view value, Settings& s) { return Set(s.graph_markers, ParseSwitch(value)); }},
     {"GPUGUARD_HANG", "a time from 10ms to 24h", "",
      "Report a GPU call or a polling loop that has waited this long",
-     [](std::string_view value, Settings& s) { return Set(s.hang_ns, HangLimit(value)); }},
+     [](std::string_view value, Settings& s) { return Set(s.hang_ns, HangLimit(value)); }, kLive},
     {"GPUGUARD_EXIT_ON", "fault, hang or fault,hang", "",
      "End the process after that verdict: status 86 for a fault, 87 for a hang",
      [](std::string_view value, Settings& s) { return Set(s.exit_on, ParseExitOn(value)); }},
@@ -137,6 +143,11 @@ std::string UnknownName(std::string_view name) {
 
 std::span<const Setting> AllSettings() { return kSettings; }
 
+const Setting* FindSetting(std::string_view name) {
+  const auto* setting = std::ranges::find(kSettings, name, &Setting::name);
+  return setting != std::end(kSettings) ? setting : nullptr;
+}
+
 Settings ReadSettings(const char* const* environment) {
   Settings settings;
   for (const Setting& setting : kSettings) {
@@ -148,8 +159,8 @@ Settings ReadSettings(const char* const* environment) {
     if (name == entry || !StartsWithAny(Lower(name.substr(0, 9)), {"gpuguard", "gpu_guard"}))
       continue;
     const std::string_view value = Unquoted(entry.substr(name.size() + 1));
-    const auto* setting = std::ranges::find(kSettings, name, &Setting::name);
-    if (setting == std::end(kSettings)) {
+    const Setting* setting = FindSetting(name);
+    if (setting == nullptr) {
       settings.warnings.push_back(UnknownName(name));
     } else if (!value.empty() && !setting->apply(value, settings)) {
       settings.warnings.push_back(

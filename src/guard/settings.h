@@ -37,9 +37,6 @@ struct Settings {
   CheckList checks;
   FailRules fail_alloc;
 
-  // Whether any policy waits for streams.
-  bool waits() const { return !sync.empty() || checks.redzones; }
-
   // One for each variable that was mistyped or has a bad value.
   std::vector<std::string> warnings;
 };
@@ -50,9 +47,12 @@ struct Setting {
   std::string_view fallback;  // Empty if the default is to do nothing.
   std::string_view meaning;
   bool (*apply)(std::string_view value, Settings& settings);
+  bool live = false;  // `gpuguard set` can change it.
 };
 
 std::span<const Setting> AllSettings();
+// By its variable's name; null if there is none.
+const Setting* FindSetting(std::string_view name);
 
 // `environment` is a list of NAME=value that ends in null.
 Settings ReadSettings(const char* const* environment);

@@ -15,12 +15,6 @@ namespace {
 
 using enum log::Op;
 
-// After these, a stream that another thread is about to query may be capturing, or gone.
-bool EndangersQueries(log::Op op) {
-  return op == kCaptureBegin || op == kEventWait || op == kStreamDestroy || op == kContextEnd ||
-         op == kContextRelease;
-}
-
 // A default stream has no handle of its own: it can be named only from its context and thread.
 bool CanName(const StreamState& stream, const ThreadState& thread) {
   if (stream.type == log::StreamType::kLegacy) return stream.context == thread.context;
@@ -46,10 +40,11 @@ std::string SyncPolicy::Timeout() const {
 
 bool SyncPolicy::Chooses(const ThreadState& thread) const {
   if (!log::IsWork(thread.event.op) || (thread.event.flags & log::kCaptured) != 0) return false;
+  const Selector& selector = thread.modes->sync;
   // By the next launch, a copy's stream may be one that cannot be named any more.
-  if (!log::IsLaunch(thread.event.op)) return session_.settings.sync.text() == "1";
-  return session_.settings.sync.ChoosesLaunch(thread.event.launch) ||
-         (thread.kernel != nullptr && thread.kernel->chosen);
+  if (!log::IsLaunch(thread.event.op)) return selector.text() == "1";
+  return selector.ChoosesLaunch(thread.event.launch) ||
+         (thread.kernel != nullptr && thread.kernel->chosen.Of(selector, thread.kernel->mangled));
 }
 
 // Two threads' launches must not overlap. A turn that lasts longer than its waits can is stuck
@@ -76,11 +71,10 @@ void SyncPolicy::LetTurnPass() {
 }
 
 void SyncPolicy::StopQueries(ThreadState& thread) {
-  std::unique_lock lock(session_.mutex);
-  ++hazards_;
-  thread.blocks_queries = true;
-  for (const Deadline deadline(session_.settings.sync_timeout_ns); queries_ != 0; lock.lock()) {
-    lock.unlock();
+  // It is still set if the thread's last call was left by an exception.
+  if (!std::exchange(thread.blocks_queries, true)) ++hazards_;
+  if (queries_ == 0) return;
+  for (const Deadline deadline(session_.settings.sync_timeout_ns); queries_ != 0;) {
     if (!deadline.Pause()) return;
   }
 }
@@ -93,13 +87,16 @@ SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_
   if (stream == nullptr || !CanName(*stream, thread) || progress.IsOffLimits(*stream)) {
     return Wait::kCannotAsk;
   }
-  if (hazards_ != 0 && id != thread.event.stream) return Wait::kBusy;
+  ++queries_;
+  if (hazards_ != 0 && id != thread.event.stream) {
+    --queries_;
+    return Wait::kBusy;
+  }
   Frontier frontier;
   progress.AddStream(*stream, frontier);
   const Address handle = stream->record->handle;
   const int device = stream->device;
   const log::StreamType type = stream->type;
-  ++queries_;
   lock.unlock();
   const std::optional<int> status = call.gpu->QueryStream(call, handle);
   lock.lock();
@@ -165,6 +162,7 @@ bool SyncPolicy::IsBusy(uint32_t id) {
 }
 
 void SyncPolicy::BeforeCall(const Call& call, ThreadState& thread) {
+  if (!thread.modes->waits) return StopQueries(thread);
   // This is the last chance to learn that the stream's work has finished.
   if (call.api->op == kStreamDestroy && IsBusy(thread.event.stream)) {
     Drain(call, thread, thread.event.stream, false);
@@ -224,10 +222,7 @@ void SyncPolicy::WaitForLaunch(const Call& call, ThreadState& thread) {
 }
 
 void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {
-  if (std::exchange(thread.blocks_queries, false)) {
-    const std::lock_guard lock(session_.mutex);
-    --hazards_;
-  }
+  if (std::exchange(thread.blocks_queries, false)) --hazards_;
   // A kernel may have got its name, and so its choice, only from this launch.
   if (!session_.faulted && Chooses(thread)) {
     chose_any_ = true;
@@ -241,8 +236,8 @@ void SyncPolicy::EndTurn(ThreadState& thread) {
   if (uint64_t turn = std::exchange(thread.turn, 0)) turn_.compare_exchange_strong(turn, 0);
 }
 
-void SyncPolicy::AtExit() {
-  if (!chose_any_) session_.NoteThatNoneWasChosen("GPUGUARD_SYNC", session_.settings.sync);
+void SyncPolicy::AtExit(const Selector& selector) {
+  if (!chose_any_) session_.NoteThatNoneWasChosen("GPUGUARD_SYNC", selector);
 }
 
 }  // namespace gpuguard::guard

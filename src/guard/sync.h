@@ -14,10 +14,18 @@ class SyncPolicy {
  public:
   explicit SyncPolicy(Session& session) : session_(session) {}
 
+  // After these, a stream that another thread is about to query may be capturing, or gone.
+  // BeforeCall must see them even while sync mode is off, since it may come on during the call.
+  static bool EndangersQueries(log::Op op) {
+    using enum log::Op;
+    return op == kCaptureBegin || op == kEventWait || op == kStreamDestroy || op == kContextEnd ||
+           op == kContextRelease;
+  }
+
   void BeforeCall(const Call& call, ThreadState& thread);
   void AfterCall(const Call& call, ThreadState& thread);
   void EndTurn(ThreadState& thread);
-  void AtExit();
+  void AtExit(const Selector& selector);
 
   // Whether it waits for `thread.event`.
   bool Chooses(const ThreadState& thread) const;
@@ -39,9 +47,10 @@ class SyncPolicy {
   Session& session_;
   std::atomic<uint64_t> turn_ = 0;  // When the thread whose turn it is took it.
   std::atomic<bool> chose_any_ = false;
+  // Each side raises its own count before it reads the other's.
+  std::atomic<int> queries_ = 0;
+  std::atomic<int> hazards_ = 0;
   // Under the session's lock.
-  int queries_ = 0;
-  int hazards_ = 0;
   std::unordered_set<Address> exempt_graphs_;
 };
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "guard/last_error_state.h"
+#include "guard/modes.h"
 #include "guard/progress.h"
 #include "guard/wait_table.h"
 #include "log/details.h"
@@ -46,8 +47,10 @@ struct ThreadState {
   uint64_t serial = 0;  // Unlike the kernel's id, never reused.
   uint32_t id = 0;
   std::optional<bool> runs_autograd;
+  uint64_t modes_stamp = UINT64_MAX;
 
   // The call in progress.
+  std::shared_ptr<const Modes> modes;
   log::Event event;
   ContextId context = 0;
   Kernel* kernel = nullptr;

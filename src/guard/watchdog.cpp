@@ -36,7 +36,8 @@ int StartWithoutSignals(void* (*run)(void*), void* argument) {
 
 }  // namespace
 
-Watchdog::Watchdog(Session& session) : session_(session) {
+Watchdog::Watchdog(Session& session, std::function<void()> each_round)
+    : session_(session), each_round_(std::move(each_round)) {
   const Settings& settings = session.settings;
   if (settings.exit_on.hang && settings.hang_ns == 0) {
     session.Notice("GPUGUARD_EXIT_ON=hang does nothing without a limit, such as GPUGUARD_HANG=60s");
@@ -112,6 +113,7 @@ void Watchdog::Run() {
     // Whatever held this thread up, be it SIGSTOP, a debugger or a frozen container, held up the
     // others too. That time does not count, and a polling loop's silence during it means nothing.
     if (!IsEnabled()) continue;
+    each_round_();
     if (Watch(std::min(elapsed_ns, 2 * pause_ns))) {
       if (!reported_) Report();
     } else if (elapsed_ns <= 2 * kLongestPauseNs) {

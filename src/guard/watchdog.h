@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "guard/session.h"
@@ -12,7 +13,8 @@ namespace gpuguard::guard {
 // too long. It makes no GPU call, since the driver may be stuck too. Thread-safe.
 class Watchdog {
  public:
-  explicit Watchdog(Session& session);
+  // The thread calls `each_round`, which can so act while all of the host's threads are stuck.
+  Watchdog(Session& session, std::function<void()> each_round);
 
   // Starts the thread or changes its limit; 0 ends it. A wait is timed from when it is first seen.
   void SetLimit(uint64_t limit_ns);
@@ -35,6 +37,7 @@ class Watchdog {
   void Withdraw();
 
   Session& session_;
+  const std::function<void()> each_round_;
   std::atomic<bool> reported_ = false;  // And the hang has not ended.
   // Under the session's lock.
   int threads_ = 0;

@@ -325,7 +325,11 @@ enum SectionId {
   kHangs,
   kUsage,
   kChecks,
+  kLive,
 };
+
+// The header's selector for markers that went on or off during the run. That for sync is then none.
+inline constexpr char kAtTimes[] = "(at times)";
 
 struct Header {
   std::array<char, 8> magic{};

@@ -31,6 +31,7 @@ Header& LayOut(std::span<char> memory) {
     // Their records have headers of their own; see Writer::Table.
     add(id, 1, size / (id == kUsage ? 256 : 1024) * 8);
   }
+  add(kLive, 1, LiveSectionSize(size));
   add(kHeap, 1, size - offset);
   header.file_size = size;
   header.version = kVersion;
@@ -58,7 +59,8 @@ Writer::Writer(std::span<char> memory)
       held_(Records<Event>(memory.data(), header_.sections[kHeld])),
       streams_(Records<Stream>(memory.data(), header_.sections[kStreams])),
       heap_(header_, memory.data()),
-      details_(Table<char>(kDetails), header_.sections[kDetails]) {}
+      details_(Table<char>(kDetails), header_.sections[kDetails]),
+      live_(LayOutLiveSection(Table<char>(kLive), memory.size())) {}
 
 bool Writer::MustKeep(const Event& event) const {
   return event.sequence != 0 && ((event.flags & kReturned) == 0 || IsUnproved(event, streams_));

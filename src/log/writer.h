@@ -5,6 +5,7 @@
 #include "log/details.h"
 #include "log/format.h"
 #include "log/heap.h"
+#include "log/live.h"
 #include "log/shared_memory.h"
 
 namespace gpuguard::log {
@@ -20,6 +21,7 @@ class Writer {
   Header& header() { return header_; }
   HeapWriter& heap() { return heap_; }
   DetailsWriter& details() { return details_; }
+  const LiveSection& live() { return live_; }
   std::span<const char> memory() const { return memory_; }
   std::span<Stream> streams() { return streams_; }
   std::span<Allocation> allocations() { return Table<Allocation>(kAllocations); }
@@ -52,6 +54,7 @@ class Writer {
   std::span<Stream> streams_;
   HeapWriter heap_;
   DetailsWriter details_;
+  LiveSection live_;
   size_t next_held_ = 0;
 };
 
