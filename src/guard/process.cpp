@@ -55,6 +55,7 @@ struct Own {
   std::mutex start_mutex;
   std::atomic<Inherited*> inherited = nullptr;
   std::atomic<Engine*> engine = nullptr;
+  std::atomic<Scopes*> scopes = nullptr;
   pid_t pid = 0;
 };
 
@@ -191,6 +192,15 @@ void NoteLimitations(Session& session) {
 ThreadLocals& Locals() noexcept { return locals; }
 KernelNames& Names() { return Shared().names; }
 
+Scopes& OpenScopes() {
+  std::atomic<Scopes*>& scopes = ThisProcess().scopes;
+  if (scopes == nullptr) {
+    auto* fresh = new Scopes;
+    if (Scopes* none = nullptr; !scopes.compare_exchange_strong(none, fresh)) delete fresh;
+  }
+  return *scopes;
+}
+
 Engine* RunningEngine() noexcept {
   const Own* own = own_page;
   return own != nullptr ? own->engine.load() : nullptr;
@@ -220,6 +230,7 @@ Engine* StartEngine() {
   if (!has_thread_key) has_thread_key = pthread_key_create(&thread_key, EndThread) == 0;
   Engine* engine = nullptr;
   RunOnLargeStack([&] { engine = new Engine(std::move(settings), shared.names, loaded_ns); });
+  OpenScopes().Attach(engine->session, engine->live);
   {
     const std::lock_guard spots_lock(shared.blind_spots_mutex);
     own.engine = engine;

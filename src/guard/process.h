@@ -11,6 +11,7 @@
 #include "guard/live.h"
 #include "guard/markers.h"
 #include "guard/mistakes.h"
+#include "guard/scopes.h"
 #include "guard/session.h"
 #include "guard/sync.h"
 #include "guard/thread_state.h"
@@ -42,6 +43,8 @@ struct ThreadLocals {
 
 ThreadLocals& Locals() noexcept;
 KernelNames& Names();
+// A forked child starts with none open.
+Scopes& OpenScopes();
 // Null before the first GPU call.
 Engine* RunningEngine() noexcept;
 // Null if the settings switch it off.

@@ -115,7 +115,7 @@ void Session::PrintVerdict(ThreadState& thread,
   RunOnLargeStack([&] {
     const DlErrorKeeper keeper;
     const log::Snapshot log = Read(parts);
-    report::SiteNamer namer(thread.symbolizer(), log.heap, log.header.loaded_ns);
+    report::SiteNamer namer(thread.symbolizer(), log);
     output.Verdict(report::FindingText(diagnose(log), log, namer, report::Length::kVerdict));
   });
 }

@@ -7,6 +7,7 @@
 
 #include "diagnose/findings.h"
 #include "guard/kernel_table.h"
+#include "guard/label_table.h"
 #include "guard/ledger.h"
 #include "guard/output.h"
 #include "guard/progress.h"
@@ -47,6 +48,7 @@ struct Session {
   std::mutex mutex;
   log::Writer writer;
   WaitTable waits{writer};
+  LabelTable labels{writer};
   Progress progress;
   History history;
   Ledger ledger;

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "log/heap_view.h"
+#include "log/labels.h"
+#include "log/reader.h"
 #include "symbols/symbolizer.h"
 
 namespace gpuguard::report {
@@ -34,8 +36,12 @@ class SiteNamer {
   // Source files that were modified after `loaded_ns` are not quoted.
   SiteNamer(symbols::Symbolizer& symbolizer, log::HeapView heap, uint64_t loaded_ns)
       : symbolizer_(symbolizer), heap_(heap), loaded_ns_(loaded_ns) {}
+  // Knows the log's labels too. Throws ReadError.
+  SiteNamer(symbols::Symbolizer& symbolizer, const log::Snapshot& log)
+      : symbolizer_(symbolizer), heap_(log.heap), loaded_ns_(log.header.loaded_ns), labels_(log) {}
 
   const log::HeapView& heap() const { return heap_; }
+  const log::Labels& labels() const { return labels_; }
   std::string KernelName(log::Ref kernel) const;
   const log::Stack<NamedFrame>& Native(log::Ref stack);
 
@@ -45,6 +51,12 @@ class SiteNamer {
   std::vector<SiteLine> Lines(const log::Event& event, size_t limit) {
     return Lines(event.site, event.flags, event.kernel, limit);
   }
+
+  // The first of those lines, as text.
+  std::string Place(log::Site site, uint16_t flags, log::Ref kernel = log::kNone) {
+    return Lines(site, flags, kernel, 1)[0].Text();
+  }
+  std::string Place(const log::Event& event) { return Lines(event, 1)[0].Text(); }
 
   // One sentence for each binary met so far that is not the one that ran.
   std::vector<std::string> StaleFiles() const;
@@ -58,6 +70,7 @@ class SiteNamer {
   symbols::Symbolizer& symbolizer_;
   log::HeapView heap_;
   uint64_t loaded_ns_;
+  log::Labels labels_;
   std::map<log::Ref, log::Stack<NamedFrame>> native_;
   std::map<std::string, std::string> sources_;
   std::map<std::string, symbols::FileState> stale_;
