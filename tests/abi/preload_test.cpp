@@ -80,6 +80,7 @@ TEST(Preload, RegistersNoStaticDestructor) {
 TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   std::set<std::string> expected = HookedSymbols();
   expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
+  expected.insert("gpuguard_calls");
   expected.insert("__hipRegisterFatBinary@hip_4.2");
   for (const char* name : {"init", "shut_down", "queue_create", "queue_destroy", "signal_create",
                            "amd_signal_create", "signal_destroy", "queue_load_read_index_scacquire",

@@ -1,0 +1,63 @@
+#include "diagnose/gist.h"
+
+#include "diagnose/errors.h"
+
+namespace gpuguard::diagnose {
+namespace {
+
+std::string ErrorOf(const log::Event& call) { return ErrorName(call.vendor, call.status); }
+
+log::Event Likeliest(const std::vector<Suspect>& suspects, const log::Event& otherwise) {
+  return suspects.empty() ? otherwise : suspects[0].calls.shown;
+}
+
+std::string_view KindOf(log::MistakeKind kind) {
+  using enum log::MistakeKind;
+  if (kind == kStaleError) return "stale-error";
+  if (kind == kFailedLaunch) return "failed-launch";
+  return kind == kSpoiledCapture ? "spoiled-capture" : "fork-after-init";
+}
+
+Gist Of(const FaultFinding& fault) {
+  return {"fault", ErrorOf(fault.messenger), fault.proof != Proof::kNone,
+          Likeliest(fault.suspects, fault.messenger)};
+}
+
+Gist Of(const OomFinding& finding) {
+  return {"oom", ErrorOf(finding.oom.call), true, finding.oom.call};
+}
+
+Gist Of(const HangFinding& hang) {
+  return {"hang", "", false, Likeliest(hang.suspects, hang.waiters.at(0).call)};
+}
+
+Gist Of(const CheckFinding& finding) {
+  const log::Violation& violation = finding.violation;
+  const log::Event subject = Likeliest(finding.suspects, violation.call);
+  return violation.kind == log::ViolationKind::kOverrun
+             ? Gist{"overrun", "", violation.certain != 0, subject}
+             : Gist{"bad-argument", ErrorOf(violation.call), true, subject};
+}
+
+Gist Of(const UnfinishedFinding& finding) {
+  const log::Event open = finding.open_calls.empty() ? log::Event() : finding.open_calls[0];
+  return {"unfinished", "", false, Likeliest(finding.suspects, open)};
+}
+
+Gist Of(const LeakFinding& leak) {
+  return {"leak", "", false, {.site = leak.account.site, .flags = leak.account.flags}};
+}
+
+Gist Of(const MistakeFinding& finding) {
+  const log::Mistake& mistake = finding.mistake;
+  return {KindOf(mistake.kind), ErrorOf(finding.headline()), mistake.certain != 0,
+          mistake.cause.api != log::kNone ? mistake.cause : mistake.reader};
+}
+
+}  // namespace
+
+Gist GistOf(const Finding& finding) {
+  return std::visit([](const auto& which) { return Of(which); }, finding);
+}
+
+}  // namespace gpuguard::diagnose
