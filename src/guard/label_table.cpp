@@ -39,9 +39,10 @@ void LabelTable::FindLastingCalls() {
 
 bool LabelTable::MustKeep(const log::Label& label) const {
   if (label.open()) return true;
-  return std::any_of(std::ranges::upper_bound(lasting_, label.after, {}, &Caller::first),
-                     std::ranges::upper_bound(lasting_, label.until, {}, &Caller::first),
-                     [&](const Caller& call) { return log::Covers(label, call.first, call.second); });
+  return std::any_of(
+      std::ranges::upper_bound(lasting_, label.after, {}, &Caller::first),
+      std::ranges::upper_bound(lasting_, label.until, {}, &Caller::first),
+      [&](const Caller& call) { return log::Covers(label, call.first, call.second); });
 }
 
 log::Label* LabelTable::TakeSlot() {

@@ -45,7 +45,8 @@ void LivePolicy::Apply(const log::SettingChange& change) {
   const bool valid = setting != nullptr && setting->live && setting->apply(value, settings_);
   if (valid && name == "GPUGUARD_TRACE") session_.output.SetTrace(settings_.trace);
   log::AnswerChange(section_, change, !valid, session_.launches);
-  session_.output.Info(Cat(valid ? "applied " : "refused ", name, '=', value, " from gpuguard set"));
+  session_.output.Info(
+      Cat(valid ? "applied " : "refused ", name, '=', value, " from gpuguard set"));
 }
 
 void LivePolicy::Adopt() {

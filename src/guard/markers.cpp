@@ -30,7 +30,9 @@ bool MarkerPolicy::Chooses(const ThreadState& thread) const {
 void MarkerPolicy::GiveUp(const log::Event& event, ContextId context, std::string_view what,
                           int status) {
   // The program will hear of these by itself.
-  if (status == diagnose::kUnloading || diagnose::IsFault(event.vendor, kGuardWait, status)) return;
+  if (status == diagnose::kUnloading ||
+      diagnose::IsFault(event.vendor, log::Op::kGuardWait, status))
+    return;
   {
     const std::lock_guard lock(session_.mutex);
     aliases_[context].failed = true;

@@ -99,7 +99,8 @@ uint64_t Scopes::BeginBlock(Mode mode, std::string_view selector) {
     return 0;
   }
   if (blocks_.size() == kMostBlocks) {
-    Warn(Cat(kMostBlocks, " blocks of sync or markers are open, so more are ignored; end each one"));
+    Warn(
+        Cat(kMostBlocks, " blocks of sync or markers are open, so more are ignored; end each one"));
     return 0;
   }
   const uint64_t scope = ++last_scope;

@@ -2,6 +2,7 @@
 
 #include "guard/large_stack.h"
 #include "report/event_text.h"
+#include "report/live_text.h"
 #include "support/dl_error.h"
 
 namespace gpuguard::guard {
@@ -25,7 +26,11 @@ const std::string& SiteText(Session& session, ThreadState& thread, const log::Ev
 }
 
 void Trace(Session& session, ThreadState& thread) {
-  const std::string& site = SiteText(session, thread, thread.event);
+  std::unique_lock lock(session.mutex);
+  const log::Labels labels = session.labels.Open();
+  lock.unlock();
+  const std::string site =
+      SiteText(session, thread, thread.event) + report::During(thread.event, labels);
   RunOnLargeStack([&] {
     session.output.Trace(report::EventLine(thread.event, NamerFor(session, thread), site));
   });

@@ -70,6 +70,10 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
     if (event.address != 0) json["address"] = Hex(event.address);
     if (event.source != 0) json["source"] = Hex(event.source);
   }
+  if (const std::optional<log::EventLabel> label = namer.labels().Of(event)) {
+    json["label"] = label->text;
+    json["label_inferred"] = label->inferred;
+  }
   json["site"] = SiteJson(event.site, event.flags, event.kernel, namer);
   return json;
 }

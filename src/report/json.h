@@ -30,6 +30,8 @@ Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& log
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer);
 // What `gpuguard memory` adds to ProcessJson.
 Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer);
+// The changes of settings, and the labels that are open.
+Json LiveJson(const log::Snapshot& log, const log::Labels& labels);
 // The pid, rank and host.
 Json ProcessJson(const log::Snapshot& log);
 

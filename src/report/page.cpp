@@ -5,6 +5,7 @@
 #include "diagnose/errors.h"
 #include "report/argument_text.h"
 #include "report/event_text.h"
+#include "report/live_text.h"
 #include "report/suspect_list.h"
 
 namespace gpuguard::report {
@@ -21,12 +22,27 @@ void Page::Headline(const log::Event& event, std::string_view detail) {
        event.device >= 0 ? Cat(" on GPU ", event.device) : "", ", ", ProcessText(log_));
 }
 
-void Page::Site(std::string_view label, const log::Event& event) {
-  std::string margin(label);
+std::string Page::Place(const log::Event& event) {
+  return namer_.Place(event) + During(event, namer_.labels());
+}
+
+void Page::Frames(std::string_view lead, const log::Event& event) {
+  std::string margin(lead);
   for (const SiteLine& line : namer_.Lines(event, full_ ? 16 : 3)) {
     Line(margin, line.WithSource());
-    margin.assign(label.size(), ' ');
+    margin.assign(lead.size(), ' ');
   }
+}
+
+void Page::Label(const log::Event& event, std::string_view remark) {
+  if (const std::optional<log::EventLabel> label = namer_.labels().Of(event)) {
+    Line("    during       ", LabelText(*label), remark);
+  }
+}
+
+void Page::Site(std::string_view lead, const log::Event& event) {
+  Frames(lead, event);
+  Label(event, "");
 }
 
 void Page::Work(std::string_view lead, const Suspect& suspect) {
@@ -51,12 +67,16 @@ void Page::Work(std::string_view lead, const Suspect& suspect) {
   Line(lead, SuspectName(calls, namer_, full_ ? 200 : kVerdictNameWidth), Repeats(calls.count),
        "   ", Join(facts, ", "));
   if (calls.nodes == 0) {
-    Site(log::IsLaunch(event.op) ? "    launched at  " : "    called at    ", event);
+    Frames(log::IsLaunch(event.op) ? "    launched at  " : "    called at    ", event);
   } else {
     const bool known = (calls.node_flags & log::kSiteIsInstantiation) == 0;
-    Site(known ? "    captured at  " : "    in graph of  ", event);
-    Site("    replayed at  ", {.site = calls.replay, .flags = calls.replay_flags});
+    Frames(known ? "    captured at  " : "    in graph of  ", event);
+    Frames("    replayed at  ", {.site = calls.replay, .flags = calls.replay_flags});
   }
+  // Its repeats may have had other labels.
+  Label(event, calls.first_launch != calls.last_launch ? Cat(", for launch ", event.launch)
+               : calls.count != 1                      ? ", for one of them"
+                                                       : "");
   if (const std::string all = full_ ? ArgumentsText(suspect, log_.heap) : ""; !all.empty()) {
     Line("    arguments    ", all);
   }

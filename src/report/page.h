@@ -33,14 +33,18 @@ class Page {
   }
 
   std::string Api(const log::Event& event) const { return Printable(log_.heap.Text(event.api)); }
-  std::string Place(const log::Event& event) { return namer_.Lines(event, 1)[0].Text(); }
+  // These two give the call's label too.
+  std::string Place(const log::Event& event);
+  void Site(std::string_view lead, const log::Event& event);
   void Headline(const log::Event& event, std::string_view detail);
-  void Site(std::string_view label, const log::Event& event);
   void Work(std::string_view lead, const diagnose::Suspect& suspect);
   void Suspects(const std::vector<diagnose::Suspect>& suspects);
   std::string Finish();
 
  private:
+  void Frames(std::string_view lead, const log::Event& event);
+  void Label(const log::Event& event, std::string_view remark);
+
   const log::Snapshot& log_;
   SiteNamer& namer_;
   bool full_;

@@ -52,7 +52,8 @@ struct gpuguard_detail_calls {
   const char* (*log_path)(void);
 };
 
-const struct gpuguard_detail_calls* gpuguard_calls(void) __attribute__((weak, visibility("default")));
+const struct gpuguard_detail_calls* gpuguard_calls(void)
+    __attribute__((weak, visibility("default")));
 
 #if GPUGUARD_DETAIL_HAS_DLSYM
 static inline void* gpuguard_detail_symbol(const char* name) {
