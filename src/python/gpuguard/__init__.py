@@ -10,10 +10,11 @@ import os
 from contextlib import ContextDecorator
 from dataclasses import dataclass
 from pathlib import Path
+from threading import get_ident
 
 from . import _preload
 
-__all__ = ["Finding", "findings", "is_active", "label", "log_path", "markers", "set_label", "sync"]
+__all__ = ["Finding", "Scope", "findings", "is_active", "label", "log_path", "markers", "set_label", "sync"]
 
 _calls = _preload.find()
 
@@ -50,25 +51,26 @@ def _decode(text: bytes | None) -> str | None:
     return None if text is None else text.decode(errors="backslashreplace")
 
 
-class _Scope(ContextDecorator):
-    """Can be entered again, within itself and by several threads."""
+class Scope(ContextDecorator):
+    """For a `with` block or a function. It can be entered within itself, and by several threads."""
 
     def __init__(self, begin: str, text: bytes) -> None:
         self._begin = begin
         self._text = text
-        self._open: list[int] = []
-
-    # ContextDecorator calls this for each call of the decorated function.
-    def _recreate_cm(self) -> _Scope:
-        return _Scope(self._begin, self._text)
+        self._open: list[tuple[int, int]] = []
 
     def __enter__(self) -> None:
         if _calls is not None:
-            self._open.append(getattr(_calls, self._begin)(self._text))
+            self._open.append((get_ident(), getattr(_calls, self._begin)(self._text)))
 
     def __exit__(self, *exception: object) -> None:
-        if _calls is not None:
-            _calls.end(self._open.pop())
+        if _calls is None:
+            return
+        entries = self._open.copy()
+        # A generator may be resumed by another thread than the one that began its block.
+        entry = ([entry for entry in entries if entry[0] == get_ident()] or entries)[-1]
+        self._open.remove(entry)
+        _calls.end(entry[1])
 
 
 def is_active() -> bool:
@@ -76,9 +78,9 @@ def is_active() -> bool:
     return _preload.find() is not None
 
 
-def label(text: str) -> _Scope:
+def label(text: str) -> Scope:
     """Labels this thread's GPU calls within a `with` block or a decorated function. Labels nest."""
-    return _Scope("begin_label", _encode(text))
+    return Scope("begin_label", _encode(text))
 
 
 def set_label(text: str | None) -> None:
@@ -88,17 +90,17 @@ def set_label(text: str | None) -> None:
         _calls.set_label(encoded)
 
 
-def sync(selector: str = "1") -> _Scope:
+def sync(selector: str = "1") -> Scope:
     """Turns sync mode on, for all threads, within a `with` block or a decorated function.
 
     `selector` is as in GPUGUARD_SYNC. One that is not valid gets a warning on stderr.
     """
-    return _Scope("begin_sync", _encode(selector))
+    return Scope("begin_sync", _encode(selector))
 
 
-def markers(selector: str = "1") -> _Scope:
+def markers(selector: str = "1") -> Scope:
     """As sync(), for markers."""
-    return _Scope("begin_markers", _encode(selector))
+    return Scope("begin_markers", _encode(selector))
 
 
 def findings() -> list[Finding]:
