@@ -11,6 +11,9 @@ UNSANITIZABLE=(
   'Threads.ATinyStack*'
   # The host has a malloc of its own, or its own copy of the runtime.
   'OwnFailure.*' 'StartAndEnd.AHostBuiltWithAsan'
+  # Unlike glibc's, GCC 12's runtime does not hold its allocator's locks over a fork, so the child of
+  # a program whose other threads allocate can hang in malloc.
+  'Fork.AThousandTimesAmongEightThreads'
   # The runtime refuses RTLD_DEEPBIND, and its dlopen loses the caller's $ORIGIN.
   'Bypass.*Deep*' 'Bypass.ASlot*' 'Bypass.IsInTheReport*' 'Bypass.ADlsym*' 'Bypass.RaisesNo*'
   'Scope.APluginFindsItsNeighbours'
