@@ -13,6 +13,7 @@ inline constexpr int kCouldNotRun = 2;
 struct Options {
   std::vector<std::string> paths;
   bool json = false;
+  bool all = false;
   uint64_t last = UINT64_MAX;
 };
 

@@ -1,44 +1,60 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "diagnose/runs.h"
+#include "log/identity.h"
 #include "log/reader.h"
 
 namespace gpuguard::cli {
 
-inline std::string_view StateOf(const log::Snapshot& log) {
-  return log.running ? "running" : log.header.exited != 0 ? "exited" : "vanished";
-}
+inline std::string_view StateName(const log::Snapshot& log) { return NameOf(log::StateOf(log)); }
 
 // The log files that a command was asked for, oldest first.
 class Logs {
  public:
-  // Files stand for themselves, folders for all their logs, and nothing for the newest run.
-  explicit Logs(const std::vector<std::string>& paths);
+  enum class Default { kNewestRun, kEveryRun };
 
-  // One log is in memory at a time. One that cannot be read is named on stderr and skipped.
+  // Files stand for themselves, and folders for all the logs in them and in their subfolders.
+  // Nothing stands for the log folder.
+  explicit Logs(const std::vector<std::string>& paths, Default choice = Default::kNewestRun);
+
+  // One that cannot be read is named on stderr and skipped.
   template <class Visit>
-  void ForEach(Visit visit) {
-    for (const std::string& file : files_) {
-      try {
-        visit(log::ReadFile(file));
-      } catch (const log::ReadError& error) {
-        Complain(file, error.what());
-      }
+  void Read(const std::string& file, Visit visit) {
+    try {
+      visit(log::ReadFile(file));
+    } catch (const log::ReadError& error) {
+      Complain(file, error.what());
     }
   }
 
+  // One log is in memory at a time.
+  template <class Visit>
+  void ForEach(Visit visit) {
+    for (const std::string& file : files_) Read(file, std::ref(visit));
+  }
+
   const std::vector<std::string>& files() const { return files_; }
+  // One for each file.
+  const std::vector<log::Identity>& identities() const { return identities_; }
+  const std::vector<diagnose::Run>& runs() const { return runs_; }
   size_t size() const { return files_.size(); }
+  bool from_folders() const { return from_folders_; }
   bool had_errors() const { return had_errors_; }
 
  private:
   void Complain(const std::string& path, std::string_view problem);
-  std::vector<std::string> InFolder(const std::string& folder);
+  void AddFolder(const std::string& folder, int depth, std::vector<std::string>& files);
+  std::vector<std::string> Find(const std::vector<std::string>& paths, Default choice);
 
   std::vector<std::string> files_;
+  std::vector<log::Identity> identities_;
+  std::vector<diagnose::Run> runs_;
+  bool from_folders_ = false;
   bool had_errors_ = false;
 };
 

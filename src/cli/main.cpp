@@ -40,6 +40,7 @@ int Run(int argc, char** argv) {
                         "Log files or folders; by default the newest run in the log folder");
   }
   report->add_flag("--json", options.json, "Print one JSON document");
+  report->add_flag("--all", options.all, "Show every rank in full, not one of each kind");
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");
   std::string last;

@@ -29,14 +29,14 @@ int Memory(const Options& options) {
     };
     if (options.json) {
       report::Json json = report::ProcessJson(log);
-      json.update({{"command", command}, {"log", log.path}, {"state", StateOf(log)}});
+      json.update({{"command", command}, {"log", log.path}, {"state", StateName(log)}});
       json.update(report::MemoryJson(*usage, log, namer));
       json["notices"] = notices();
       processes.push_back(std::move(json));
       return;
     }
     std::cout << (read++ != 0 ? "\n" : "") << "Process: " << report::ProcessText(log) << " ("
-              << StateOf(log) << ")\nCommand: " << Printable(Shorten(command, 200)) << "\n\n"
+              << StateName(log) << ")\nCommand: " << Printable(Shorten(command, 200)) << "\n\n"
               << report::MemoryText(*usage, log, namer);
     for (const std::string& note : notices()) std::cout << "Note: " << Printable(note) << '\n';
   });

@@ -11,6 +11,7 @@
 #include "diagnose/in_flight.h"
 #include "diagnose/ranking.h"
 #include "diagnose/violations.h"
+#include "log/identity.h"
 #include "support/text.h"
 
 namespace gpuguard::diagnose {
@@ -30,8 +31,10 @@ std::vector<std::string> DoubtsAbout(uint64_t lost, const log::Header& header) {
 
 std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
   const log::Header& header = log.header;
-  if (log.running || header.exited != 0 || header.stopped != 0 || header.fault.frozen != 0)
+  if (log::StateOf(log) != log::State::kVanished || header.stopped != 0 ||
+      header.fault.frozen != 0) {
     return std::nullopt;
+  }
   UnfinishedFinding finding = DiagnoseInFlight(log);
   if (finding.suspects.empty() && finding.doubts.empty() && finding.open_calls.empty()) {
     return std::nullopt;

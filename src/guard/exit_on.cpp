@@ -6,8 +6,6 @@
 #include <csignal>
 #include <cstdio>
 
-#include "log/shared_memory.h"
-#include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
@@ -32,9 +30,7 @@ void EndProcess(Session& session, Ending why, std::unique_lock<std::mutex> /*loc
   const int status = static_cast<int>(why);
   session.Notice(Cat("ending the process with status ", status,
                      ", as GPUGUARD_EXIT_ON=", why == Ending::kFault ? "fault" : "hang", " asks"));
-  session.MoveMarkersToLog();
-  session.writer.header().last_ns = Now(CLOCK_REALTIME);
-  log::Publish(session.writer.header().exited, 1);
+  session.RecordExit(status);
   session.CopyLogToFolder(true);
   // The program's last words are worth having, but not worth waiting for another thread's lock.
   const QuietWrites quiet;

@@ -136,19 +136,17 @@ void ReportMistakes(bool known_to_succeed) {
 }
 
 // Destroys nothing: other threads may still make calls.
-void CloseLog() {
+void CloseLog(std::optional<int> status) {
   Engine* engine = RunningEngine();
   if (engine == nullptr) return;
-  Shielded([engine] {
+  Shielded([engine, status] {
     Session& session = engine->session;
     AwaitAlarm(session);
     CheckForBypasses();
     engine->watchdog.Settle();
     {
       const std::lock_guard lock(session.mutex);
-      session.MoveMarkersToLog();
-      session.writer.header().last_ns = Now(CLOCK_REALTIME);
-      log::Publish(session.writer.header().exited, 1);
+      session.RecordExit(status);
     }
     if (IsEnabled()) {
       const Settings settings = engine->live.settings();
@@ -164,7 +162,7 @@ void AfterEveryDestructor(int status, void* /*argument*/) {
   callsite::NoteLibrariesEnded();
   ReportUnrecovered();
   ReportMistakes(status == 0);
-  CloseLog();
+  CloseLog(status);
 }
 
 // The program's libraries are ended after a preload, and may make calls then, even the first of the
@@ -173,7 +171,7 @@ void AfterEveryDestructor(int status, void* /*argument*/) {
 [[gnu::destructor]] void AtExit() {
   ReportUnrecovered();
   ReportMistakes(false);
-  if (on_exit(AfterEveryDestructor, nullptr) != 0) CloseLog();
+  if (on_exit(AfterEveryDestructor, nullptr) != 0) CloseLog(std::nullopt);
 }
 
 void NoteLimitations(Session& session) {

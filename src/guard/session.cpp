@@ -1,13 +1,13 @@
 #include "guard/session.h"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "guard/large_stack.h"
-#include "guard/values.h"
+#include "guard/launcher.h"
 #include "log/folder.h"
+#include "log/machine.h"
 #include "report/text.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
@@ -17,26 +17,11 @@
 namespace gpuguard::guard {
 namespace {
 
-std::string HostName() {
-  utsname system{};
-  return uname(&system) == 0 ? system.nodename : "unknown";
-}
-
 // In microseconds, since a process keeps its pid through exec.
 std::string LogName() {
-  std::string host = HostName();
+  std::string host = log::HostName();
   std::ranges::replace(host, '/', '_');
   return Cat(host, '-', getpid(), '-', Now(CLOCK_REALTIME) / 1000, log::kExtension);
-}
-
-int Rank() {
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* value = getenv(name);
-    const auto rank = ParseWhole(value != nullptr ? value : "");
-    if (rank && *rank <= INT32_MAX) return static_cast<int>(*rank);
-  }
-  return -1;
 }
 
 std::string CommandLine() {
@@ -63,9 +48,15 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
   header.pid = getpid();
   header.parent_pid = getppid();
   header.process_group = getpgrp();
-  header.rank = Rank();
-  header.host = writer.heap().AddText(HostName());
+  const Placement place = FindPlacement(getenv, log::HostName());
+  header.rank = place.rank;
+  header.host = writer.heap().AddText(log::HostName());
   header.command = writer.heap().AddText(CommandLine());
+  header.origin = {.launcher = writer.heap().AddText(place.launcher),
+                   .job = writer.heap().AddText(place.job),
+                   .world_size = place.world_size,
+                   .restarts = place.restarts,
+                   .boot = writer.heap().AddText(log::BootId())};
   header.sync_setting = writer.heap().AddText(settings.sync.text());
   header.markers_setting = writer.heap().AddText(settings.markers.text());
   header.graph_markers = settings.graph_markers ? 1 : 0;
@@ -122,6 +113,15 @@ void Session::PrintVerdict(ThreadState& thread,
 
 void Session::CopyLogToFolder(bool last_time) {
   if (const std::string problem = file.CopyToFolder(last_time); !problem.empty()) Notice(problem);
+}
+
+void Session::RecordExit(std::optional<int> status) {
+  MoveMarkersToLog();
+  log::Header& header = writer.header();
+  header.last_ns = Now(CLOCK_REALTIME);
+  header.origin.exit_status = static_cast<uint8_t>(status.value_or(0));
+  header.origin.has_exit_status = status ? 1 : 0;
+  log::Publish(header.exited, 1);
 }
 
 void Session::MoveMarkersToLog() {

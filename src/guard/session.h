@@ -39,6 +39,7 @@ struct Session {
   void CopyLogToFolder(bool last_time);
   // For when later markers no longer matter to a reader. The caller holds the lock.
   void MoveMarkersToLog();
+  void RecordExit(std::optional<int> status);  // The caller holds the lock.
 
   const Settings settings;  // As at the start; LivePolicy has those that can change.
   Output output;

@@ -331,6 +331,27 @@ enum SectionId {
 // The header's selector for markers that went on or off during the run. That for sync is then none.
 inline constexpr char kAtTimes[] = "(at times)";
 
+// A folder on a network gets copies of the live log.
+enum class Copy : uint8_t {
+  kOriginal,
+  kInterim,  // Made while the process lived.
+  kFinal,
+};
+
+// The job and the machine that a log comes from, and how its process exited. Zero means unknown.
+struct Origin {
+  Ref launcher = kNone;
+  Ref job = kNone;
+  uint32_t world_size = 0;
+  uint32_t restarts = 0;
+  Ref boot = kNone;       // The kernel's boot id.
+  Ref live_path = kNone;  // Only if it is not in the log folder.
+  Copy copy = Copy::kOriginal;
+  uint8_t has_exit_status = 0;
+  uint8_t exit_status = 0;
+  std::array<uint8_t, 5> reserved{};
+};
+
 struct Header {
   std::array<char, 8> magic{};
   uint32_t version = 0;
@@ -355,6 +376,7 @@ struct Header {
   std::array<Section, 16> sections{};
   Fault fault;
   std::array<std::array<Ref, 64>, 2> gpu_uuids{};  // By vendor and device.
+  Origin origin;
 };
 
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);

@@ -20,7 +20,7 @@ std::span<Record> Take(std::span<Word>& words, size_t count) {
   return records;
 }
 
-Usage Copy(const UsageHeader& header, std::span<const uint64_t> words) {
+Usage CopyOut(const UsageHeader& header, std::span<const uint64_t> words) {
   Usage usage{header, {}, {}, {}};
   if (usage.header.stretches > kStretches) {
     throw ReadError("the log is damaged: its history of memory is too long");
@@ -56,7 +56,7 @@ std::optional<Usage> ReadUsage(const Snapshot& log) {
   const UsageHeader& live = Take<const UsageHeader>(words, 1)[0];
   for (int attempt = 1;; ++attempt) {
     const uint32_t merges = Acquire(live.merges);
-    Usage usage = Copy(live, words);
+    Usage usage = CopyOut(live, words);
     Fence();
     if (merges % 2 == 0 && Acquire(live.merges) == merges) return usage;
     if (attempt == kAttempts || !log.running) {

@@ -110,7 +110,10 @@ void Write(Page& page, const HangFinding& hang) {
     page.Line("  Slow work looks the same. Without GPUGUARD_HANG, a wait is shown from ",
               HumanDuration(hang.limit_ns), " on.");
   }
-  if (page.full() && !page.log().running) page.Line("  The process ended before the wait did.");
+  const log::State state = log::StateOf(page.log());
+  if (page.full() && (state == log::State::kExited || state == log::State::kVanished)) {
+    page.Line("  The process ended before the wait did.");
+  }
 }
 
 }  // namespace gpuguard::report

@@ -82,11 +82,11 @@ Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, Sit
   return std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding);
 }
 
-Json ProcessJson(const log::Snapshot& log) {
-  return {{"pid", log.header.pid},
-          {"rank", IndexOrNull(log.header.rank)},
-          {"host", log.heap.Text(log.header.host)}};
+Json ProcessJson(const log::Identity& process) {
+  return {{"pid", process.pid}, {"rank", IndexOrNull(process.rank)}, {"host", process.host}};
 }
+
+Json ProcessJson(const log::Snapshot& log) { return ProcessJson(log::IdentityOf(log)); }
 
 std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', true, Json::error_handler_t::replace);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "diagnose/findings.h"
+#include "log/identity.h"
 #include "log/reader.h"
 #include "report/sites.h"
 
@@ -33,6 +34,7 @@ Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& na
 // The changes of settings, and the labels that are open.
 Json LiveJson(const log::Snapshot& log, const log::Labels& labels);
 // The pid, rank and host.
+Json ProcessJson(const log::Identity& process);
 Json ProcessJson(const log::Snapshot& log);
 
 // Pure ASCII, so safe on a terminal; bytes that are not UTF-8 become U+FFFD.

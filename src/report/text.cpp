@@ -4,10 +4,12 @@
 
 namespace gpuguard::report {
 
-std::string ProcessText(const log::Snapshot& log) {
-  return Cat(log.header.rank >= 0 ? Cat("rank ", log.header.rank, ", ") : "", "host ",
-             Printable(log.heap.Text(log.header.host)), ", pid ", log.header.pid);
+std::string ProcessText(const log::Identity& process) {
+  return Cat(process.rank >= 0 ? Cat("rank ", process.rank, ", ") : "", "host ",
+             Printable(process.host), ", pid ", process.pid);
 }
+
+std::string ProcessText(const log::Snapshot& log) { return ProcessText(log::IdentityOf(log)); }
 
 std::string FindingText(const diagnose::Finding& finding, const log::Snapshot& log,
                         SiteNamer& namer, Length length) {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "diagnose/findings.h"
+#include "log/identity.h"
 #include "log/reader.h"
 #include "report/sites.h"
 
@@ -14,6 +15,7 @@ enum class Length {
 };
 
 // "rank 3, host n17, pid 4121"
+std::string ProcessText(const log::Identity& process);
 std::string ProcessText(const log::Snapshot& log);
 
 // Lines of printable text, each ended by a newline.

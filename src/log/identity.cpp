@@ -1,0 +1,100 @@
+#include "log/identity.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::log {
+namespace {
+
+// The texts that name the process are the first in the heap.
+constexpr size_t kNamesSize = 8192;
+constexpr size_t kLongestName = 1024;
+
+template <class Record>
+std::vector<Record> FirstRecords(int descriptor, const Section& section, size_t most) {
+  std::vector<Record> records(std::min<size_t>(most, section.capacity));
+  const ssize_t bytes = pread(descriptor, records.data(), records.size() * sizeof(Record),
+                              static_cast<off_t>(section.offset));
+  records.resize(std::max<ssize_t>(bytes, 0) / sizeof(Record));
+  return records;
+}
+
+}  // namespace
+
+State StateOf(const Snapshot& log) {
+  if (log.running) return State::kRunning;
+  if (log.header.exited != 0) return State::kExited;
+  return log.header.origin.copy == Copy::kInterim ? State::kUnknown : State::kVanished;
+}
+
+std::string_view NameOf(State state) {
+  constexpr std::array<std::string_view, 4> kNames = {"running", "exited", "vanished", "unknown"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+Identity IdentityOf(const Snapshot& log) {
+  const Header& header = log.header;
+  const Origin& origin = header.origin;
+  const auto text = [&log](Ref ref) { return Shorten(log.heap.Text(ref), kLongestName); };
+  return {.path = log.path,
+          .host = text(header.host),
+          .boot = text(origin.boot),
+          .command = text(header.command),
+          .launcher = text(origin.launcher),
+          .job = text(origin.job),
+          .live_path = log.heap.Text(origin.live_path),
+          .pid = header.pid,
+          .parent_pid = header.parent_pid,
+          .process_group = header.process_group,
+          .rank = header.rank,
+          .world_size = origin.world_size,
+          .restarts = origin.restarts,
+          .loaded_ns = header.loaded_ns,
+          .start_ns = header.start_ns,
+          .last_ns = header.last_ns,
+          .state = StateOf(log),
+          .copy = origin.copy,
+          .exit_status = header.exited != 0 && origin.has_exit_status != 0
+                             ? std::optional<int>(origin.exit_status)
+                             : std::nullopt};
+}
+
+std::optional<Glance> GlanceAt(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!file) return std::nullopt;
+  Snapshot log;
+  Header& header = log.header;
+  const auto read_header = [&] {
+    return pread(file.get(), &header, sizeof header, 0) == sizeof header &&
+           header.magic == kMagic && header.version == kVersion;
+  };
+  // A writer takes its lock before it writes the magic, and would fail to while we held ours.
+  if (!read_header()) return std::nullopt;
+  Glance glance;
+  glance.unlocked = flock(file.get(), LOCK_SH | LOCK_NB) == 0;
+  glance.locked = !glance.unlocked && errno == EWOULDBLOCK;
+  // Again, since a process that has just ended must not look as if it had vanished.
+  if (!read_header()) return std::nullopt;
+
+  const auto names = FirstRecords<char>(file.get(), header.sections[kHeap], kNamesSize);
+  log.heap = HeapView({names.data(), names.size()});
+  log.path = path;
+  log.running = glance.locked && header.exited == 0;
+  glance.identity = IdentityOf(log);
+  // A failure takes the first free slot.
+  const auto ooms = FirstRecords<Oom>(file.get(), header.sections[kOoms], 16);
+  glance.has_failure =
+      header.fault.frozen != 0 || header.sections[kMistakes].used != 0 ||
+      header.sections[kChecks].used != 0 ||
+      std::ranges::any_of(ooms, [](const Oom& oom) { return oom.state != OomState::kEmpty; });
+  return glance;
+}
+
+}  // namespace gpuguard::log

@@ -1,0 +1,17 @@
+#include "log/machine.h"
+
+#include <sys/utsname.h>
+
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::log {
+
+std::string HostName() {
+  utsname system{};
+  return uname(&system) == 0 ? system.nodename : "unknown";
+}
+
+std::string BootId() { return std::string(Trim(ReadStart("/proc/sys/kernel/random/boot_id", 64))); }
+
+}  // namespace gpuguard::log

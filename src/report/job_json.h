@@ -1,0 +1,10 @@
+#pragma once
+
+#include "diagnose/job.h"
+#include "report/json.h"
+
+namespace gpuguard::report {
+
+Json JobJson(const diagnose::Job& job);
+
+}  // namespace gpuguard::report

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/job.h"
+
+// All text here is printable.
+namespace gpuguard::report {
+
+// "0-2, 5"
+std::string RangesText(const std::vector<diagnose::RankRange>& ranges);
+// "rank 3" or "ranks 0-2, 5"; pids for those with no rank.
+std::string MembersText(const diagnose::Job& job, const std::vector<size_t>& members);
+// "torchrun job 7a1f, restart 1"
+std::string JobName(const diagnose::Job& job);
+// Sentences on what the order of failures rests on, and on where else to look.
+std::vector<std::string> JobNotes(const diagnose::Job& job);
+// The first failure, and then a line for each group.
+std::string JobText(const diagnose::Job& job);
+
+}  // namespace gpuguard::report

@@ -1,0 +1,101 @@
+#include "report/story.h"
+
+#include "diagnose/errors.h"
+#include "report/event_text.h"
+#include "support/text.h"
+
+namespace gpuguard::report {
+namespace {
+
+constexpr size_t kNameWidth = 60;
+
+std::string At(const log::Event& event, SiteNamer& namer) {
+  return Cat(WorkName(event, namer, kNameWidth), " at ", namer.Lines(event, 1)[0].Text());
+}
+
+std::string ErrorOf(const log::Event& event) {
+  const diagnose::Error* error = diagnose::FindError(event.vendor, event.status);
+  return error != nullptr ? std::string(error->description)
+                          : diagnose::ErrorName(event.vendor, event.status);
+}
+
+std::string Tell(const diagnose::FaultFinding& fault, SiteNamer& namer) {
+  const log::Event& messenger = fault.messenger;
+  if (fault.proof != diagnose::Proof::kNone) {
+    return Cat(ErrorOf(messenger), " in ", At(fault.suspects.at(0).calls.shown, namer));
+  }
+  if (messenger.op == log::Op::kAlarm) return ErrorOf(messenger);
+  return Cat(ErrorOf(messenger), ", reported by ", At(messenger, namer));
+}
+
+std::string Tell(const diagnose::OomFinding& finding, SiteNamer& namer) {
+  return Cat("out of memory in ", At(finding.oom.call, namer));
+}
+
+std::string Tell(const diagnose::MistakeFinding& finding, SiteNamer& namer) {
+  return Cat(ErrorOf(finding.headline()), " from ", At(finding.headline(), namer));
+}
+
+std::string Tell(const diagnose::CheckFinding& finding, SiteNamer& namer) {
+  const bool overrun = finding.violation.kind == log::ViolationKind::kOverrun;
+  return Cat(overrun ? "write past a block, found by " : "bad argument to ",
+             At(finding.violation.call, namer));
+}
+
+std::string Tell(const diagnose::LeakFinding& leak, SiteNamer& namer) {
+  return Cat("possible leak at ", namer.Lines(leak.account.site, 0, log::kNone, 1)[0].Text());
+}
+
+std::string TellWait(const diagnose::Finding& finding, SiteNamer& namer) {
+  const log::Event* call = diagnose::WaitingCall(finding);
+  const log::Event* collective = diagnose::OpenCollective(finding, namer.heap());
+  if (call == nullptr) {
+    return collective != nullptr ? Cat(At(*collective, namer), " unfinished") : "work in flight";
+  }
+  return Cat("waited in ", At(*call, namer),
+             collective != nullptr ? ", behind " + WorkName(*collective, namer, kNameWidth) : "");
+}
+
+std::string TellFinding(const diagnose::Finding& finding, SiteNamer& namer) {
+  return std::visit(
+      [&](const auto& which) {
+        if constexpr (requires { Tell(which, namer); }) {
+          return Tell(which, namer);
+        } else {
+          return TellWait(finding, namer);
+        }
+      },
+      finding);
+}
+
+std::string Ending(const log::Identity& identity) {
+  switch (identity.state) {
+    case log::State::kRunning:
+      return "still running";
+    case log::State::kVanished:
+      return "killed or crashed";
+    case log::State::kUnknown:
+      return "the rest of the log is on its host";
+    case log::State::kExited:
+      break;
+  }
+  return identity.exit_status ? Cat("exited with status ", *identity.exit_status) : "exited";
+}
+
+}  // namespace
+
+diagnose::Member Describe(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
+                          SiteNamer& namer) {
+  diagnose::Member member = diagnose::MemberOf(log, findings);
+  std::vector<std::string> parts;
+  if (member.failure) {
+    parts.push_back(Cat(TellFinding(findings[*member.failure], namer),
+                        member.role == diagnose::Role::kFailed ? "" : ", but worked on"));
+  }
+  if (member.wait) parts.push_back(TellFinding(findings[*member.wait], namer));
+  parts.push_back(Ending(member.identity));
+  member.story = Join(parts, "; ");
+  return member;
+}
+
+}  // namespace gpuguard::report
