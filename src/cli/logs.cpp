@@ -10,6 +10,7 @@
 
 #include "cli/progress_line.h"
 #include "guard/settings.h"
+#include "log/copies.h"
 #include "log/folder.h"
 #include "support/text.h"
 
@@ -24,11 +25,25 @@ constexpr int kDeepestSubfolder = 3;
 
 // A log that cannot be read has only its name to say when it began.
 Identity Identify(const std::string& path) {
-  if (auto glance = log::GlanceAt(path)) return std::move(glance->identity);
+  if (auto glance = log::GlanceAt(path)) return log::Freshest(std::move(glance->identity));
   Identity unreadable;
   unreadable.path = path;
   unreadable.start_ns = strtoull(path.c_str() + path.rfind('-') + 1, nullptr, 10) * 1000;
   return unreadable;
+}
+
+// Someone may have fetched a host's logs, and put them beside the copies from their lifetime.
+void DropOutdatedCopies(std::vector<Identity>& logs) {
+  std::set<std::tuple<std::string, int32_t, uint64_t>> whole;
+  for (const Identity& log : logs) {
+    if (log.copy != log::Copy::kInterim && !log.live_path.empty()) whole.insert(log.process());
+  }
+  std::set<std::tuple<std::string, int32_t, uint64_t>> seen;
+  std::erase_if(logs, [&](const Identity& log) {
+    if (log.live_path.empty()) return false;
+    if (log.copy == log::Copy::kInterim && whole.contains(log.process())) return true;
+    return !seen.insert(log.process()).second;
+  });
 }
 
 std::vector<Identity> OldestFirst(const std::vector<std::string>& files) {
@@ -41,17 +56,9 @@ std::vector<Identity> OldestFirst(const std::vector<std::string>& files) {
     const fs::path same = fs::canonical(file, error);
     if (error || seen.insert(same).second) logs.push_back(Identify(file));
   }
+  DropOutdatedCopies(logs);
   std::ranges::stable_sort(logs, {}, &Identity::start_ns);
   return logs;
-}
-
-std::vector<Identity> NewestRun(const std::vector<Identity>& logs) {
-  std::vector<Identity> newest;
-  for (const diagnose::Run& run : diagnose::GroupIntoRuns(logs)) {
-    if (run.back() != logs.size() - 1) continue;
-    for (const size_t i : run) newest.push_back(logs[i]);
-  }
-  return newest;
 }
 
 }  // namespace
@@ -104,10 +111,33 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
 }
 
 Logs::Logs(const std::vector<std::string>& paths, Default choice) {
-  identities_ = OldestFirst(Find(paths, choice));
-  if (paths.empty() && choice == Default::kNewestRun) identities_ = NewestRun(identities_);
+  Hold(OldestFirst(Find(paths, choice)));
+  if (!paths.empty() || choice != Default::kNewestRun || runs_.empty()) return;
+  Narrow(*std::ranges::max_element(runs_, {}, [](const diagnose::Run& run) { return run.back(); }));
+}
+
+Logs::Logs(const std::vector<std::string>& paths, uint64_t run)
+    : Logs(paths, run != 0 ? Default::kEveryRun : Default::kNewestRun) {
+  if (run == 0) return;
+  if (run <= runs_.size()) {
+    Narrow(runs_[runs_.size() - run]);
+    return;
+  }
+  Complain(Cat("--run ", run), Cat("gpuguard list has ", Count(runs_.size(), "run")));
+  Hold({});
+}
+
+void Logs::Hold(std::vector<Identity> logs) {
+  identities_ = std::move(logs);
   runs_ = diagnose::GroupIntoRuns(identities_);
+  files_.clear();
   std::ranges::transform(identities_, std::back_inserter(files_), &Identity::path);
+}
+
+void Logs::Narrow(const diagnose::Run& run) {
+  std::vector<Identity> logs;
+  for (const size_t i : run) logs.push_back(identities_[i]);
+  Hold(std::move(logs));
 }
 
 }  // namespace gpuguard::cli

@@ -21,6 +21,8 @@ class Logs {
   // Files stand for themselves, and folders for all the logs in them and in their subfolders.
   // Nothing stands for the log folder.
   explicit Logs(const std::vector<std::string>& paths, Default choice = Default::kNewestRun);
+  // Only the run with this number, where 1 is the newest. 0 chooses none.
+  Logs(const std::vector<std::string>& paths, uint64_t run);
 
   // One that cannot be read is named on stderr and skipped.
   template <class Visit>
@@ -50,6 +52,8 @@ class Logs {
   void Complain(const std::string& path, std::string_view problem);
   void AddFolder(const std::string& folder, int depth, std::vector<std::string>& files);
   std::vector<std::string> Find(const std::vector<std::string>& paths, Default choice);
+  void Hold(std::vector<log::Identity> logs);
+  void Narrow(const diagnose::Run& run);
 
   std::vector<std::string> files_;
   std::vector<log::Identity> identities_;

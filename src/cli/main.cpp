@@ -41,6 +41,15 @@ int Run(int argc, char** argv) {
   }
   report->add_flag("--json", options.json, "Print one JSON document");
   report->add_flag("--all", options.all, "Show every rank in full, not one of each kind");
+  std::string run;
+  report->add_option("--run", run, "Only the run with this number in gpuguard list")
+      ->type_name("N")
+      ->check([](const std::string& text) -> std::string {
+        return guard::ParseWhole(text) > 0U ? "" : "needs a number from 1, not " + Printable(text);
+      });
+  CLI::App* list = app.add_subcommand("list", "Show the runs, and how each ended");
+  list->add_option("logs", options.paths, "Log files or folders; by default the log folder");
+  list->add_flag("--json", options.json, "Print one JSON document");
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");
   std::string last;
@@ -57,6 +66,8 @@ int Run(int argc, char** argv) {
     return kCouldNotRun;
   }
   options.last = guard::ParseWhole(last).value_or(options.last);
+  options.run = guard::ParseWhole(run).value_or(0);
+  if (*list) return List(options);
   if (*report) return Report(options);
   if (*events) return Events(options);
   if (*memory) return Memory(options);

@@ -162,7 +162,7 @@ class FirstFailure {
 class Reporter {
  public:
   explicit Reporter(const Options& options)
-      : logs_(options.paths), all_(options.all), progress_("reading", logs_.size()) {
+      : logs_(options.paths, options.run), all_(options.all), progress_("reading", logs_.size()) {
     WatchYoungWaits(logs_.files());
   }
 

@@ -213,6 +213,11 @@ std::vector<std::string> Notices(const log::Snapshot& log) {
   if (log.header.stopped != 0) {
     notices.emplace_back("gpuguard failed and switched itself off; later calls are missing");
   }
+  if (log::StateOf(log) == log::State::kUnknown) {
+    notices.push_back(Cat("this copy was made while the process lived; the whole log is at ",
+                          log.heap.Text(log.header.host), ':',
+                          log.heap.Text(log.header.origin.live_path)));
+  }
   std::ranges::move(WaitNotices(log), std::back_inserter(notices));
   add(log::kHeap, "some call sites or names");
   add(log::kAllocations, "the addresses of some live allocations");

@@ -135,6 +135,24 @@ bool Job::has_ranks() const {
 
 bool Job::has_findings() const { return std::ranges::any_of(members, &Member::has_findings); }
 
+bool Job::running() const {
+  return std::ranges::any_of(
+      members, [](const Member& one) { return one.identity.state == log::State::kRunning; });
+}
+
+Role Job::outcome() const {
+  const Member& lead = members[groups.at(0).at(0)];
+  if (lead.role <= Role::kErrorExit) return lead.role;
+  if (running()) return lead.role == Role::kWaiting ? Role::kWaiting : Role::kRunning;
+  const auto any = [this](log::State state) {
+    return std::ranges::any_of(members,
+                               [state](const Member& one) { return one.identity.state == state; });
+  };
+  if (lead.role == Role::kKilled || any(log::State::kVanished)) return Role::kKilled;
+  if (lead.role == Role::kWaiting) return Role::kWaiting;
+  return any(log::State::kUnknown) ? Role::kUnknown : Role::kFinished;
+}
+
 std::vector<RankRange> RanksOf(const Job& job, const std::vector<size_t>& members) {
   std::set<int32_t> ranks;
   for (const size_t i : members) ranks.insert(job.members[i].identity.rank);

@@ -50,6 +50,9 @@ struct Job {
 
   bool has_ranks() const;
   bool has_findings() const;
+  bool running() const;
+  // How the run as a whole stands. It is never kSurvived.
+  Role outcome() const;
 };
 
 // `members` are of one run, and there is at least one.

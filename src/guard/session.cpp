@@ -6,6 +6,7 @@
 
 #include "guard/large_stack.h"
 #include "guard/launcher.h"
+#include "guard/old_logs.h"
 #include "log/folder.h"
 #include "log/machine.h"
 #include "report/text.h"
@@ -19,9 +20,7 @@ namespace {
 
 // In microseconds, since a process keeps its pid through exec.
 std::string LogName() {
-  std::string host = log::HostName();
-  std::ranges::replace(host, '/', '_');
-  return Cat(host, '-', getpid(), '-', Now(CLOCK_REALTIME) / 1000, log::kExtension);
+  return Cat(log::NameStem(log::HostName(), getpid()), Now(CLOCK_REALTIME) / 1000, log::kExtension);
 }
 
 std::string CommandLine() {
@@ -57,6 +56,9 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
                    .world_size = place.world_size,
                    .restarts = place.restarts,
                    .boot = writer.heap().AddText(log::BootId())};
+  if (file.live_path() != file.path()) {
+    header.origin.live_path = writer.heap().AddText(file.live_path());
+  }
   header.sync_setting = writer.heap().AddText(settings.sync.text());
   header.markers_setting = writer.heap().AddText(settings.markers.text());
   header.graph_markers = settings.graph_markers ? 1 : 0;
@@ -67,6 +69,10 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
   } else {
     output.Warn(
         Cat(file.problem(), "; verdicts still print, but leave no report (set GPUGUARD_DIR)"));
+  }
+  if (const std::string problem = file.Announce(); !problem.empty()) Notice(problem);
+  if (const size_t removed = RemoveOldLogs(file, settings.keep_bytes, place.world_size)) {
+    output.Info(Cat("removed ", Count(removed, "old log"), " to stay within GPUGUARD_KEEP"));
   }
 }
 

@@ -38,6 +38,13 @@ std::optional<uint64_t> HangLimit(std::string_view text) {
   return Within(limit, 10'000'000, 86'400'000'000'000);
 }
 
+// Whoever writes 1 or 10 does not mean bytes, and would lose every log.
+std::optional<uint64_t> KeepLimit(std::string_view text) {
+  if (Lower(text) == "all" || ParseSwitch(text) == true) return UINT64_MAX;
+  const std::optional<uint64_t> bare = ParseWhole(text);
+  return bare > 0U && bare < log::kMinLogSize ? std::nullopt : ParseSize(text);
+}
+
 std::optional<ExitOn> ParseExitOn(std::string_view text) {
   if (const std::optional<bool> both = ParseSwitch(text)) return ExitOn{*both, *both};
   ExitOn chosen;
@@ -63,6 +70,9 @@ constexpr Setting kSettings[] = {
      [](std::string_view value, Settings& s) {
        return Set(s.log_size, Within(ParseSize(value), log::kMinLogSize, log::kMaxLogSize));
      }},
+    {"GPUGUARD_KEEP", "a size such as 500M, 0 or all", "1G",
+     "Total size of old logs to keep; clean runs go first",
+     [](std::string_view value, Settings& s) { return Set(s.keep_bytes, KeepLimit(value)); }},
     {"GPUGUARD_TRACE", "stderr or a file", "", "Print one line for each call, with its site",
      [](std::string_view value, Settings& s) {
        const std::optional<bool> on = Lower(value) == "stderr" ? true : ParseSwitch(value);

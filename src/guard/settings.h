@@ -24,6 +24,7 @@ struct Settings {
   bool enabled = true;
   std::string dir;
   uint64_t log_size = 0;
+  uint64_t keep_bytes = UINT64_MAX;
   std::string trace;  // Empty, "stderr" or a path.
   Verbosity verbosity = Verbosity::kWarn;
   OomMode oom = OomMode::kAuto;

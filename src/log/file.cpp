@@ -3,15 +3,14 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <new>
 
+#include "log/copies.h"
 #include "log/folder.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -88,20 +87,21 @@ std::string File::Create(const std::string& path, uint64_t size) {
   return ErrorText(error);
 }
 
+std::string File::Send(std::span<const char> log, Copy kind) const {
+  const int error = WriteCopy(path_, log, kind);
+  if (error == 0) return {};
+  return Cat("cannot copy the log to ", path_, ": ", ErrorText(error), "; it is at ", live_path_);
+}
+
+std::string File::Announce() const {
+  return path_ != live_path_ ? Send(Abstract(memory_), Copy::kInterim) : "";
+}
+
 std::string File::CopyToFolder(bool last_time) const {
   if (path_ == live_path_) return {};
-  const std::string partial = Cat(path_, '.', syscall(SYS_gettid), ".part");
-  const int descriptor = open(partial.c_str(), kNewFile, 0600);
-  int error = descriptor < 0 ? errno : WriteAll(descriptor, {memory_.data(), memory_.size()});
-  // A network file system may report a failed write only now.
-  if (descriptor >= 0 && close(descriptor) != 0 && error == 0) error = errno;
-  if (error == 0 && rename(partial.c_str(), path_.c_str()) != 0) error = errno;
-  if (error != 0) {
-    unlink(partial.c_str());
-    return Cat("cannot copy the log to ", path_, ": ", ErrorText(error), "; it is at ", live_path_);
-  }
-  if (last_time) unlink(live_path_.c_str());
-  return {};
+  std::string problem = Send(memory_, last_time ? Copy::kFinal : Copy::kInterim);
+  if (last_time && problem.empty()) unlink(live_path_.c_str());
+  return problem;
 }
 
 void File::StandIn() const {

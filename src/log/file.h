@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "log/format.h"
+
 namespace gpuguard::log {
 
 // The memory that a log is written to. It is never unmapped, and no descriptor stays open.
@@ -22,11 +24,14 @@ class File {
 
   // For a folder on the network, copies the local live log there. Returns why not, if that fails.
   std::string CopyToFolder(bool last_time) const;
+  // The same for its header alone, so that a process that is killed is known to have run.
+  std::string Announce() const;
   // A forked child has no mapping of the file. This puts scratch memory in its place.
   void StandIn() const;
 
  private:
   std::string Create(const std::string& path, uint64_t size);
+  std::string Send(std::span<const char> log, Copy kind) const;
 
   std::span<char> memory_;
   std::string path_;

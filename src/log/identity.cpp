@@ -39,6 +39,11 @@ std::string_view NameOf(State state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
+std::string NameStem(std::string host, int32_t pid) {
+  std::ranges::replace(host, '/', '_');
+  return Cat(host, '-', pid, '-');
+}
+
 Identity IdentityOf(const Snapshot& log) {
   const Header& header = log.header;
   const Origin& origin = header.origin;

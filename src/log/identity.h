@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "log/reader.h"
 
@@ -39,9 +40,14 @@ struct Identity {
   Copy copy = Copy::kOriginal;
   std::optional<int> exit_status;
 
+  // The same in every copy.
+  auto process() const { return std::tie(host, pid, start_ns); }
   // The end of what is known of its life.
   uint64_t until_ns() const { return state == State::kRunning ? UINT64_MAX : last_ns; }
 };
+
+// How the name of a log begins. The time and the extension follow.
+std::string NameStem(std::string host, int32_t pid);
 
 Identity IdentityOf(const Snapshot& log);
 

@@ -1,4 +1,5 @@
 log_lib = static_library('log',
+  'copies.cpp',
   'details.cpp',
   'file.cpp',
   'folder.cpp',

@@ -56,6 +56,8 @@ Json JobJson(const Job& job) {
                {"world_size", job.world_size != 0 ? Json(job.world_size) : Json()},
                {"restarts", job.restarts},
                {"started", TimeText(job.members.at(0).identity.start_ns)},
+               {"outcome", diagnose::NameOf(job.outcome())},
+               {"running", job.running()},
                {"first_failure", nullptr},
                {"groups", Json::array()},
                {"missing_ranks", RanksJson(job.missing)},

@@ -24,11 +24,6 @@ std::string Abridged(std::vector<std::string> items) {
   return Cat(Join(items, ", "), all > kMostListed ? Cat(" and ", all - kMostListed, " more") : "");
 }
 
-std::string RanksText(const std::vector<RankRange>& ranges) {
-  const bool one = ranges.size() == 1 && ranges[0].first == ranges[0].last;
-  return Cat(one ? "rank " : "ranks ", RangesText(ranges));
-}
-
 std::string HostsText(const Job& job, const diagnose::Group& group) {
   std::set<std::string> hosts;
   for (const size_t i : group) hosts.insert(Printable(job.members[i].identity.host));
@@ -50,9 +45,9 @@ std::string Lead(const Job& job) {
   }
   if (job.has_findings()) return "No finding stopped a rank.\n";
   const bool whole = job.missing.empty() && !Any(job, Role::kUnknown);
-  return Any(job, Role::kRunning) ? "No failure so far.\n"
-         : whole                  ? "No failure found.\n"
-                                  : "No failure found in the logs that are here.\n";
+  return job.running() ? "No failure so far.\n"
+         : whole       ? "No failure found.\n"
+                       : "No failure found in the logs that are here.\n";
 }
 
 std::string RivalsNote(const Job& job) {
@@ -79,11 +74,6 @@ std::string OffsetsNote(const Job& job) {
              ". Times there are counted from the job's start.");
 }
 
-std::string Padded(std::string text, size_t width) {
-  text.resize(std::max(text.size(), width), ' ');
-  return text;
-}
-
 std::string Table(const Job& job) {
   struct Row {
     std::string who;
@@ -105,21 +95,22 @@ std::string Table(const Job& job) {
   }
   std::string text;
   for (const Row& row : rows) {
-    text += Cat("  ", Padded(row.who, who_width), "  ", Padded(std::string(row.role), role_width),
-                "  ", row.story, '\n');
+    text += Cat("  ", Padded(row.who, who_width), "  ", Padded(row.role, role_width), "  ",
+                row.story, '\n');
   }
   return text;
 }
 
 }  // namespace
 
-std::string RangesText(const std::vector<RankRange>& ranges) {
+std::string RanksText(const std::vector<RankRange>& ranges) {
   std::vector<std::string> parts;
   parts.reserve(ranges.size());
   for (const auto& [first, last] : ranges) {
     parts.push_back(first == last ? Cat(first) : Cat(first, '-', last));
   }
-  return Join(parts, ", ");
+  const bool one = ranges.size() == 1 && ranges[0].first == ranges[0].last;
+  return Cat(one ? "rank " : "ranks ", Join(parts, ", "));
 }
 
 std::string MembersText(const Job& job, const std::vector<size_t>& members) {
@@ -134,6 +125,10 @@ std::string MembersText(const Job& job, const std::vector<size_t>& members) {
   }
   if (!pids.empty()) parts.push_back(Cat(pids.size() == 1 ? "pid " : "pids ", Abridged(pids)));
   return Join(parts, ", ");
+}
+
+std::string Padded(std::string_view text, size_t width) {
+  return Cat(text, std::string(width - std::min(width, text.size()), ' '));
 }
 
 std::string JobName(const Job& job) {

@@ -8,10 +8,12 @@
 // All text here is printable.
 namespace gpuguard::report {
 
-// "0-2, 5"
-std::string RangesText(const std::vector<diagnose::RankRange>& ranges);
-// "rank 3" or "ranks 0-2, 5"; pids for those with no rank.
+// "rank 3" or "ranks 0-2, 5"
+std::string RanksText(const std::vector<diagnose::RankRange>& ranges);
+// The same, with pids for those that have no rank.
 std::string MembersText(const diagnose::Job& job, const std::vector<size_t>& members);
+// Filled with spaces, for a column.
+std::string Padded(std::string_view text, size_t width);
 // "torchrun job 7a1f, restart 1"
 std::string JobName(const diagnose::Job& job);
 // Sentences on what the order of failures rests on, and on where else to look.
