@@ -16,6 +16,7 @@ namespace {
 
 using diagnose::Job;
 using diagnose::Member;
+using report::Padded;
 
 constexpr size_t kCommandWidth = 80;
 

@@ -173,10 +173,11 @@ TEST_F(Recording, ALogForANetworkFolderLivesLocallyAndIsCopiedOver) {
   {
     Process process(Simulated({Scenario("never_finishes_cuda")}), Preloaded(network));
     ASSERT_TRUE(process.WaitForOutput("launched"));
-    EXPECT_THAT(LogFiles(), IsEmpty());
+    EXPECT_LT(std::filesystem::file_size(LogFiles().at(0)), 8192);
     EXPECT_THAT(Cli({"report", local}).out, HasSubstr("(running)"));
   }
   std::filesystem::remove_all(local);
+  std::filesystem::remove_all(folder_ / "logs");
   const Result result = Run({Scenario("out_of_bounds_cuda")}, network);
   EXPECT_THAT(result.err, HasSubstr("gpuguard report " + LogFiles().at(0)));
   EXPECT_EQ(ProcessReport()["state"], "exited");
