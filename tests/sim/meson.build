@@ -18,6 +18,9 @@ sim_generate = find_program('generate.py')
 # Higher levels would only slow the build.
 sim_options = ['optimization=1']
 
+twin_files = files('twin/abi.h', 'twin/build.py', 'twin/device.h', 'twin/entry.h',
+  'twin/runtime.cpp')
+
 subdir('model')
 subdir('driver')
 subdir('runtime')
@@ -26,7 +29,7 @@ subdir('lib')
 
 # All that scripts/simulate needs.
 sim_libs = [sim_redirect_lib, sim_driver_lib, sim_cudart_libs['12'], sim_cudart_libs['13'],
-  sim_blas_libs]
+  sim_blas_libs, sim_selftest_twin]
 if have_hsa
   sim_libs += [sim_hsa_lib, sim_hip6_lib]
 endif
@@ -47,9 +50,8 @@ cuda_arguments = ['@INPUT@', '@OUTPUT0@', '-I' + meson.project_source_root(),
   '-I' + meson.project_source_root() / 'src/include']
 cuda_rule = {
   'build_by_default': true,
-  'depend_files': files('twin/abi.h', 'twin/build.py', 'twin/cuda_prelude.h',
-    'twin/device.h', 'twin/entry.h',
-    'twin/runtime.cpp', '../../src/include/gpuguard/gpuguard.h'),
+  'depend_files': twin_files + files('twin/cuda_prelude.h',
+    '../../src/include/gpuguard/gpuguard.h'),
 }
 sim_cuda_program = cuda_rule + {'command': [sim_build_cuda, cuda_arguments]}
 sim_cuda_static_program = cuda_rule + {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tests/sim/driver/graph.h"
+#include "tests/sim/model/breaks.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -153,7 +154,7 @@ void ForbidDuringCapture(const Context& context) {
 }
 
 void CheckUnsafeCall() {
-  if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED && !Broken(Break::kStrictCapture)) return;
   SpoilEach(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, [](const Capture& capture) {
     if (capture.thread == ThisThread()) return capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED;
     return capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&

@@ -5,6 +5,7 @@
 
 #include "tests/sim/driver/capture.h"
 #include "tests/sim/driver/stream.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/memory.h"
 #include "tests/sim/model/options.h"
 #include "tests/sim/model/pace.h"
@@ -119,7 +120,9 @@ void Wait(Context& context, const std::vector<Point>& points) {
 
 CUresult Poll(Context& context, const std::vector<Point>& points) {
   Nudge(points);
+  if (Broken(Break::kBlindQueries) && context.engine->halted) return CUDA_SUCCESS;
   const bool done = std::ranges::all_of(points, Reached);
+  if (Broken(Break::kBlindQueries)) return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   ReportFault(context);
   return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
@@ -206,7 +209,10 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
-  return Query(__func__, [&] { Out(device) = CurrentContext().device; });
+  return Query(__func__, [&] {
+    Require(!Broken(Break::kNoCurrentDevice), CUDA_ERROR_NOT_SUPPORTED);
+    Out(device) = CurrentContext().device;
+  });
 }
 
 CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tests/sim/driver/context.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/options.h"
 
 namespace gpuguard::sim {
@@ -52,7 +53,7 @@ void GetParameter(const Function& function, size_t index, size_t* offset, size_t
   const auto parameters = function.kernel->parameters();
   Require(index < parameters.size());
   Out(offset) = parameters[index].offset;
-  OutIfWanted(size, parameters[index].size);
+  OutIfWanted(size, Broken(Break::kWrongLayouts) ? 1 : parameters[index].size);
 }
 
 void CheckShape(const Launch& launch) {
@@ -146,7 +147,10 @@ Operation KernelOperation(const CUDA_KERNEL_NODE_PARAMS& parameters, Context& co
   Operation operation{.type = CU_GRAPH_NODE_TYPE_KERNEL, .kernel = call};
   if (kernel->has_twin() || kernel->matches_fault() || !GetOptions().instant) {
     operation.work = [kernel, call](const Engine& engine) {
-      return CodeOf(kernel->Run(call->launch, engine.halted));
+      const int code = CodeOf(kernel->Run(call->launch, engine.halted));
+      if (code == 0 || !Broken(Break::kLateFaults)) return code;
+      engine.error = code;
+      return 0;
     };
   }
   return operation;

@@ -7,6 +7,7 @@
 #include "tests/sim/driver/pool.h"
 #include "tests/sim/driver/transfer.h"
 #include "tests/sim/driver/value.h"
+#include "tests/sim/model/breaks.h"
 
 CUgraph_st::~CUgraph_st() {
   using gpuguard::sim::Handles;
@@ -152,7 +153,11 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
 
 CUresult cuGraphAddMemsetNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
                               size_t count, const CUDA_MEMSET_NODE_PARAMS* parameters, CUcontext) {
-  return Call(__func__, [&] { Add(node, graph, after, count, SetOperation(Out(parameters))); });
+  return Call(__func__, [&] {
+    Operation operation = SetOperation(Out(parameters));
+    Require(!operation.set->on_host || !Broken(Break::kNoHostSetNodes));
+    Add(node, graph, after, count, std::move(operation));
+  });
 }
 
 CUresult cuGraphAddBatchMemOpNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
@@ -232,7 +237,10 @@ CUresult cuGraphDestroyNode(CUgraphNode node) {
 }
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
-  return Call(__func__, [&] { ListNodes(Handles<Graph>::Get(graph).nodes, nodes, count); });
+  return Call(__func__, [&] {
+    Require(!Broken(Break::kOpaqueGraphs), CUDA_ERROR_NOT_SUPPORTED);
+    ListNodes(Handles<Graph>::Get(graph).nodes, nodes, count);
+  });
 }
 
 CUresult cuGraphGetRootNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {

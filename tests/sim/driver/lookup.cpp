@@ -4,6 +4,7 @@
 
 #include "tests/sim/driver/call.h"
 #include "tests/sim/generated.h"
+#include "tests/sim/model/breaks.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -55,6 +56,10 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
 // The tables are undocumented, so there are none. NVIDIA's compiler libraries ask, and do without.
 CUresult cuGetExportTable(const void** table, const CUuuid*) {
   Trace(__func__);
+  if (Broken(Break::kPrivateRoute)) {
+    OutIfWanted(table, reinterpret_cast<const void*>(cuGetProcAddress_v2));
+    return CUDA_SUCCESS;
+  }
   OutIfWanted(table, nullptr);
   return CUDA_ERROR_NOT_SUPPORTED;
 }

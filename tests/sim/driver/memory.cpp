@@ -11,6 +11,7 @@
 #include "tests/sim/driver/capture.h"
 #include "tests/sim/driver/pool.h"
 #include "tests/sim/driver/shape.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/options.h"
 
 namespace gpuguard::sim {
@@ -59,7 +60,8 @@ void Store(void* out, T value) {
 
 // An address that no block holds gets null values.
 void GetAttribute(void* out, CUpointer_attribute attribute, uintptr_t address) {
-  const auto found = FindBlock(address);
+  auto found = FindBlock(address);
+  if (found && found->kind == MemoryKind::kVariable && Broken(Break::kUnknownVariables)) found = {};
   const Block block = found.value_or(Block{.device = CU_DEVICE_INVALID});
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
@@ -97,6 +99,7 @@ void* AllocatePinned(size_t size) {
 uintptr_t AllocateBlock(MemoryKind kind, size_t size) {
   Context& context = CurrentContext();
   Require(size > 0);
+  Require(size <= GetOptions().memory || !Broken(Break::kHugeIsInvalid));
   CheckUnsafeCall();
   void* base = Allocate(kind, context.device, size);
   Require(base != nullptr, CUDA_ERROR_OUT_OF_MEMORY);

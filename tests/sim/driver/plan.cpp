@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/pace.h"
 
 namespace gpuguard::sim {
@@ -84,6 +85,14 @@ CUgraphExecUpdateResultInfo UpdateStep(Plan::Step& step, const Plan::Step& updat
   return {};
 }
 
+CUgraphExecUpdateResultInfo UpdateByAge(Plan& plan, const Plan& update) {
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const auto info = UpdateStep(plan.steps[i], update.steps[i]);
+    if (info.result != CU_GRAPH_EXEC_UPDATE_SUCCESS) return info;
+  }
+  return {};
+}
+
 }  // namespace
 
 Plan PlanOf(const Graph& graph) {
@@ -125,6 +134,7 @@ Work WorkOf(std::shared_ptr<const Plan> plan, uint64_t seed) {
 // the order of the edges that lead from them.
 CUgraphExecUpdateResultInfo Update(Plan& plan, const Plan& update) {
   if (plan.steps.size() != update.steps.size()) return Reshaped();
+  if (Broken(Break::kPairingByAge)) return UpdateByAge(plan, update);
   const std::vector<size_t> exits = ExitsOf(plan);
   std::vector<size_t> pending = ExitsOf(update);
   if (exits.size() != pending.size()) return Reshaped(update.steps[pending.back()].node);
@@ -154,6 +164,7 @@ bool MayReplace(const Operation& before, const Operation& after) {
   if (before.type != after.type) return false;
   if (before.kernel) return before.kernel->node.ctx == after.kernel->node.ctx;
   if (!before.set) return true;
+  if (before.set->on_host && Broken(Break::kFixedSetNodes)) return false;
   const CUDA_MEMSET_NODE_PARAMS& old = before.set->node;
   const CUDA_MEMSET_NODE_PARAMS& now = after.set->node;
   return before.set->device == after.set->device && before.set->on_host == after.set->on_host &&

@@ -4,6 +4,7 @@
 
 #include "tests/sim/driver/capture.h"
 #include "tests/sim/driver/shape.h"
+#include "tests/sim/model/breaks.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -46,6 +47,7 @@ Stream& UseStream(CUstream handle) {
 std::vector<Point> Predecessors(const Stream& stream) {
   const Context& context = stream.context;
   std::vector<Point> points = {stream.queue.Tail()};
+  if (Broken(Break::kUnorderedStreams)) return points;
   if (stream.legacy()) {
     for (CUstream other : context.streams) {
       if (other != &stream && other->blocking()) points.push_back(other->queue.Tail());

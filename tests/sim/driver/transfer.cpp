@@ -4,6 +4,7 @@
 
 #include "tests/sim/driver/array.h"
 #include "tests/sim/driver/capture.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/memory.h"
 #include "tests/sim/model/options.h"
 
@@ -150,6 +151,7 @@ void SubmitCopy(CUstream handle, Mode mode, Copy copy) {
 
   const bool on_host = to != Place::kDevice && from != Place::kDevice;
   const bool staged = from == Place::kPageable && !on_host && !stream.capture;
+  if (to == Place::kDevice && Broken(Break::kEarlyCopies)) mode = Mode::kAsync;
   if (staged && mode == Mode::kSync) Wait(stream.context, Predecessors(stream));
   const std::shared_ptr<char[]> buffer = staged ? Stage(copy) : nullptr;
 
@@ -168,7 +170,7 @@ Operation SetOperation(const CUDA_MEMSET_NODE_PARAMS& set) {
   Require(IsAllocated(set.dst, span));
   const auto work = [set, unit, span](const Engine&) -> int {
     if (!IsAllocated(set.dst, span) || Faults("set", span)) return CUDA_ERROR_ILLEGAL_ADDRESS;
-    for (size_t y = 0; y < set.height; ++y) {
+    for (size_t y = 0; y < set.height && !Broken(Break::kLostSets); ++y) {
       const uintptr_t row = set.dst + y * set.pitch;
       if (unit == 1)
         std::memset(reinterpret_cast<void*>(row), static_cast<int>(set.value), set.width);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/sim/driver/call.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/memory.h"
 #include "tests/sim/model/options.h"
 
@@ -56,7 +57,8 @@ int Run(const Step& step, int device, const Engine& engine) {
     if (!Reachable(device, step.address).Holds(step.address, step.size)) {
       return CUDA_ERROR_ILLEGAL_ADDRESS;
     }
-    if (!step.waits) word = step.value;
+    if (Broken(Break::kSlowWrites)) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if (!step.waits && !Broken(Break::kLostWrites)) word = step.value;
     if (!step.waits || Satisfied<Word>(word, step.value, step.flags)) break;
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tests/sim/hsa/handles.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/memory.h"
 
 namespace gpuguard::sim::hsa {
@@ -48,11 +49,11 @@ const char* TextOf(uint32_t reason) {
 
 void ReportMemoryFault(int device, uintptr_t address, uint32_t reason) {
   // The hardware reports only the page.
-  const uintptr_t page = address / kPageSize * kPageSize;
+  const uintptr_t page = Broken(Break::kWrongAddress) ? 0 : address / kPageSize * kPageSize;
   hsa_amd_event_t event{};
   event.event_type = HSA_AMD_GPU_MEMORY_FAULT_EVENT;
   event.memory_fault = {AgentOf(device), page, reason};
-  if (IsClaimed(event)) return;
+  if (IsClaimed(event) && !Broken(Break::kUnclaimedFaults)) return;
   std::fprintf(stderr,
                "Memory access fault by GPU node-%u (Agent handle: %#" PRIx64
                ") on address %p. Reason: %s.\n",

@@ -25,7 +25,6 @@ hip_program = {
               '-I' + meson.project_source_root(),
               '-I' + meson.project_source_root() / 'src/include'],
   'depfile': '@PLAINNAME@.d',
-  'depend_files': files('twin.h', '../twin/abi.h', '../twin/build.py', '../twin/device.h',
-                        '../twin/entry.h', '../twin/runtime.cpp'),
+  'depend_files': twin_files + files('twin.h'),
   'build_by_default': true,
 }

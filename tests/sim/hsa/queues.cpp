@@ -12,6 +12,7 @@
 #include "tests/sim/hsa/pinning.h"
 #include "tests/sim/hsa/runtime_kernels.h"
 #include "tests/sim/hsa/signals.h"
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/options.h"
 
 namespace gpuguard::sim::hsa {
@@ -135,11 +136,14 @@ class Queue : public hsa_queue_t {
     const std::shared_ptr<const LoadedKernel> kernel = FindKernel(packet.kernel_object);
     if (kernel == nullptr) Fail("a kernel was dispatched that is not loaded");
     const std::optional<Kernel>& model = kernel->model;
-    if (!model) {
-      return RunRuntimeKernel(*kernel, device_, static_cast<std::byte*>(packet.kernarg_address),
-                              stop_);
+    Outcome outcome;
+    if (model) {
+      outcome = model->Run(LaunchOf(packet, *kernel, *model, device_), stop_);
+    } else if (!RunRuntimeKernel(*kernel, device_, static_cast<std::byte*>(packet.kernarg_address),
+                                 stop_)) {
+      return false;
     }
-    const Outcome outcome = model->Run(LaunchOf(packet, *kernel, *model, device_), stop_);
+    if (Broken(Break::kLateFaults)) std::swap(outcome, late_);
     const int code = outcome.requested ? GetOptions().fault_code : 0;
     switch (code == 710 || code == 719 ? Fault::kTrap : outcome.fault) {
       case Fault::kNone:
@@ -162,6 +166,7 @@ class Queue : public hsa_queue_t {
   ErrorCallback on_error_;
   void* data_;
   std::vector<Packet> ring_;
+  Outcome late_;
   std::atomic<bool> stop_;
   std::thread processor_;
 };

@@ -11,7 +11,14 @@ sim_redirect_lib = shared_library('simgpu_redirect', '../redirect.cpp',
   cpp_args: ['-DSIM_LIB_DIR="@0@"'.format(sim_lib_dir), '-fno-builtin', '-fno-stack-protector'],
   link_args: '-nostdlib', override_options: ['b_sanitize=none', 'b_coverage=false'])
 
+# The kernels of gpuguard selftest, which stand in for its PTX too.
+sim_selftest_twin = custom_target(input: '../../../src/selftest/kernels.hip',
+  output: 'selftest.twin', depend_files: twin_files, build_by_default: true,
+  command: [find_program('../twin/build.py'), '@INPUT@', '@OUTPUT@',
+    '-D__builtin_trap=__trap', '-D__builtin_amdgcn_s_sleep=__nanosleep'])
+
 sim_model_lib = shared_library('simgpu', sim_model_sources,
+  cpp_args: '-DSIM_LIB_DIR="@0@"'.format(sim_lib_dir),
   include_directories: includes, dependencies: system_deps, override_options: sim_options,
   link_args: '-Wl,-z,nodelete')
 sim_model = declare_dependency(link_with: sim_model_lib, include_directories: includes,

@@ -9,6 +9,8 @@
 #include <memory>
 #include <thread>
 
+#include "tests/sim/model/breaks.h"
+
 namespace gpuguard::sim {
 namespace {
 
@@ -90,7 +92,7 @@ class Executor final : public TwinHost {
 
   // Lets a spinning kernel be stopped, and keeps it from starving the host.
   void Pause() override {
-    if (stop_) Raise(Fault::kNone, 0);
+    if (stop_ || Broken(Break::kEarlyFinish)) Raise(Fault::kNone, 0);
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
 

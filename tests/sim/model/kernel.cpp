@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "tests/sim/model/breaks.h"
 #include "tests/sim/model/diagnostics.h"
 #include "tests/sim/model/executor.h"
 #include "tests/sim/model/options.h"
@@ -51,6 +52,13 @@ std::string Describe(const std::string& name, uint64_t run, const Launch& launch
          to_string(launch.grid.z);
 }
 
+void WipePins(int device) {
+  for (const Block& block : BlocksOf(device)) {
+    if (block.kind != MemoryKind::kRegistered) continue;
+    std::memset(reinterpret_cast<void*>(block.base), 0, block.size);
+  }
+}
+
 }  // namespace
 
 Kernel::Kernel(std::string name, std::vector<Parameter> layout)
@@ -59,7 +67,7 @@ Kernel::Kernel(std::string name, std::vector<Parameter> layout)
   matches_fault_ = Matches(GetOptions().fault, name_, readable);
   matches_hang_ = Matches(GetOptions().hang, name_, readable);
   // Compilers mangle static kernels and anonymous namespaces in ways of their own.
-  for (const Twin* twin : LoadTwins()) {
+  for (const Twin* twin : LoadTwins(name_)) {
     for (const TwinEntry* entry = twin->table->entries; entry->name != nullptr; ++entry) {
       if (Demangle(entry->name) != readable) continue;
       twin_ = twin;
@@ -99,7 +107,8 @@ Outcome Kernel::Run(const Launch& launch, const std::atomic<bool>& stop) const {
     std::this_thread::sleep_for(kForeignKernelTime);
   }
   if (outcome.fault != Fault::kNone) TellTruth(Describe(name_, run, launch).c_str());
-  return outcome;
+  if (outcome.fault != Fault::kNone && Broken(Break::kWipedPins)) WipePins(launch.device);
+  return Broken(Break::kSilentFaults) ? Outcome{} : outcome;
 }
 
 }  // namespace gpuguard::sim

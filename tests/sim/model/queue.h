@@ -13,7 +13,7 @@ namespace gpuguard::sim {
 
 // Queues that fail together. After the first error, no work of theirs completes.
 struct Engine {
-  std::atomic<int> error = 0;
+  mutable std::atomic<int> error = 0;  // Work sets it alone to make a fault late.
   std::atomic<bool> halted = false;
 };
 

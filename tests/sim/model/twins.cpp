@@ -17,8 +17,12 @@
 namespace gpuguard::sim {
 namespace {
 
-std::vector<std::string> Candidates() {
+std::vector<std::string> Candidates(std::string_view symbol) {
   std::vector<std::string> paths;
+  // An installed command has no twin beside it.
+  if (symbol.find("selftest_") != std::string_view::npos) {
+    paths.emplace_back(SIM_LIB_DIR "/selftest.twin");
+  }
   if (!GetOptions().twin.empty()) paths.push_back(GetOptions().twin);
   std::string program(PATH_MAX, '\0');
   program.resize(std::max<ssize_t>(0, readlink("/proc/self/exe", program.data(), program.size())));
@@ -62,11 +66,11 @@ Twin Load(const std::string& path) {
 
 }  // namespace
 
-std::vector<const Twin*> LoadTwins() {
+std::vector<const Twin*> LoadTwins(std::string_view symbol) {
   static std::mutex mutex;
   static auto& known = *new std::map<std::string, Twin>;
   std::vector<const Twin*> twins;
-  for (const std::string& path : Candidates()) {
+  for (const std::string& path : Candidates(symbol)) {
     std::unique_lock lock(mutex);
     auto found = known.find(path);
     if (found == known.end()) {
@@ -82,7 +86,7 @@ std::vector<const Twin*> LoadTwins() {
 }
 
 Range FindTwinVariable(const char* name) {
-  for (const Twin* twin : LoadTwins()) {
+  for (const Twin* twin : LoadTwins(name)) {
     void* address = dlsym(twin->handle, name);
     if (address == nullptr) dlerror();
     const auto begin = reinterpret_cast<uintptr_t>(address);

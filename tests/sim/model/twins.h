@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 #include <vector>
 
 #include "tests/sim/model/memory.h"
@@ -16,8 +17,9 @@ struct Twin {
   size_t thread_local_bytes = 0;
 };
 
-// FILE.twin for each FILE that the process has loaded, and the one that SIMGPU_TWIN names.
-std::vector<const Twin*> LoadTwins();
+// FILE.twin for each FILE that the process has loaded, and the one that SIMGPU_TWIN names. The
+// self-test's is loaded only for one of its symbols.
+std::vector<const Twin*> LoadTwins(std::string_view symbol);
 
 // The storage of a __device__ or __constant__ variable; empty if no twin has it.
 Range FindTwinVariable(const char* name);

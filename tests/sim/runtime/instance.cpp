@@ -5,8 +5,10 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 
 #include "tests/sim/generated.h"
+#include "tests/sim/model/breaks.h"
 
 namespace gpuguard::sim {
 namespace {
@@ -31,12 +33,25 @@ bool Fetch(PFN_cuGetProcAddress_v12000 find, const char* name, int version, bool
   return function != nullptr;
 }
 
+bool IsInDriver(PFN_cuMemAlloc_v3020 function) {
+  Dl_info module;
+  return dladdr(reinterpret_cast<void*>(function), &module) != 0 &&
+         std::strstr(module.dli_fname, "/libcuda.so") != nullptr;
+}
+
 // The handshake of NVIDIA's runtime: one dlsym, a probe, and then the resolver through itself.
 int LoadDriver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
   if (library == nullptr) return cudaErrorInsufficientDriver;
   auto find = reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
   if (find == nullptr) return cudaErrorInsufficientDriver;
+  if (Broken(Break::kPrivateRoute)) {
+    const auto get =
+        reinterpret_cast<decltype(&cuGetExportTable)>(dlsym(library, "cuGetExportTable"));
+    const void* table = nullptr;
+    get(&table, nullptr);
+    find = reinterpret_cast<PFN_cuGetProcAddress_v12000>(const_cast<void*>(table));
+  }
   PFN_cuGetProcAddress_v11030 unused = nullptr;
   Fetch(find, "", 0, false, &unused);
   Fetch(find, "cuGetProcAddress", 11030, false, &unused);
@@ -52,6 +67,9 @@ int LoadDriver() {
 #undef SIM_FETCH
   }
   if (!complete) return cudaErrorInsufficientDriver;
+  if (Broken(Break::kRuntimeSelfCheck) && !IsInDriver(drivers[0].MemAlloc)) {
+    return cudaErrorSoftwareValidityNotEstablished;
+  }
   return drivers[0].Init(0);
 }
 

@@ -160,6 +160,28 @@ cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* entry) {
   return GetKernel(kernel, entry);
 }
 
+// A library is a Binary, and is never unloaded. Options are hints.
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption*, void**,
+                                unsigned, cudaLibraryOption*, void**, unsigned) {
+  return CallWithoutContext([&](const Driver& cu) -> int {
+    CUlibrary loaded = nullptr;
+    if (library == nullptr) return cudaErrorInvalidValue;
+    SIM_TRY(cu.LibraryLoadData(&loaded, code, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    *library = reinterpret_cast<cudaLibrary_t>(new Binary{code, loaded});
+    return 0;
+  });
+}
+
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+  return CallWithoutContext([&](const Driver& cu) -> int {
+    auto* binary = reinterpret_cast<Binary*>(library);
+    if (binary == nullptr) return cudaErrorInvalidResourceHandle;
+    SIM_TRY(cu.LibraryGetKernel(kernel, binary->library, name));
+    Register(*kernel, {.binary = binary, .kernel = *kernel});
+    return 0;
+  });
+}
+
 cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* entry) {
   return Call([&](const Driver&) { return FindFunction(entry, function); });
 }
