@@ -14,7 +14,7 @@ int Events(const Options& options) {
   Logs logs(options.paths);
   symbols::Symbolizer symbolizer;
   logs.ForEach([&](const log::Snapshot& log) {
-    report::SiteNamer namer(symbolizer, log.heap, log.header.loaded_ns);
+    report::SiteNamer namer(symbolizer, log);
     const auto events =
         std::span(log.events).last(std::min<uint64_t>(options.last, log.events.size()));
     if (!options.json && logs.size() > 1) std::cout << "== " << report::ProcessText(log) << '\n';

@@ -1,7 +1,9 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "cli/assignments.h"
 #include "cli/commands.h"
+#include "cli/set.h"
 #include "guard/settings.h"
 #include "guard/values.h"
 #include "support/text.h"
@@ -24,6 +26,18 @@ std::string Footer() {
 
 std::string CheckCount(const std::string& text) {
   return guard::ParseWhole(text) ? "" : "needs a whole number, not " + Printable(text);
+}
+
+CLI::App* AddSet(CLI::App& app, SetOptions& options) {
+  CLI::App* set = app.add_subcommand("set", "Change settings in a running process or job");
+  const auto keep = [&options](const std::string& id) { options.job = id; };
+  set->add_option_function<std::string>("--job", keep, "In place of PID: a job's processes here")
+      ->type_name("ID");
+  set->add_option("words", options.words, "A pid, with its descendants, or a log; then the changes")
+      ->type_name("PID NAME=VALUE");
+  set->footer(Cat("NAME is ", LiveSettingNames(), "; gpuguard --help lists their values.\n",
+                  "Example: gpuguard set 4121 sync='*attention*' hang=60s"));
+  return set;
 }
 
 int Run(int argc, char** argv) {
@@ -56,6 +70,8 @@ int Run(int argc, char** argv) {
   events->add_option("--last", last, "Only the last N calls of each process")
       ->type_name("N")
       ->check(CheckCount);
+  SetOptions set_options;
+  CLI::App* set = AddSet(app, set_options);
   app.footer(Footer());
 
   try {
@@ -71,6 +87,7 @@ int Run(int argc, char** argv) {
   if (*report) return Report(options);
   if (*events) return Events(options);
   if (*memory) return Memory(options);
+  if (*set) return Set(set_options);
   std::cerr << app.help();
   return kCouldNotRun;
 }

@@ -15,6 +15,7 @@
 #include "report/job_json.h"
 #include "report/job_text.h"
 #include "report/json.h"
+#include "report/live_text.h"
 #include "report/story.h"
 #include "report/text.h"
 #include "support/text.h"
@@ -76,6 +77,7 @@ Json ProcessJson(const log::Snapshot& log, const Findings& findings, const Membe
     call["count"] = calls.count;
     call["advice"] = AdviceOn(calls);
   }
+  json.update(report::LiveJson(log, namer.labels()));
   json["notices"] = NotesOn(log, namer);
   return json;
 }
@@ -110,8 +112,8 @@ void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>
             << "Command: " << Printable(Shorten(log.heap.Text(log.header.command), 200)) << '\n'
             << "Log:     " << Printable(log.path) << '\n'
             << "Calls:   " << calls << " since " << report::TimeText(log.header.start_ns)
-            << (log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "")
-            << "\n\n";
+            << (log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "") << '\n'
+            << report::LiveText(log, namer.labels()) << '\n';
   for (const diagnose::Finding& finding : findings) {
     std::cout << report::FindingText(finding, log, namer, report::Length::kFull) << '\n';
   }
@@ -221,7 +223,7 @@ class Reporter {
   void Examine(size_t index, std::vector<Member>& members, Visit visit) {
     progress_.Step();
     logs_.Read(logs_.files()[index], [&](const log::Snapshot& log) {
-      report::SiteNamer namer(symbolizer_, log.heap, log.header.loaded_ns);
+      report::SiteNamer namer(symbolizer_, log);
       const Findings findings = diagnose::Diagnose(log);
       Member member = report::Describe(log, findings, namer);
       visit(log, findings, namer, member);
@@ -269,16 +271,19 @@ class Reporter {
 
   void PrintJob(const diagnose::Run& run) {
     std::vector<Member> members;
-    for (const size_t i : run) Examine(i, members, [](const auto&...) {});
+    report::JobChanges changes;
+    for (const size_t i : run) {
+      Examine(i, members, [&](const log::Snapshot& log, const auto&...) { changes.Add(log); });
+    }
     if (members.empty()) return;
     const Job job = diagnose::MergeJob(std::move(members));
     first_.Add(job);
     BeginPart();
-    std::cout << report::JobText(job);
+    std::cout << report::JobText(job) << changes.Text();
     const std::vector<size_t> shown = ShownInFull(job);
     for (const size_t i : shown) {
       logs_.Read(job.members[i].identity.path, [&](const log::Snapshot& log) {
-        report::SiteNamer namer(symbolizer_, log.heap, log.header.loaded_ns);
+        report::SiteNamer namer(symbolizer_, log);
         std::cout << '\n';
         PrintProcess(log, diagnose::Diagnose(log), namer);
       });

@@ -12,6 +12,7 @@
 #include "diagnose/ranking.h"
 #include "diagnose/violations.h"
 #include "log/identity.h"
+#include "log/markers.h"
 #include "support/text.h"
 
 namespace gpuguard::diagnose {
@@ -54,6 +55,21 @@ std::vector<Suspect> FrozenSuspects(const log::Snapshot& log) {
   return suspects;
 }
 
+// Markers that went off long ago have had no part in a proof.
+bool MarkersHadAPart(const log::Snapshot& log) {
+  const bool at_times = log.heap.Text(log.header.markers_setting) == log::kAtTimes;
+  const auto streams = log.Table<log::Stream>(log::kStreams);
+  for (size_t slot = 0; slot < streams.size(); ++slot) {
+    const log::Stream& stream = streams[slot];
+    if (stream.marked == 0) continue;
+    if (!at_times ||
+        log::LandedMarker(log.markers, stream, slot) >= log::EndMarker(stream.proved)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
   const log::Header& header = log.header;
   const log::Event& launch = only.shown;
@@ -68,9 +84,7 @@ Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
   const bool by_node_markers = only.nodes > 1 && header.graph_markers != 0;
   const bool no_call = messenger.op == log::Op::kGuardWait || messenger.op == log::Op::kAlarm;
   if (no_call && messenger.launch == only.first_launch && !by_node_markers) return Proof::kSync;
-  const bool marked = by_node_markers || std::ranges::any_of(log.Table<log::Stream>(log::kStreams),
-                                                             &log::Stream::marked);
-  return marked ? Proof::kMarkers : Proof::kElimination;
+  return by_node_markers || MarkersHadAPart(log) ? Proof::kMarkers : Proof::kElimination;
 }
 
 }  // namespace

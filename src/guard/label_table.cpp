@@ -81,10 +81,15 @@ void LabelTable::Close(uint32_t thread, uint64_t now) {
 void LabelTable::Set(uint32_t thread, std::string_view text) {
   const uint64_t now = writer_.header().sections[log::kEvents].used;
   Close(thread, now);
-  if (text.empty()) return;
-  if (log::Label* only = open_.size() == 1 ? open_.begin()->second : nullptr) {
-    log::Publish(only->alone_until, std::min(only->alone_until, now));
+  log::Label* only = open_.size() == 1 ? open_.begin()->second : nullptr;
+  if (text.empty()) {
+    // The last one that is left begins again, as one that is alone.
+    if (only != nullptr && only->alone_until != UINT64_MAX) {
+      Set(open_.begin()->first, std::string(log::TextIn(only->text)));
+    }
+    return;
   }
+  if (only != nullptr) log::Publish(only->alone_until, std::min(only->alone_until, now));
   log::Label label{.after = now, .alone_until = open_.empty() ? UINT64_MAX : now, .thread = thread};
   Shorten(text, label.text.size()).copy(label.text.data(), label.text.size());
   log::Label* slot = TakeSlot();

@@ -126,14 +126,6 @@ constexpr Setting kSettings[] = {
      }},
 };
 
-// Quotes survive in the environment files of some container tools.
-std::string_view Unquoted(std::string_view value) {
-  value = Trim(value);
-  const bool quoted = value.size() >= 2 && value.front() == value.back() &&
-                      (value.front() == '"' || value.front() == '\'');
-  return quoted ? Trim(value.substr(1, value.size() - 2)) : value;
-}
-
 std::string UnknownName(std::string_view name) {
   const std::string typed = Lower(name.substr(0, 64));
   const auto distance = [&](const Setting& setting) {

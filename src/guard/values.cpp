@@ -48,6 +48,13 @@ std::string Lower(std::string_view text) {
   return lower;
 }
 
+std::string_view Unquoted(std::string_view value) {
+  value = Trim(value);
+  const bool quoted = value.size() >= 2 && value.front() == value.back() &&
+                      (value.front() == '"' || value.front() == '\'');
+  return quoted ? Trim(value.substr(1, value.size() - 2)) : value;
+}
+
 std::optional<bool> ParseSwitch(std::string_view text) {
   const std::string word = Lower(Trim(text));
   if (IsOneOf(word, {"1", "on", "true", "yes", "y", "all", "enable", "enabled"})) return true;

@@ -9,6 +9,8 @@
 namespace gpuguard::guard {
 
 std::string Lower(std::string_view text);
+// Quotes survive in the environment files of some container tools.
+std::string_view Unquoted(std::string_view value);
 std::optional<bool> ParseSwitch(std::string_view text);
 std::optional<uint64_t> ParseWhole(std::string_view text);
 // Bytes. K, KB and KiB all mean 1024.

@@ -6,6 +6,7 @@
 
 #include "diagnose/errors.h"
 #include "report/kernel_name.h"
+#include "report/live_text.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
@@ -137,7 +138,7 @@ std::string EventLine(const log::Event& event, const SiteNamer& namer, std::stri
                                                  : diagnose::ErrorName(event.vendor, event.status);
   return Cat(TimeText(event.start_ns), " #", event.sequence, " thread ", event.thread, ' ',
              Printable(namer.heap().Text(event.api)), '(', Join(facts, ", "), ") -> ", result,
-             " at ", site);
+             " at ", site, During(event, namer.labels()));
 }
 
 }  // namespace gpuguard::report

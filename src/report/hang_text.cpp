@@ -71,10 +71,11 @@ void Advise(Page& page, const HangFinding& hang) {
            (waiter.call.op == log::Op::kNameKernel || (waiter.call.flags & log::kFirstLaunch) != 0);
   });
   if (collective) page.Line("  A collective waits for every rank, so the cause may be in another.");
+  const std::string markers = page.log().heap.Text(page.log().header.markers_setting);
   if (loading && launched != 0) {
     page.Line("  CUDA loads a kernel at its first use, and may wait for running kernels to do so.");
     page.ClosingLine("  To load every kernel at the start, rerun with CUDA_MODULE_LOADING=EAGER");
-  } else if (launched > 1 && page.log().header.markers_setting == log::kNone) {
+  } else if (launched > 1 && (markers.empty() || markers == log::kAtTimes)) {
     page.ClosingLine("  To see which of them is running, rerun with GPUGUARD_MARKERS=1");
   }
 }

@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "diagnose/errors.h"
+#include "diagnose/gist.h"
 #include "report/event_text.h"
 #include "support/text.h"
 
@@ -79,7 +80,10 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
 }
 
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer) {
-  return std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding);
+  Json json = std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding);
+  const std::optional<log::EventLabel> label = namer.labels().Of(diagnose::GistOf(finding).subject);
+  json["label"] = label ? Json(label->text) : Json();
+  return json;
 }
 
 Json ProcessJson(const log::Identity& process) {

@@ -73,4 +73,25 @@ std::string LiveText(const log::Snapshot& log, const log::Labels& labels) {
   return text;
 }
 
+void JobChanges::Add(const log::Snapshot& log) {
+  ++processes_;
+  for (const auto& change : log::ReadChanges(log::FindLiveSection(log.memory, log.header))) {
+    if (!change.newest) continue;
+    const log::Change& record = change.record;
+    Tally& tally = tallies_[AssignmentText(log::TextIn(record.name), log::TextIn(record.value))];
+    ++tally.given;
+    if (change.state != log::ChangeState::kApplied) ++tally.not_taken;
+  }
+}
+
+std::string JobChanges::Text() const {
+  std::string text;
+  for (const auto& [assignment, tally] : tallies_) {
+    text += Cat("Set:     ", assignment, " in ", tally.given, " of ",
+                Count(processes_, "process", "processes"),
+                tally.not_taken != 0 ? Cat("; not taken by ", tally.not_taken) : "", '\n');
+  }
+  return text;
+}
+
 }  // namespace gpuguard::report

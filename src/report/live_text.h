@@ -1,8 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "log/labels.h"
 #include "log/reader.h"
@@ -22,5 +22,21 @@ std::string AssignmentText(std::string_view variable, std::string_view value);
 
 // For the top of a report: a line for each change and each open label, ended by a newline.
 std::string LiveText(const log::Snapshot& log, const log::Labels& labels);
+
+// The same for a job, whose processes are not all shown: how many were given each newest change.
+class JobChanges {
+ public:
+  void Add(const log::Snapshot& log);
+  std::string Text() const;
+
+ private:
+  struct Tally {
+    uint64_t given = 0;
+    uint64_t not_taken = 0;
+  };
+
+  uint64_t processes_ = 0;
+  std::map<std::string, Tally> tallies_;
+};
 
 }  // namespace gpuguard::report

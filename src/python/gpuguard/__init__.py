@@ -14,7 +14,17 @@ from threading import get_ident
 
 from . import _preload
 
-__all__ = ["Finding", "Scope", "findings", "is_active", "label", "log_path", "markers", "set_label", "sync"]
+__all__ = [
+    "Finding",
+    "Scope",
+    "findings",
+    "is_active",
+    "label",
+    "log_path",
+    "markers",
+    "set_label",
+    "sync",
+]
 
 _calls = _preload.find()
 
