@@ -9,7 +9,6 @@ using diagnose::kSuccess;
 
 CheckCalls::CheckCalls(OwnCalls call) : call_(call) {
   const bool hip = call.hip();
-  call.Bind("ThreadExchangeStreamCaptureMode", exchange_capture_mode_);
   call.Bind("StreamCreateWithPriority", create_stream_);
   call.Bind("StreamSynchronize", wait_for_stream_);
   call.Bind("MemsetD8Async", set_);
@@ -59,16 +58,15 @@ void CheckCalls::ForgetStream(int device) const {
 // On CUDA none is kept, since a context can end at any release.
 template <class Submit>
 bool CheckCalls::OnOwnStream(Submit submit) const {
-  int mode = kCaptureModeRelaxed;
-  const bool relaxed = call_(exchange_capture_mode_, &mode) == kSuccess;
-  bool done = false;
-  if (const Address stream = call_.hip() ? KeptStream() : NewStream()) {
-    const bool submitted = submit(stream);
-    done = call_(wait_for_stream_, stream) == kSuccess && submitted;
-    if (!call_.hip()) call_(destroy_stream_, stream);
-  }
-  if (relaxed) call_(exchange_capture_mode_, &mode);
-  return done;
+  return call_.DespiteCaptures([&] {
+    bool done = false;
+    if (const Address stream = call_.hip() ? KeptStream() : NewStream()) {
+      const bool submitted = submit(stream);
+      done = call_(wait_for_stream_, stream) == kSuccess && submitted;
+      if (!call_.hip()) call_(destroy_stream_, stream);
+    }
+    return done;
+  });
 }
 
 std::optional<CheckCalls::Located> CheckCalls::Locate(Address address) const {

@@ -27,7 +27,6 @@ class CheckCalls final : public guard::CheckApi {
   bool OnOwnStream(Submit submit) const;
 
   OwnCalls call_;
-  int (*exchange_capture_mode_)(int*) = nullptr;
   int (*create_stream_)(Address*, unsigned, int) = nullptr;
   int (*wait_for_stream_)(Address) = nullptr;
   int (*set_)(Address, uint8_t, size_t, Address) = nullptr;

@@ -24,6 +24,7 @@ struct Driver {
   GraphCalls graphs;
   MarkerCalls markers;
   UsageCalls usage;
+  StreamQuery streams;
   int (*get_context)(Address*) = nullptr;
   int (*get_device)(int*) = nullptr;
   int (*get_uuid)(void*, int) = nullptr;
@@ -31,7 +32,6 @@ struct Driver {
   int (*kernel_name)(const char**, Address) = nullptr;
   int (*function_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
   int (*kernel_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
-  StreamFunctions streams = {};
 };
 
 // Null until the program has loaded the driver.
@@ -43,7 +43,8 @@ const Driver* FindDriver(const guard::Call& call) {
   if (anchor == nullptr) return nullptr;
   Pin(anchor);
   const OwnCalls own(log::Vendor::kCuda, anchor);
-  auto* driver = new Driver{CheckCalls(own), GraphCalls(own), MarkerCalls(own), UsageCalls(own)};
+  auto* driver = new Driver{CheckCalls(own), GraphCalls(own), MarkerCalls(own), UsageCalls(own),
+                            StreamQuery(own)};
   BindBeside(anchor, "cuFuncGetParamInfo", driver->function_parameter);
   BindBeside(anchor, "cuKernelGetParamInfo", driver->kernel_parameter);
   BindBeside(anchor, "cuCtxGetCurrent", driver->get_context);
@@ -52,9 +53,6 @@ const Driver* FindDriver(const guard::Call& call) {
   BindBeside(anchor, "cuDeviceGetUuid", driver->get_uuid);
   BindBeside(anchor, "cuFuncGetName", driver->function_name);
   BindBeside(anchor, "cuKernelGetName", driver->kernel_name);
-  BindBeside(anchor, "cuThreadExchangeStreamCaptureMode", driver->streams.exchange_capture_mode);
-  BindBeside(anchor, "cuStreamIsCapturing", driver->streams.is_capturing);
-  BindBeside(anchor, "cuStreamQuery", driver->streams.query);
   const Driver* first = nullptr;
   if (found.compare_exchange_strong(first, driver)) return driver;
   delete driver;
@@ -176,7 +174,7 @@ class Cuda final : public guard::Gpu {
   std::optional<int> QueryStream(const guard::Call& call, Address stream) override {
     const Driver* driver = FindDriver(call);
     if (driver == nullptr) return std::nullopt;
-    return QuerySafely(driver->streams, log::Vendor::kCuda, stream);
+    return driver->streams.Ask(stream);
   }
 
   // No success changes it.

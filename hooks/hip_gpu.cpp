@@ -35,7 +35,7 @@ struct Runtime {
   int (*get_last_error)();
   int (*peek_at_last_error)();
   const char* (*function_name)(Address);
-  StreamFunctions streams;
+  std::optional<StreamQuery> streams;
   std::optional<CheckCalls> checks;
   std::optional<GraphCalls> graphs;
   std::optional<MarkerCalls> markers;
@@ -61,13 +61,12 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   BindBeside(anchor, "hipGetLastError", runtime->get_last_error);
   BindBeside(anchor, "hipPeekAtLastError", runtime->peek_at_last_error);
   BindBeside(anchor, "hipKernelNameRef", runtime->function_name);
-  BindBeside(anchor, "hipThreadExchangeStreamCaptureMode", runtime->streams.exchange_capture_mode);
-  BindBeside(anchor, "hipStreamIsCapturing", runtime->streams.is_capturing);
-  BindBeside(anchor, "hipStreamQuery", runtime->streams.query);
-  runtime->checks.emplace(OwnCalls(log::Vendor::kHip, anchor));
-  runtime->graphs.emplace(OwnCalls(log::Vendor::kHip, anchor));
-  runtime->markers.emplace(OwnCalls(log::Vendor::kHip, anchor));
-  runtime->usage.emplace(OwnCalls(log::Vendor::kHip, anchor));
+  const OwnCalls own(log::Vendor::kHip, anchor);
+  runtime->streams.emplace(own);
+  runtime->checks.emplace(own);
+  runtime->graphs.emplace(own);
+  runtime->markers.emplace(own);
+  runtime->usage.emplace(own);
   runtime->next = known;
   while (!known.compare_exchange_weak(runtime->next, runtime)) {
   }
@@ -123,9 +122,7 @@ class Hip final : public guard::Gpu {
 
   std::optional<int> QueryStream(const guard::Call& call, Address stream) override {
     const Runtime& runtime = RuntimeOf(call);
-    // Only ROCm 6.2 and later have a name for the legacy stream.
-    const auto status = QuerySafely(runtime.streams, log::Vendor::kHip,
-                                    stream == guard::kLegacyStream ? 0 : stream);
+    const auto status = runtime.streams->Ask(stream);
     // A success takes our NotReady out of the slot where it went in, and changes nothing elsewhere.
     if (int device = 0; runtime.get_device != nullptr) runtime.get_device(&device);
     return status;

@@ -6,7 +6,6 @@ using diagnose::kSuccess;
 
 MarkerCalls::MarkerCalls(OwnCalls call) : call_(call) {
   const bool hip = call.hip();
-  call.Bind("ThreadExchangeStreamCaptureMode", exchange_capture_mode_);
   call.Bind("StreamIsCapturing", is_capturing_);
   call.Bind(hip ? "HostRegister" : "MemHostRegister_v2", register_);
   call.Bind(hip ? "HostGetDevicePointer" : "MemHostGetDevicePointer_v2", device_pointer_);
@@ -15,19 +14,19 @@ MarkerCalls::MarkerCalls(OwnCalls call) : call_(call) {
 }
 
 MarkerCalls::Pinned MarkerCalls::Pin(std::span<char> memory) const {
-  int mode = kCaptureModeRelaxed;
-  const bool relaxed = call_(exchange_capture_mode_, &mode) == kSuccess;
-  Pinned pinned;
-  pinned.status = call_(register_, memory.data(), memory.size(), kPinPortable | kPinMapped);
-  pinned.already = pinned.status == kErrorAlreadyPinned;
-  if (pinned.status == kSuccess || pinned.already) {
-    pinned.status = call_(device_pointer_, &pinned.address, memory.data(), 0U);
-  }
-  // HIP finds the memory by either address, but 5.2 goes astray from that of any GPU but the first.
-  if (call_.hip()) pinned.address = reinterpret_cast<Address>(memory.data());
-  if (pinned.status != kSuccess) pinned.address = 0;
-  if (relaxed) call_(exchange_capture_mode_, &mode);
-  return pinned;
+  return call_.DespiteCaptures([&] {
+    Pinned pinned;
+    pinned.status = call_(register_, memory.data(), memory.size(), kPinPortable | kPinMapped);
+    pinned.already = pinned.status == kErrorAlreadyPinned;
+    if (pinned.status == kSuccess || pinned.already) {
+      pinned.status = call_(device_pointer_, &pinned.address, memory.data(), 0U);
+    }
+    // HIP finds the memory by either address, but 5.2 goes astray from that of any GPU but the
+    // first.
+    if (call_.hip()) pinned.address = reinterpret_cast<Address>(memory.data());
+    if (pinned.status != kSuccess) pinned.address = 0;
+    return pinned;
+  });
 }
 
 int MarkerCalls::Write(Address stream, Address to, uint32_t value) const {

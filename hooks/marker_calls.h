@@ -14,7 +14,6 @@ class MarkerCalls final : public guard::MarkerApi {
 
  private:
   OwnCalls call_;
-  int (*exchange_capture_mode_)(int*) = nullptr;
   int (*is_capturing_)(Address, int*) = nullptr;
   int (*register_)(void*, size_t, unsigned) = nullptr;
   int (*device_pointer_)(Address*, void*, unsigned) = nullptr;

@@ -14,6 +14,7 @@ class OwnCalls {
   // `anchor` is any function of the library.
   OwnCalls(log::Vendor vendor, const void* anchor)
       : hip_(vendor == log::Vendor::kHip), anchor_(anchor) {
+    Bind("ThreadExchangeStreamCaptureMode", exchange_capture_mode_);
     if (!hip_) return;
     Bind("PeekAtLastError", peek_at_last_error_);
     Bind("GetLastError", get_last_error_);
@@ -42,6 +43,16 @@ class OwnCalls {
     return status;
   }
 
+  // For calls that a capture, on any thread, would forbid as unsafe. `work` must not throw.
+  template <class Work>
+  auto DespiteCaptures(Work work) const {
+    int mode = kCaptureModeRelaxed;
+    const bool relaxed = (*this)(exchange_capture_mode_, &mode) == diagnose::kSuccess;
+    const auto result = work();
+    if (relaxed) (*this)(exchange_capture_mode_, &mode);
+    return result;
+  }
+
   // For calls that must follow a failed one of the program's. Before ROCm 7 they would erase its
   // error, and nothing can put that back; but each thread has its own. So `work` must not depend on
   // the thread, and must not throw.
@@ -63,6 +74,7 @@ class OwnCalls {
  private:
   bool hip_;
   const void* anchor_;
+  int (*exchange_capture_mode_)(int*) = nullptr;
   int (*peek_at_last_error_)() = nullptr;
   int (*get_last_error_)() = nullptr;
 };

@@ -1,25 +1,24 @@
 #include "hooks/stream_query.h"
 
-#include "diagnose/errors.h"
-
 namespace gpuguard::hooks {
 
-std::optional<int> QuerySafely(const StreamFunctions& functions, log::Vendor vendor,
-                               Address stream) {
-  if (functions.is_capturing == nullptr || functions.query == nullptr) return std::nullopt;
-  int mode = kCaptureModeRelaxed;
-  const bool relaxed = functions.exchange_capture_mode != nullptr &&
-                       functions.exchange_capture_mode(&mode) == diagnose::kSuccess;
-  int capture = kCaptureStatusNone;
-  const int status = functions.is_capturing(stream, &capture);
-  std::optional<int> result;
-  if (diagnose::IsSticky(vendor, status)) {
-    result = status;
-  } else if (status == diagnose::kSuccess && capture == kCaptureStatusNone) {
-    result = functions.query(stream);
-  }
-  if (relaxed) functions.exchange_capture_mode(&mode);
-  return result;
+StreamQuery::StreamQuery(OwnCalls call) : call_(call) {
+  call.Bind("StreamIsCapturing", is_capturing_);
+  call.Bind("StreamQuery", query_);
+}
+
+std::optional<int> StreamQuery::Ask(Address stream) const {
+  if (is_capturing_ == nullptr || query_ == nullptr) return std::nullopt;
+  stream = call_.Spelled(stream);
+  return call_.DespiteCaptures([&]() -> std::optional<int> {
+    int capture = kCaptureStatusNone;
+    const int status = is_capturing_(stream, &capture);
+    if (diagnose::IsSticky(call_.hip() ? log::Vendor::kHip : log::Vendor::kCuda, status)) {
+      return status;
+    }
+    if (status != diagnose::kSuccess || capture != kCaptureStatusNone) return std::nullopt;
+    return query_(stream);
+  });
 }
 
 }  // namespace gpuguard::hooks

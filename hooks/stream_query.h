@@ -2,18 +2,21 @@
 
 #include <optional>
 
-#include "hooks/abi.h"
+#include "hooks/own_calls.h"
 
 namespace gpuguard::hooks {
 
-struct StreamFunctions {
-  int (*exchange_capture_mode)(int*);
-  int (*is_capturing)(Address, int*);
-  int (*query)(Address);
-};
+class StreamQuery {
+ public:
+  explicit StreamQuery(OwnCalls call);
 
-// Queries a stream unless that could spoil a capture, this thread's or another's.
-std::optional<int> QuerySafely(const StreamFunctions& functions, log::Vendor vendor,
-                               Address stream);
+  // Queries a stream unless that could spoil a capture, this thread's or another's.
+  std::optional<int> Ask(Address stream) const;
+
+ private:
+  OwnCalls call_;
+  int (*is_capturing_)(Address, int*) = nullptr;
+  int (*query_)(Address) = nullptr;
+};
 
 }  // namespace gpuguard::hooks
