@@ -28,7 +28,7 @@ int Events(const Options& options) {
         continue;
       }
       std::string& site = sites[event.site];
-      if (site.empty()) site = namer.Lines(event, 1)[0].Text();
+      if (site.empty()) site = namer.Place(event);
       std::cout << report::EventLine(event, namer, site) << '\n';
     }
 

@@ -72,7 +72,7 @@ int List(const Options& options) {
     for (const size_t i : run) {
       progress.Step();
       logs.Read(logs.files()[i], [&](const log::Snapshot& log) {
-        report::SiteNamer namer(symbolizer, log.heap, log.header.loaded_ns);
+        report::SiteNamer namer(symbolizer, log);
         members.push_back(report::Describe(log, diagnose::Diagnose(log), namer));
       });
     }

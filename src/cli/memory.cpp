@@ -19,7 +19,7 @@ int Memory(const Options& options) {
   logs.ForEach([&](const log::Snapshot& log) {
     const auto usage = log::ReadUsage(log);
     if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
-    report::SiteNamer namer(symbolizer, log.heap, log.header.loaded_ns);
+    report::SiteNamer namer(symbolizer, log);
     const std::string command = log.heap.Text(log.header.command);
     // Only after the sites is it known which binaries they needed.
     const auto notices = [&] {

@@ -98,8 +98,8 @@ void PrintOtherErrors(const log::Snapshot& log, report::SiteNamer& namer) {
   for (const auto& calls : std::span(errors).last(std::min(errors.size(), kMostLines))) {
     const auto& [event, count] = calls;
     std::cout << "  " << report::WorkName(event, namer, 100) << ": "
-              << diagnose::ErrorName(event.vendor, event.status) << " at "
-              << namer.Lines(event, 1)[0].Text() << report::Repeats(count) << '\n';
+              << diagnose::ErrorName(event.vendor, event.status) << " at " << namer.Place(event)
+              << report::Repeats(count) << '\n';
     if (!advised.insert(event.status).second) continue;
     for (const std::string_view line : AdviceOn(calls)) std::cout << "    " << line << '\n';
   }
@@ -123,7 +123,7 @@ void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>
   });
   for (const log::Event& call : hung ? std::vector<log::Event>() : OpenCalls(log)) {
     std::cout << "Thread " << call.thread << " is inside " << Printable(log.heap.Text(call.api))
-              << " at " << namer.Lines(call, 1)[0].Text() << '\n';
+              << " at " << namer.Place(call) << '\n';
   }
   PrintOtherErrors(log, namer);
   if (log.header.recovered_ooms != 0) {

@@ -19,7 +19,7 @@ const std::string& SiteText(Session& session, ThreadState& thread, const log::Ev
   if (text.empty()) {
     RunOnLargeStack([&] {
       const DlErrorKeeper keeper;
-      text = NamerFor(session, thread).Lines(event, 1)[0].Text();
+      text = NamerFor(session, thread).Place(event);
     });
   }
   return text;

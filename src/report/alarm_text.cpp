@@ -8,13 +8,9 @@ namespace {
 using diagnose::Place;
 using enum log::AlarmCause;
 
-std::string SiteText(log::Site site, uint16_t flags, SiteNamer& namer) {
-  return namer.Lines(site, flags, log::kNone, 1)[0].Text();
-}
-
 std::string BlockText(const log::Allocation& block, SiteNamer& namer) {
   const bool on_gpu = block.device >= 0 && block.memory != log::Memory::kPinned;
-  return Cat("the block allocated at ", SiteText(block.site, block.flags, namer), " (",
+  return Cat("the block allocated at ", namer.Place(block.site, block.flags), " (",
              HumanBytes(block.bytes), on_gpu ? Cat(" on GPU ", block.device) : "",
              block.memory != log::Memory::kDevice ? Cat(", ", NameOf(block.memory)) : "", ')');
 }
@@ -84,7 +80,7 @@ std::string PlaceText(const Place& place, const diagnose::FaultFinding& fault,
       return Cat(into, BlockText(where.block, namer), Obstacle(where.block, fault, log.header));
     case Place::Kind::kFreed:
       return Cat(into, BlockText(where.block, namer), ", which was freed at ",
-                 SiteText(where.site, where.flags, namer));
+                 namer.Place(where.site, where.flags));
     case Place::Kind::kPast:
       return Cat(place.distance != 0 ? distance : "just", " past ", BlockText(where.block, namer));
     case Place::Kind::kBefore:

@@ -13,14 +13,10 @@ namespace {
 
 using enum log::ClueKind;
 
-std::string Place(log::Site site, uint16_t flags, SiteNamer& namer) {
-  return namer.Lines(site, flags, log::kNone, 1)[0].Text();
-}
-
 std::string FreeText(const log::Clue& clue, const log::Event& launch, SiteNamer& namer) {
   const log::Freed& freed = clue.where;
   return Cat("freed by ", Printable(namer.heap().Text(freed.api)), " at ",
-             Place(freed.site, freed.flags, namer), ", ",
+             namer.Place(freed.site, freed.flags), ", ",
              Count(launch.sequence - std::min(launch.sequence, freed.sequence), "call"),
              " before this ", KindOf(launch.op));
 }
@@ -44,7 +40,7 @@ std::string_view NameOf(log::ClueKind kind) {
 std::string Predicate(const log::Clue& clue, const log::Event& launch, SiteNamer& namer) {
   const log::Allocation& block = clue.where.block;
   const uint64_t offset = clue.value - block.address;
-  const auto allocated = [&] { return "allocated at " + Place(block.site, block.flags, namer); };
+  const auto allocated = [&] { return "allocated at " + namer.Place(block.site, block.flags); };
   const auto a_block = [&] {
     return Cat("a block of ", HumanBytes(block.bytes), ' ', allocated());
   };

@@ -1,4 +1,3 @@
-#include "diagnose/errors.h"
 #include "report/argument_text.h"
 #include "report/check_text.h"
 #include "report/event_text.h"
@@ -7,18 +6,6 @@
 
 namespace gpuguard::report {
 namespace {
-
-Json BlockJson(const log::Freed& where, SiteNamer& namer) {
-  const log::Allocation& block = where.block;
-  if (block.address == 0) return nullptr;
-  Json json = {{"address", Hex(block.address)},
-               {"bytes", block.bytes},
-               {"memory", NameOf(block.memory)},
-               {"device", IndexOrNull(block.device)},
-               {"allocated_at", SiteJson(block.site, block.flags, log::kNone, namer)}};
-  if (where.sequence != 0) json["freed_at"] = SiteJson(where.site, where.flags, log::kNone, namer);
-  return json;
-}
 
 Json BadArgumentJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
   const log::Violation& violation = finding.violation;
@@ -29,11 +16,7 @@ Json BadArgumentJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
                             : Json(clue.argument == log::kSource ? "source" : "destination");
   Json suspects = SuspectsJson(finding.suspects, namer);
   suspects[0]["evidence"].push_back(ProblemText(violation, namer));
-  return {{"kind", "bad-argument"},
-          {"error", diagnose::ErrorName(call.vendor, call.status)},
-          {"time", TimeText(call.end_ns)},
-          {"device", IndexOrNull(call.device)},
-          {"certain", true},
+  return {{"device", IndexOrNull(call.device)},
           {"suspects", suspects},
           {"count", violation.count},
           {"argument", argument},
@@ -51,11 +34,7 @@ Json OverrunJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
                                              "after-launch"};
   const auto occasion = static_cast<size_t>(overrun.occasion);
   const log::Allocation& block = overrun.clue.where.block;
-  return {{"kind", "overrun"},
-          {"error", nullptr},
-          {"time", TimeText(overrun.call.end_ns)},
-          {"device", IndexOrNull(block.device)},
-          {"certain", overrun.certain != 0},
+  return {{"device", IndexOrNull(block.device)},
           {"suspects", SuspectsJson(finding.suspects, namer)},
           {"count", overrun.count},
           {"block", BlockJson(overrun.clue.where, namer)},

@@ -11,7 +11,7 @@ namespace {
 using enum log::ClueKind;
 
 std::string FailureText(const log::Event& failure, SiteNamer& namer) {
-  return Cat("he allocation at ", namer.Lines(failure, 1)[0].Text(), " failed (",
+  return Cat("he allocation at ", namer.Place(failure), " failed (",
              Printable(namer.heap().Text(failure.api)),
              failure.bytes != 0 ? Cat(" of ", HumanBytes(failure.bytes)) : "",
              (failure.flags & log::kInjected) != 0 ? ", injected" : "", ')');
@@ -85,15 +85,14 @@ std::string ProblemText(const log::Violation& violation, SiteNamer& namer) {
   if (violation.excess == 0) return Cat(side, Predicate(clue, violation.call, namer));
   const log::Allocation& block = clue.where.block;
   return Cat(side, "runs ", Count(violation.excess, "byte"), " past the end of a block of ",
-             HumanBytes(block.bytes), " allocated at ",
-             namer.Lines(block.site, block.flags, log::kNone, 1)[0].Text());
+             HumanBytes(block.bytes), " allocated at ", namer.Place(block.site, block.flags));
 }
 
 std::string WarningText(const log::Violation& violation, SiteNamer& namer) {
   const log::Event& call = violation.call;
   return Cat(
-      "warning: ", WorkName(call, namer, kVerdictNameWidth), " at ", namer.Lines(call, 1)[0].Text(),
-      ": ", ProblemText(violation, namer),
+      "warning: ", WorkName(call, namer, kVerdictNameWidth), " at ", namer.Place(call), ": ",
+      ProblemText(violation, namer),
       violation.failure.sequence != 0 ? Cat(", and t", FailureText(violation.failure, namer)) : "",
       ". It was not refused, since that may be legal");
 }

@@ -1,4 +1,3 @@
-#include "diagnose/errors.h"
 #include "report/advice.h"
 #include "report/alarm_text.h"
 #include "report/argument_text.h"
@@ -29,16 +28,6 @@ Json ArgumentsJson(const diagnose::Suspect& suspect, const log::HeapView& heap) 
                     {"value", TextOrNull(value)}});
   }
   return list;
-}
-
-Json BlockJson(const log::Freed& where, SiteNamer& namer) {
-  if (where.block.address == 0) return nullptr;
-  return {{"address", Hex(where.block.address)},
-          {"bytes", where.block.bytes},
-          {"device", IndexOrNull(where.block.device)},
-          {"allocated_at", SiteJson(where.block.site, where.block.flags, log::kNone, namer)},
-          {"freed_at",
-           where.sequence != 0 ? SiteJson(where.site, where.flags, log::kNone, namer) : Json()}};
 }
 
 Json AddressJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
@@ -100,12 +89,7 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
   const log::Event& messenger = fault.messenger;
   const std::string settings = SettlingSettings(fault, log, namer);
-  const bool certain = fault.proof != diagnose::Proof::kNone;
-  return {{"kind", "fault"},
-          {"error", diagnose::ErrorName(messenger.vendor, messenger.status)},
-          {"time", TimeText(messenger.end_ns)},
-          {"device", IndexOrNull(messenger.device)},
-          {"certain", certain},
+  return {{"device", IndexOrNull(messenger.device)},
           {"proof", ProofJson(fault.proof)},
           {"suspects", SuspectsJson(fault.suspects, namer)},
           {"doubts", fault.doubts},
@@ -126,11 +110,7 @@ Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& /*l
             SiteNamer& namer) {
   Json open_calls = Json::array();
   for (const log::Event& call : finding.open_calls) open_calls.push_back(EventJson(call, namer));
-  return {{"kind", "unfinished"},
-          {"error", nullptr},
-          {"time", TimeText(finding.time_ns)},
-          {"certain", false},
-          {"suspects", SuspectsJson(finding.suspects, namer)},
+  return {{"suspects", SuspectsJson(finding.suspects, namer)},
           {"doubts", finding.doubts},
           {"open_calls", open_calls}};
 }

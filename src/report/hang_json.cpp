@@ -11,11 +11,7 @@ Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& /*log*/, Sit
     json["waited_ns"] = waiter.waited_ns;
     if (waiter.polls != 0) json["polls"] = waiter.polls;
   }
-  return {{"kind", "hang"},
-          {"error", nullptr},
-          {"time", TimeText(hang.time())},
-          {"certain", false},
-          {"limit_ns", hang.limit_ns},
+  return {{"limit_ns", hang.limit_ns},
           {"watchdog", hang.watched},
           {"threads", threads},
           {"suspects", SuspectsJson(hang.suspects, namer)},

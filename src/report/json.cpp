@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include "diagnose/diagnose.h"
 #include "diagnose/errors.h"
 #include "diagnose/gist.h"
 #include "report/event_text.h"
@@ -26,7 +27,7 @@ Json FrameJson(const NamedFrame& frame) {
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer) {
   const auto python = namer.heap().Python(site.python);
   const auto& native = namer.Native(site.native);
-  Json json = {{"summary", namer.Lines(site, flags, kernel, 1)[0].Text()},
+  Json json = {{"summary", namer.Place(site, flags, kernel)},
                {"python", Json::array()},
                {"native", Json::array()},
                {"python_inferred", (flags & log::kPythonInferred) != 0},
@@ -37,6 +38,18 @@ Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer)
   }
   for (const NamedFrame& frame : native.frames) json["native"].push_back(FrameJson(frame));
   return json;
+}
+
+Json BlockJson(const log::Freed& where, SiteNamer& namer) {
+  const log::Allocation& block = where.block;
+  if (block.address == 0) return nullptr;
+  return {{"address", Hex(block.address)},
+          {"bytes", block.bytes},
+          {"memory", NameOf(block.memory)},
+          {"device", IndexOrNull(block.device)},
+          {"allocated_at", SiteJson(block.site, block.flags, log::kNone, namer)},
+          {"freed_at",
+           where.sequence != 0 ? SiteJson(where.site, where.flags, log::kNone, namer) : Json()}};
 }
 
 Json EventJson(const log::Event& event, SiteNamer& namer) {
@@ -80,9 +93,14 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
 }
 
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer) {
-  Json json = std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding);
-  const std::optional<log::EventLabel> label = namer.labels().Of(diagnose::GistOf(finding).subject);
-  json["label"] = label ? Json(label->text) : Json();
+  const diagnose::Gist gist = diagnose::GistOf(finding);
+  const std::optional<log::EventLabel> label = namer.labels().Of(gist.subject);
+  Json json = {{"kind", gist.kind},
+               {"error", TextOrNull(gist.error)},
+               {"time", TimeText(diagnose::TimeOf(finding))},
+               {"certain", gist.certain},
+               {"label", label ? Json(label->text) : Json()}};
+  json.update(std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding));
   return json;
 }
 

@@ -17,10 +17,12 @@ inline Json IndexOrNull(int index) { return index < 0 ? Json() : Json(index); }
 
 // The arguments are those of SiteNamer::Lines.
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer);
+Json BlockJson(const log::Freed& where, SiteNamer& namer);
 Json LibraryJson(log::Ref library, const log::HeapView& heap);
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer);
 Json EventJson(const log::Event& event, SiteNamer& namer);
 
+// What each kind has of its own. FindingJson adds what all have.
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& log, SiteNamer& namer);
 Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer);

@@ -61,11 +61,7 @@ Json LibraryJson(log::Ref library, const log::HeapView& heap) {
 
 Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer) {
   const log::Account& account = leak.account;
-  Json json = {{"kind", "leak"},
-               {"error", nullptr},
-               {"time", TimeText(leak.time())},
-               {"device", IndexOrNull(account.device)},
-               {"certain", false},
+  Json json = {{"device", IndexOrNull(account.device)},
                {"suspects", Json::array()},
                {"memory", NameOf(account.holding)},
                {"bytes", leak.bytes()},
@@ -92,7 +88,7 @@ Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& na
     json["history_times"].push_back(TimeText(start.ns));
   }
   for (const diagnose::LeakFinding& leak : diagnose::FindLeaks(usage, log.heap)) {
-    json["leaks"].push_back(ToJson(leak, log, namer));
+    json["leaks"].push_back(FindingJson(leak, log, namer));
   }
   return json;
 }

@@ -1,4 +1,3 @@
-#include "diagnose/errors.h"
 #include "report/advice.h"
 #include "report/event_text.h"
 #include "report/json.h"
@@ -28,17 +27,12 @@ Json ToJson(const diagnose::MistakeFinding& finding, const log::Snapshot& /*log*
   const auto call = [&](const log::Event& event) {
     return event.api != log::kNone ? EventJson(event, namer) : Json();
   };
-  Json json = {{"kind", nullptr},
-               {"error", diagnose::ErrorName(headline.vendor, headline.status)},
-               {"time", TimeText(finding.time())},
-               {"device", IndexOrNull(headline.device)},
-               {"certain", mistake.certain != 0},
+  Json json = {{"device", IndexOrNull(headline.device)},
                {"suspects", Json::array()},
                {"count", mistake.count},
                {"advice", AdviceOn(finding)}};
   switch (mistake.kind) {
     case log::MistakeKind::kStaleError:
-      json["kind"] = "stale-error";
       json["left_by"] = call(mistake.cause);
       json["read_by"] = call(mistake.reader);
       json["read_after"] = call(mistake.context);
@@ -46,20 +40,17 @@ Json ToJson(const diagnose::MistakeFinding& finding, const log::Snapshot& /*log*
     case log::MistakeKind::kFailedLaunch: {
       diagnose::Suspect launch{{.shown = mistake.cause, .count = mistake.count, .replay = {}}};
       launch.evidence = {"the launch failed"};
-      json["kind"] = "failed-launch";
       json["suspects"] = SuspectsJson({launch}, namer);
       json["fate"] = NameOf(mistake.fate);
       json["dropped_by"] = call(mistake.reader);
       break;
     }
     case log::MistakeKind::kSpoiledCapture:
-      json["kind"] = "spoiled-capture";
       json["spoiled_by"] = call(mistake.cause);
       json["begun_by"] = call(mistake.context);
       json["reported_by"] = call(mistake.reader);
       break;
     default:
-      json["kind"] = "fork-after-init";
       json["initialised_by"] = call(mistake.cause);
       json["initialised_by"]["pid"] = mistake.initialiser_pid;
       json["reported_by"] = call(mistake.reader);

@@ -1,4 +1,3 @@
-#include "diagnose/errors.h"
 #include "report/advice.h"
 #include "report/event_text.h"
 #include "report/json.h"
@@ -29,11 +28,7 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
     return shortage.total_bytes != 0 ? Json(bytes) : Json();
   };
   const diagnose::Disguise* disguise = DisguiseOf(oom, namer);
-  return {{"kind", "oom"},
-          {"error", diagnose::ErrorName(oom.call.vendor, oom.call.status)},
-          {"time", TimeText(oom.call.end_ns)},
-          {"device", IndexOrNull(oom.call.device)},
-          {"certain", true},
+  return {{"device", IndexOrNull(oom.call.device)},
           {"suspects", Json::array()},
           {"api", log.heap.Text(oom.call.api)},
           {"bytes", oom.call.bytes},

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kNameWidth = 60;
 
 std::string At(const log::Event& event, SiteNamer& namer) {
-  return Cat(WorkName(event, namer, kNameWidth), " at ", namer.Lines(event, 1)[0].Text());
+  return Cat(WorkName(event, namer, kNameWidth), " at ", namer.Place(event));
 }
 
 std::string ErrorOf(const log::Event& event) {
@@ -43,7 +43,7 @@ std::string Tell(const diagnose::CheckFinding& finding, SiteNamer& namer) {
 }
 
 std::string Tell(const diagnose::LeakFinding& leak, SiteNamer& namer) {
-  return Cat("possible leak at ", namer.Lines(leak.account.site, 0, log::kNone, 1)[0].Text());
+  return Cat("possible leak at ", namer.Place(leak.account.site, 0));
 }
 
 std::string TellWait(const diagnose::Finding& finding, SiteNamer& namer) {
