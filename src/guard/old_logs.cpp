@@ -25,6 +25,7 @@ constexpr uint64_t kSecondNs = 1'000'000'000;
 constexpr uint64_t kTimeLimitNs = kSecondNs;
 constexpr uint64_t kTimeForRankNs = 10'000'000;
 constexpr uint32_t kMostRanksCounted = 3000;
+constexpr size_t kLogsWithoutTurns = 32;
 constexpr time_t kTurnSeconds = 60;
 // Nothing tells whether the process behind another host's interim copy lives. The copy is not its
 // live log, and is written anew if the process does reach its exit.
@@ -84,18 +85,14 @@ class Judge {
 
 // Locks may not reach across hosts, and thousands of ranks must not all read every log. Two that
 // take the same turn only repeat each other's work.
-bool TakeTurn(const std::string& folder, const std::string& own_path) {
-  const std::string stamp = folder + ".gpuguard-keep";
+bool TakeTurn(const std::string& stamp, const std::string& own_path) {
   struct stat last {};
   struct stat now {};
+  if (lstat(stamp.c_str(), &last) != 0) return true;
   // The server's clock is in the file that was just written.
-  if (stat(own_path.c_str(), &now) != 0 ||
-      (lstat(stamp.c_str(), &last) == 0 && std::abs(now.st_mtime - last.st_mtime) < kTurnSeconds)) {
-    return false;
-  }
-  const Descriptor file(
-      open(stamp.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
-  return file && futimens(file.get(), nullptr) == 0;
+  return stat(own_path.c_str(), &now) == 0 &&
+         std::abs(now.st_mtime - last.st_mtime) >= kTurnSeconds &&
+         utimensat(AT_FDCWD, stamp.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 // A child that another thread forks would otherwise keep the lock.
@@ -106,12 +103,16 @@ void UnlockAndClose(DIR* folder) {
 
 size_t Tidy(const std::string& own_path, bool on_network, uint64_t most_bytes, uint64_t limit_ns) {
   const std::string path = FolderOf(own_path);
-  if (on_network && !TakeTurn(path, own_path)) return 0;
+  const std::string stamp = path + ".gpuguard-keep";
+  if (on_network && !TakeTurn(stamp, own_path)) return 0;
   const std::unique_ptr<DIR, void (*)(DIR*)> folder(opendir(path.c_str()), UnlockAndClose);
   if (!folder || (flock(dirfd(folder.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) {
     return 0;
   }
   const std::vector<Entry> entries = OwnFiles(folder.get());
+  if (on_network && entries.size() > kLogsWithoutTurns) {
+    const Descriptor made(open(stamp.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  }
   uint64_t bytes = 0;
   for (const Entry& entry : entries) bytes += entry.name != BaseName(own_path) ? entry.bytes : 0;
   if (bytes <= most_bytes) return 0;
