@@ -1,23 +1,45 @@
 #include <iostream>
 #include <map>
 
+#include "cli/colour.h"
 #include "cli/commands.h"
+#include "cli/event_filter.h"
 #include "cli/logs.h"
+#include "report/call_roles.h"
 #include "report/event_text.h"
 #include "report/json.h"
 #include "report/text.h"
 #include "support/text.h"
 
 namespace gpuguard::cli {
+namespace {
+
+using report::Tone;
+
+std::string PaintEvent(const log::Event& event, std::string_view line) {
+  const size_t call = line.find(' ', line.find(" thread ") + sizeof " thread");
+  const Tone tone = report::HasFailed(event)      ? Tone::kFailure
+                    : !report::HasReturned(event) ? Tone::kWarning
+                                                  : Tone::kPlain;
+  return Paint(line.substr(0, call), Tone::kFaint) + Paint(line.substr(call), tone);
+}
+
+}  // namespace
 
 int Events(const Options& options) {
+  const EventFilter filter(options);
+  const bool colour = WantsColour();
+  bool none_chosen = true;
   Logs logs(options.paths);
   symbols::Symbolizer symbolizer;
   logs.ForEach([&](const log::Snapshot& log) {
     report::SiteNamer namer(symbolizer, log);
-    const auto events =
-        std::span(log.events).last(std::min<uint64_t>(options.last, log.events.size()));
-    if (!options.json && logs.size() > 1) std::cout << "== " << report::ProcessText(log) << '\n';
+    const std::vector<log::Event> events = filter.Choose(log);
+    none_chosen = none_chosen && events.empty();
+    if (!options.json && logs.size() > 1 && !(events.empty() && filter.narrows())) {
+      std::cout << Paint("== " + report::ProcessText(log), colour ? Tone::kHeading : Tone::kPlain)
+                << '\n';
+    }
 
     std::map<log::Site, std::string> sites;
     for (const log::Event& event : events) {
@@ -29,17 +51,18 @@ int Events(const Options& options) {
       }
       std::string& site = sites[event.site];
       if (site.empty()) site = namer.Place(event);
-      std::cout << report::EventLine(event, namer, site) << '\n';
+      const std::string line = report::EventLine(event, namer, site);
+      std::cout << (colour ? PaintEvent(event, line) : line) << '\n';
     }
 
-    const uint64_t calls = log.header.sections[log::kEvents].used;
-    if (events.size() < std::min(options.last, calls)) {
-      std::cerr << "gpuguard: the log keeps " << events.size() << " of " << calls
-                << " calls; GPUGUARD_LOG_SIZE sets how many\n";
-    }
     for (const std::string& note : namer.StaleFiles())
       std::cerr << "gpuguard: " << Printable(note) << '\n';
   });
+  if (none_chosen && filter.narrows() && options.last != 0 && !logs.had_errors()) {
+    std::cerr << "gpuguard: no call passes these filters"
+              << (options.filters.kernels.empty() ? "" : "; a part of a name needs stars: '*part*'")
+              << '\n';
+  }
   return logs.had_errors() ? kCouldNotRun : kAllWell;
 }
 

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "cli/assignments.h"
+#include "cli/colour.h"
 #include "cli/commands.h"
 #include "cli/set.h"
 #include "guard/settings.h"
@@ -40,6 +41,31 @@ CLI::App* AddSet(CLI::App& app, SetOptions& options) {
   return set;
 }
 
+void AddFilters(CLI::App& command, Filters& filters, std::string& last) {
+  const auto add = [&](const char* flag, const char* type, std::vector<std::string>& values,
+                       const char* meaning) {
+    // Not as a vector: CLI11 would take the logs for more values, and brackets for a list.
+    command
+        .add_option_function<std::string>(
+            flag, [&values](const std::string& value) { values.push_back(value); }, meaning)
+        ->type_name(type)
+        ->trigger_on_parse();
+  };
+  add("--kind", "KIND,...", filters.kinds, "Only these kinds: launch, alloc, free, copy, sync...");
+  add("--kernel", "GLOB,...", filters.kernels, "Only launches of these kernels, or launch:FROM-TO");
+  add("--thread", "ID,...", filters.threads, "Only the calls of these threads");
+  add("--stream", "ID,...", filters.streams, "Only these streams: numbers, default, per-thread");
+  command.add_flag("--errors", filters.errors, "Only the calls that returned an error");
+  command.add_option("--last", last, "Of the calls that pass, only the last N of each process")
+      ->type_name("N")
+      ->check(CheckCount);
+}
+
+CLI::Option* AddOutput(CLI::App& command, const char* flag, Options& options, const char* meaning) {
+  const auto keep = [&options](const std::string& path) { options.output = path; };
+  return command.add_option_function<std::string>(flag, keep, meaning)->type_name("FILE");
+}
+
 int Run(int argc, char** argv) {
   CLI::App app("gpuguard: the black box for GPU programs", "gpuguard");
   app.set_version_flag("--version", "gpuguard " GPUGUARD_VERSION);
@@ -49,7 +75,8 @@ int Run(int argc, char** argv) {
   CLI::App* report = app.add_subcommand("report", "Say what went wrong");
   CLI::App* events = app.add_subcommand("events", "List the recorded calls, oldest first");
   CLI::App* memory = app.add_subcommand("memory", "Show who holds memory, and what keeps growing");
-  for (CLI::App* command : {report, events, memory}) {
+  CLI::App* trace = app.add_subcommand("export", "Write the calls as a trace that Perfetto opens");
+  for (CLI::App* command : {report, events, trace, memory}) {
     command->add_option("logs", options.paths,
                         "Log files or folders; by default the newest run in the log folder");
   }
@@ -67,9 +94,8 @@ int Run(int argc, char** argv) {
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");
   std::string last;
-  events->add_option("--last", last, "Only the last N calls of each process")
-      ->type_name("N")
-      ->check(CheckCount);
+  AddOutput(*trace, "-o,--output", options, "Write to this file, not to stdout");
+  for (CLI::App* command : {events, trace}) AddFilters(*command, options.filters, last);
   SetOptions set_options;
   CLI::App* set = AddSet(app, set_options);
   app.footer(Footer());
@@ -84,8 +110,11 @@ int Run(int argc, char** argv) {
   options.last = guard::ParseWhole(last).value_or(options.last);
   options.run = guard::ParseWhole(run).value_or(0);
   if (*list) return List(options);
+  std::optional<ReportColours> colours;
+  if ((*report || *memory) && !options.json && !options.output) colours.emplace();
   if (*report) return Report(options);
   if (*events) return Events(options);
+  if (*trace) return Export(options);
   if (*memory) return Memory(options);
   if (*set) return Set(set_options);
   std::cerr << app.help();

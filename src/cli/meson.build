@@ -1,5 +1,7 @@
 cli_sources = files('events.cpp', 'list.cpp', 'logs.cpp', 'main.cpp', 'memory.cpp', 'progress_line.cpp', 'report.cpp',
   'young_waits.cpp') + report_json_sources
 cli_sources += files('assignments.cpp', 'mailbox.cpp', 'processes.cpp', 'set.cpp', 'targets.cpp')
+cli_sources += files('colour.cpp', 'event_filter.cpp', 'export.cpp', 'output_file.cpp')
+cli_sources += report_view_sources
 cli_libs = [guard_lib, report_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

@@ -116,10 +116,17 @@ std::string TimeText(uint64_t nanoseconds) {
              padded(clock.seconds().count(), 2), '.', padded(clock.subseconds().count(), 6), 'Z');
 }
 
-std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site) {
+std::string LaneName(const log::Event& event) {
+  if (event.stream == 0) return "no stream";
+  const bool per_thread = event.stream_type == log::StreamType::kPerThread;
+  return Cat(event.device >= 0 ? Cat("GPU ", event.device, ", ") : "", StreamText(event),
+             per_thread ? Cat(' ', event.stream) : "");
+}
+
+std::vector<std::string> CallFacts(const log::Event& event) {
   std::vector<std::string> facts;
   if (event.op == log::Op::kLaunch) {
-    facts = {WorkName(event, namer, 120), ShapeText(event)};
+    facts.push_back(ShapeText(event));
   } else {
     if (event.bytes != 0) facts.push_back(HumanBytes(event.bytes));
     if (event.source != 0) facts.push_back(Cat("from ", Hex(event.source)));
@@ -132,13 +139,20 @@ std::string EventLine(const log::Event& event, const SiteNamer& namer, std::stri
   if ((event.flags & log::kRefused) != 0) facts.emplace_back("refused");
   if (event.device >= 0) facts.push_back(Cat("GPU ", event.device));
   if (std::string stream = StreamText(event); !stream.empty()) facts.push_back(std::move(stream));
+  return facts;
+}
 
-  const std::string result = (event.flags & log::kReturned) == 0 ? "has not returned"
-                             : event.status == 0                 ? "ok"
-                                                 : diagnose::ErrorName(event.vendor, event.status);
+std::string ResultText(const log::Event& event) {
+  if ((event.flags & log::kReturned) == 0) return "has not returned";
+  return event.status == 0 ? "ok" : diagnose::ErrorName(event.vendor, event.status);
+}
+
+std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site) {
+  std::vector<std::string> facts = CallFacts(event);
+  if (event.op == log::Op::kLaunch) facts.insert(facts.begin(), WorkName(event, namer, 120));
   return Cat(TimeText(event.start_ns), " #", event.sequence, " thread ", event.thread, ' ',
-             Printable(namer.heap().Text(event.api)), '(', Join(facts, ", "), ") -> ", result,
-             " at ", site, During(event, namer.labels()));
+             Printable(namer.heap().Text(event.api)), '(', Join(facts, ", "), ") -> ",
+             ResultText(event), " at ", site, During(event, namer.labels()));
 }
 
 }  // namespace gpuguard::report

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "log/format.h"
 #include "report/sites.h"
@@ -23,6 +24,12 @@ std::string Repeats(uint64_t count);
 // In UTC, as ISO 8601.
 std::string TimeText(uint64_t nanoseconds);
 
+// "GPU 0, stream 7"
+std::string LaneName(const log::Event& event);
+// What a call was given, apart from its kernel's name.
+std::vector<std::string> CallFacts(const log::Event& event);
+// "ok", the error's name, or "has not returned".
+std::string ResultText(const log::Event& event);
 // One call on one line, with its site.
 std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site);
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 
-#include "diagnose/holdings.h"
 #include "diagnose/libraries.h"
 #include "report/text.h"
 #include "support/text.h"
@@ -16,16 +15,6 @@ using diagnose::PlaceHoldings;
 
 constexpr size_t kMostRows = 20;
 constexpr size_t kChartWidth = 16;
-
-// Stacks that differ only in frames that are not shown are one site to the reader.
-struct Row {
-  std::string site;
-  log::Holding holding = log::Holding::kNone;
-  log::Balance held;
-  std::vector<uint64_t> floors;
-  size_t stacks = 0;
-  bool growing = false;
-};
 
 std::string Right(const std::string& text, size_t width) {
   return std::string(width - std::min(width, text.size()), ' ') + text;
@@ -45,30 +34,18 @@ std::string SiteText(const log::Account& account, SiteNamer& namer) {
   return Join(lines, " < ");
 }
 
-std::vector<Row> RowsOf(const PlaceHoldings& place, SiteNamer& namer) {
-  std::vector<Row> rows;
-  std::map<std::pair<std::string, log::Holding>, size_t> index;
-  for (const auto& [account, floors, growing] : place.sites) {
-    const std::string text = SiteText(account, namer);
-    const auto [known, fresh] = index.try_emplace({text, account.holding}, rows.size());
-    if (fresh) rows.push_back({text, account.holding, {}, std::vector<uint64_t>(floors.size())});
-    Row& row = rows[known->second];
-    row.held.bytes += account.held.bytes;
-    row.held.blocks += account.held.blocks;
-    row.held.peak = std::max({row.held.peak, account.held.peak, row.held.bytes});
-    for (size_t i = 0; i < floors.size(); ++i) {
-      row.held.peak = std::max(row.held.peak, row.floors[i] += floors[i]);
-    }
-    ++row.stacks;
-    row.growing = row.growing || growing;
+void Merge(SiteRow& row, const log::Balance& held, std::span<const uint64_t> floors, bool growing) {
+  row.held.bytes += held.bytes;
+  row.held.blocks += held.blocks;
+  row.held.peak = std::max({row.held.peak, held.peak, row.held.bytes});
+  for (size_t i = 0; i < floors.size(); ++i) {
+    row.held.peak = std::max(row.held.peak, row.floors[i] += floors[i]);
   }
-  std::ranges::stable_sort(rows, std::greater{}, [](const Row& row) {
-    return std::tuple(row.growing, row.held.bytes, row.held.peak);
-  });
-  return rows;
+  ++row.stacks;
+  row.growing = row.growing || growing;
 }
 
-std::string Chart(const Row& row) {
+std::string Chart(const SiteRow& row) {
   constexpr std::array<std::string_view, 8> kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   std::vector<uint64_t> values = row.floors;
   values.push_back(row.held.bytes);
@@ -87,25 +64,11 @@ std::string Figures(const log::Balance& held, bool peak_is_exact = true) {
              Right(Cat(peak_is_exact ? "" : ">=", HumanBytes(held.peak)), 13), "  ");
 }
 
-std::string Title(const log::Total& total) {
-  const std::string gpu = total.device >= 0 ? Cat("GPU ", total.device) : "an unknown GPU";
-  switch (total.place) {
-    case log::Place::kManaged:
-      return "Managed, from " + gpu;
-    case log::Place::kHost:
-      return "Pinned host memory";
-    case log::Place::kImported:
-      return "Imported, on " + gpu;
-    default:
-      return total.device >= 0 ? gpu : "On " + gpu;
-  }
-}
-
 std::string PlaceText(const PlaceHoldings& place, const log::Snapshot& log, SiteNamer& namer) {
   const log::Total& total = place.total;
   const uint64_t peak_after = total.peak_ns - std::min(total.peak_ns, log.header.start_ns);
   std::string text =
-      Cat(Title(total), ": ", HumanBytes(total.held.bytes), " in ",
+      Cat(PlaceTitle(total), ": ", HumanBytes(total.held.bytes), " in ",
           Count(total.held.blocks, "block"), "; peak ", HumanBytes(total.held.peak),
           total.held.peak != 0 ? Cat(", ", HumanDuration(peak_after), " into the run") : "", '\n');
   const std::string heads = Cat(Right("Held", 12), Right("Blocks", 9), Right("Peak", 13), "  ");
@@ -120,10 +83,10 @@ std::string PlaceText(const PlaceHoldings& place, const log::Snapshot& log, Site
                 '\n');
   }
 
-  const std::vector<Row> rows = RowsOf(place, namer);
+  const std::vector<SiteRow> rows = RowsOf(place, namer);
   if (!rows.empty())
     text += Cat(heads, Left("Over the run", kChartWidth + 2), Left("Kind", 14), "Site\n");
-  for (const Row& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
+  for (const SiteRow& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
     text += Cat(Figures(row.held, row.stacks == 1), Chart(row), "  ", Left(NameOf(row.holding), 14),
                 row.site, row.growing ? "  (keeps growing)" : "", '\n');
   }
@@ -146,6 +109,52 @@ std::string_view NameOf(log::Holding holding) {
 std::string LibraryName(const log::HeapView& heap, log::Ref library) {
   const std::string path = heap.Text(library);
   return path.empty() ? "unknown code" : Printable(BaseName(path));
+}
+
+std::vector<SiteRow> RowsOf(const PlaceHoldings& place, SiteNamer& namer) {
+  std::vector<SiteRow> rows;
+  std::map<std::pair<std::string, log::Holding>, size_t> index;
+  for (const auto& [account, floors, growing] : place.sites) {
+    const std::string text = SiteText(account, namer);
+    const auto [known, fresh] = index.try_emplace({text, account.holding}, rows.size());
+    if (fresh) rows.push_back({text, account.holding, {}, std::vector<uint64_t>(floors.size())});
+    Merge(rows[known->second], account.held, floors, growing);
+  }
+  std::ranges::stable_sort(rows, std::greater{}, [](const SiteRow& row) {
+    return std::tuple(row.growing, row.held.bytes, row.held.peak);
+  });
+  return rows;
+}
+
+std::vector<SiteRow> LargestRows(std::vector<SiteRow> rows, size_t limit) {
+  std::ranges::stable_sort(rows, std::greater{}, [](const SiteRow& row) {
+    return std::pair(row.growing, row.held.peak);
+  });
+  if (rows.size() <= limit) return rows;
+  SiteRow rest{Count(rows.size() - limit + 1, "other site"),
+               log::Holding::kNone,
+               {},
+               std::vector<uint64_t>(rows[0].floors.size())};
+  for (const SiteRow& row : std::span(rows).subspan(limit - 1)) {
+    Merge(rest, row.held, row.floors, row.growing);
+  }
+  rows.resize(limit - 1);
+  rows.push_back(std::move(rest));
+  return rows;
+}
+
+std::string PlaceTitle(const log::Total& total) {
+  const std::string gpu = total.device >= 0 ? Cat("GPU ", total.device) : "an unknown GPU";
+  switch (total.place) {
+    case log::Place::kManaged:
+      return "Managed, from " + gpu;
+    case log::Place::kHost:
+      return "Pinned host memory";
+    case log::Place::kImported:
+      return "Imported, on " + gpu;
+    default:
+      return total.device >= 0 ? gpu : "On " + gpu;
+  }
 }
 
 std::string MemoryText(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {

@@ -35,3 +35,8 @@ report_json_sources = files(
   'mistake_json.cpp',
   'oom_json.cpp',
 )
+report_view_sources = files(
+  'call_roles.cpp',
+  'tone.cpp',
+  'trace.cpp',
+)

@@ -22,7 +22,8 @@ size_t PrintableLength(std::string_view text) {
   }
   constexpr std::array<uint32_t, 5> kSmallest = {0, 0, 0xa0, 0x800, 0x10000};
   const bool invalid = code < kSmallest[length] || code > 0x10ffff || (code >> 11) == 0x1b;
-  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  const bool reorders = code == 0x61c || code == 0x200e || code == 0x200f ||
+                        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   return invalid || reorders ? 0 : length;
 }
 
