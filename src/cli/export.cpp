@@ -24,7 +24,7 @@ int Export(const Options& options) {
     // The logs come oldest first.
     if (!trace)
       trace.emplace([&](std::string_view text) { file.Write(text); }, log.header.loaded_ns);
-    report::SiteNamer namer(symbolizer, log.heap, log.header.loaded_ns);
+    report::SiteNamer namer(symbolizer, log);
     trace->Add(log, filter.Choose(log), namer);
     for (const std::string& note : namer.StaleFiles()) {
       std::cerr << "gpuguard: " << Printable(note) << '\n';

@@ -94,6 +94,9 @@ int Run(int argc, char** argv) {
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");
   std::string last;
+  AddOutput(*report, "--html", options, "Write one self-contained page to this file")
+      ->excludes("--json")
+      ->excludes("--all");
   AddOutput(*trace, "-o,--output", options, "Write to this file, not to stdout");
   for (CLI::App* command : {events, trace}) AddFilters(*command, options.filters, last);
   SetOptions set_options;

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/logs.h"
+#include "cli/output_file.h"
 #include "cli/progress_line.h"
 #include "cli/young_waits.h"
 #include "diagnose/diagnose.h"
@@ -12,6 +13,7 @@
 #include "diagnose/job.h"
 #include "report/advice.h"
 #include "report/event_text.h"
+#include "report/html/document.h"
 #include "report/job_json.h"
 #include "report/job_text.h"
 #include "report/json.h"
@@ -205,6 +207,29 @@ class Reporter {
     }
   }
 
+  void WritePage(OutputFile& file) {
+    std::vector<Job> jobs;
+    for (const diagnose::Run& run : logs_.runs()) {
+      std::vector<Member> members;
+      for (const size_t i : run) Examine(i, members, [](const auto&...) {});
+      if (members.empty()) continue;
+      Job& job = jobs.emplace_back(diagnose::MergeJob(std::move(members)));
+      if (!IsJob(run)) job.missing.clear();
+      first_.Add(job);
+    }
+    ProgressLine::Clear();
+    if (jobs.empty()) return;
+    report::html::Document page(std::move(jobs), first_.get());
+    for (const std::string& path : page.wanted()) {
+      logs_.Read(path, [&](const log::Snapshot& log) {
+        report::SiteNamer namer(symbolizer_, log);
+        page.Add(log, namer);
+      });
+    }
+    file.Write(page.Finish(logs_.had_errors()));
+    file.Finish();
+  }
+
   int status() const {
     return logs_.had_errors() ? kCouldNotRun : first_.get() ? kFailureFound : kAllWell;
   }
@@ -306,8 +331,14 @@ class Reporter {
 }  // namespace
 
 int Report(const Options& options) {
+  std::optional<OutputFile> page;
+  if (options.output) page.emplace(*options.output);
   Reporter reporter(options);
-  options.json ? reporter.PrintJson() : reporter.PrintText();
+  if (page) {
+    reporter.WritePage(*page);
+  } else {
+    options.json ? reporter.PrintJson() : reporter.PrintText();
+  }
   return reporter.status();
 }
 

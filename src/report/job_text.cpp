@@ -24,30 +24,8 @@ std::string Abridged(std::vector<std::string> items) {
   return Cat(Join(items, ", "), all > kMostListed ? Cat(" and ", all - kMostListed, " more") : "");
 }
 
-std::string HostsText(const Job& job, const diagnose::Group& group) {
-  std::set<std::string> hosts;
-  for (const size_t i : group) hosts.insert(Printable(job.members[i].identity.host));
-  return Abridged({hosts.begin(), hosts.end()});
-}
-
 bool Any(const Job& job, Role role) {
   return std::ranges::count(job.members, role, &Member::role) != 0;
-}
-
-std::string Lead(const Job& job) {
-  if (job.first_failure) {
-    const Member& first = job.members[*job.first_failure];
-    return Cat("First failure: ", ProcessText(first.identity), ", at ", TimeText(first.time_ns),
-               "\n  ", first.story, '\n');
-  }
-  if (Any(job, Role::kWaiting) || Any(job, Role::kKilled)) {
-    return "No log shows a failure of its own: ranks only waited or were killed.\n";
-  }
-  if (job.has_findings()) return "No finding stopped a rank.\n";
-  const bool whole = job.missing.empty() && !Any(job, Role::kUnknown);
-  return job.running() ? "No failure so far.\n"
-         : whole       ? "No failure found.\n"
-                       : "No failure found in the logs that are here.\n";
 }
 
 std::string RivalsNote(const Job& job) {
@@ -167,11 +145,35 @@ std::vector<std::string> JobNotes(const Job& job) {
   return notes;
 }
 
+std::string HostsText(const Job& job, const diagnose::Group& group) {
+  std::set<std::string> hosts;
+  for (const size_t i : group) hosts.insert(Printable(job.members[i].identity.host));
+  return Abridged({hosts.begin(), hosts.end()});
+}
+
+std::string JobLead(const Job& job) {
+  if (job.first_failure) {
+    const Member& first = job.members[*job.first_failure];
+    return Cat("First failure: ", ProcessText(first.identity), ", at ", TimeText(first.time_ns),
+               "\n  ", first.story, '\n');
+  }
+  if (Any(job, Role::kWaiting) || Any(job, Role::kKilled)) {
+    return "No log shows a failure of its own: ranks only waited or were killed.\n";
+  }
+  if (job.has_findings()) return "No finding stopped a rank.\n";
+  const bool whole = job.missing.empty() && !Any(job, Role::kUnknown);
+  return job.running() ? "No failure so far.\n"
+         : whole       ? "No failure found.\n"
+                       : "No failure found in the logs that are here.\n";
+}
+
+std::string JobSize(const Job& job) {
+  return Cat(job.world_size != 0 ? ", " + Count(job.world_size, "rank") : "", "; ",
+             Count(job.members.size(), "log"), " from ", Count(job.hosts, "host"));
+}
+
 std::string JobText(const Job& job) {
-  std::string text =
-      Cat("Run: ", JobName(job), job.world_size != 0 ? ", " + Count(job.world_size, "rank") : "",
-          "; ", Count(job.members.size(), "log"), " from ", Count(job.hosts, "host"), '\n',
-          Lead(job), '\n', Table(job));
+  std::string text = Cat("Run: ", JobName(job), JobSize(job), '\n', JobLead(job), '\n', Table(job));
   const std::vector<std::string> notes = JobNotes(job);
   if (!notes.empty()) text += '\n';
   for (const std::string& note : notes) text += Cat("Note: ", note, '\n');

@@ -37,6 +37,8 @@ report_json_sources = files(
 )
 report_view_sources = files(
   'call_roles.cpp',
+  'label_spans.cpp',
   'tone.cpp',
   'trace.cpp',
 )
+subdir('html')

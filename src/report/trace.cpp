@@ -4,9 +4,9 @@
 #include <map>
 
 #include "diagnose/diagnose.h"
-#include "diagnose/errors.h"
 #include "report/call_roles.h"
 #include "report/event_text.h"
+#include "report/label_spans.h"
 #include "report/memory_text.h"
 #include "report/text.h"
 #include "support/text.h"
@@ -32,6 +32,7 @@ class TraceWriter::Process {
 
   void WriteName();
   void WriteCall(const log::Event& call);
+  void WriteLabels(std::span<const log::Event> events);
   void WriteFindings();
   void WriteMemory();
 
@@ -46,6 +47,7 @@ class TraceWriter::Process {
   };
 
   Json Record(std::string_view phase, std::string_view name, int64_t track, uint64_t ns) const;
+  Json Slice(std::string_view name, Track& track, uint64_t start_ns, uint64_t end_ns) const;
   Track& TrackNamed(const std::string& name, int64_t id = 0);
   const Names& NamesOf(const log::Event& call);
   Json Arguments(const log::Event& call);
@@ -69,6 +71,16 @@ Json TraceWriter::Process::Record(std::string_view phase, std::string_view name,
           {"pid", pid_},
           {"tid", track},
           {"ts", static_cast<double>(ns - std::min(ns, trace_.origin_ns_)) / 1000}};
+}
+
+// A track's slices may not overlap, which they would after the clock was set back.
+Json TraceWriter::Process::Slice(std::string_view name, Track& track, uint64_t start_ns,
+                                 uint64_t end_ns) const {
+  const uint64_t start = std::max(start_ns, track.busy_until);
+  track.busy_until = std::max(start, end_ns);
+  Json slice = Record("X", name, track.id, start);
+  slice["dur"] = static_cast<double>(track.busy_until - start) / 1000;
+  return slice;
 }
 
 TraceWriter::Process::Track& TraceWriter::Process::TrackNamed(const std::string& name, int64_t id) {
@@ -107,6 +119,9 @@ Json TraceWriter::Process::Arguments(const log::Event& call) {
   json["sequence"] = call.sequence;
   json["facts"] = Join(CallFacts(call), ", ");
   json["result"] = ResultText(call);
+  if (const auto label = namer_.labels().Of(call)) {
+    json["label"] = Cat(Printable(label->text), label->inferred ? " (inferred)" : "");
+  }
   if (const std::string_view role = RoleText(roles_.Of(call), call); !role.empty()) {
     json["role"] = role;
   }
@@ -114,14 +129,11 @@ Json TraceWriter::Process::Arguments(const log::Event& call) {
 }
 
 void TraceWriter::Process::WriteCall(const log::Event& call) {
-  // A track's slices may not overlap, which they would after the clock was set back.
+  const std::string& name = NamesOf(call).work;
   Track& thread = TrackNamed(Cat("CPU thread ", call.thread), call.thread);
   const uint64_t start = std::max(call.start_ns, thread.busy_until);
-  thread.busy_until = HasReturned(call) ? std::max(start, call.end_ns) : start;
-
-  const std::string& name = NamesOf(call).work;
-  Json slice = Record(HasReturned(call) ? "X" : "B", name, thread.id, start);
-  if (HasReturned(call)) slice["dur"] = static_cast<double>(thread.busy_until - start) / 1000;
+  Json slice = HasReturned(call) ? Slice(name, thread, start, call.end_ns)
+                                 : Record("B", name, thread.id, start);
   slice["cat"] = KindOf(call.op);
   const bool queued = log::IsWork(call.op) && call.stream != 0 &&
                       (call.flags & (log::kCaptured | log::kNoSuspect)) == 0;
@@ -135,6 +147,21 @@ void TraceWriter::Process::WriteCall(const log::Event& call) {
   mark["args"] = {{"sequence", call.sequence}};
   if (slice["args"].contains("role")) mark["args"]["role"] = slice["args"]["role"];
   trace_.Emit(mark);
+}
+
+// From all the calls in that range: those that a filter has left out may have had other labels.
+void TraceWriter::Process::WriteLabels(std::span<const log::Event> events) {
+  if (events.empty()) return;
+  const auto& all = log_.events;
+  const auto first =
+      std::ranges::lower_bound(all, events.front().sequence, {}, &log::Event::sequence);
+  const auto end = std::ranges::upper_bound(all, events.back().sequence, {}, &log::Event::sequence);
+  for (const LabelSpan& span : LabelSpans({first, end}, namer_.labels())) {
+    Track& track = TrackNamed(Cat("Labels of thread ", span.thread));
+    Json slice = Slice(span.text, track, span.start_ns, span.end_ns);
+    slice["cat"] = "label";
+    trace_.Emit(slice);
+  }
 }
 
 void TraceWriter::Process::WriteFindings() {
@@ -188,6 +215,7 @@ void TraceWriter::Add(const log::Snapshot& log, std::span<const log::Event> even
   process.WriteName();
   process.WriteFindings();
   for (const log::Event& call : events) process.WriteCall(call);
+  process.WriteLabels(events);
   process.WriteMemory();
 }
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from views import record
 
-pytestmark = pytest.mark.parametrize("command", [("export", "-o")])
+pytestmark = pytest.mark.parametrize("command", [("export", "-o"), ("report", "--html")])
 
 
 def test_a_log_is_never_overwritten(guard, command):

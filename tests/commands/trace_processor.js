@@ -13,18 +13,20 @@ function field(number, bytes) {
   return all;
 }
 
-// The first field of each number that holds bytes.
+// The first field of each number that holds bytes, if all of them have arrived.
 function fields(bytes) {
   const found = {};
   let at = 0;
   const next = () => {
     const byte = bytes[at++];
-    return byte < 128 ? byte : (byte & 127) + 128 * next();
+    return !(byte >= 128) ? byte : (byte & 127) + 128 * next();
   };
   while (at < bytes.length) {
     const tag = next();
     const size = next();
-    if ((tag & 7) === 2) found[tag >> 3] ??= bytes.subarray(at, (at += size));
+    if ((tag & 7) !== 2) continue;
+    at += size;
+    if (at <= bytes.length) found[tag >> 3] ??= bytes.subarray(at - size, at);
   }
   return found;
 }
@@ -44,7 +46,7 @@ function request(method, body = new Uint8Array()) {
     port.onmessage = ({data}) => {
       reply = new Uint8Array([...reply, ...data]);
       const whole = fields(reply)[1];
-      if (whole && field(1, whole).every((byte, i) => byte === reply[i])) resolve(fields(whole));
+      if (whole) resolve(fields(whole));
     };
     port.postMessage(field(1, message));
   });

@@ -79,6 +79,18 @@ def fault():
     driver.cuCtxSynchronize()
 
 
+def labelled():
+    sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../../src/python"))
+    import gpuguard
+
+    with gpuguard.label("warm up"):
+        first, _ = train()
+    with gpuguard.label("step <1>"):
+        launch(b"scale", first)
+        launch(b"scatter", first)
+        driver.cuCtxSynchronize()
+
+
 def poll():
     stream = new_stream()
     launch(b"scatter", stream)

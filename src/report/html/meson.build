@@ -1,0 +1,15 @@
+fs = import('fs')
+configure_file(input: 'style.h.in', output: 'style.h',
+  configuration: {'STYLE': fs.read('page.css'), 'SHA256': fs.hash('page.css', 'sha256')})
+
+report_view_sources += files(
+  'axis.cpp',
+  'document.cpp',
+  'markup.cpp',
+  'memory_chart.cpp',
+  'process.cpp',
+  'ranks.cpp',
+  'timeline.cpp',
+  'verdict.cpp',
+  'window.cpp',
+)

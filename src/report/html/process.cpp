@@ -1,0 +1,97 @@
+#include "report/html/process.h"
+
+#include <algorithm>
+
+#include "diagnose/diagnose.h"
+#include "report/event_text.h"
+#include "report/html/memory_chart.h"
+#include "report/html/timeline.h"
+#include "report/html/verdict.h"
+#include "report/html/window.h"
+#include "report/live_text.h"
+#include "report/text.h"
+#include "support/text.h"
+
+namespace gpuguard::report::html {
+namespace {
+
+constexpr size_t kMostFindings = 8;
+constexpr size_t kMostListed = 20;
+
+Html Fact(std::string_view name, const std::vector<std::string>& values) {
+  if (values.empty()) return {};
+  Html lines;
+  for (const std::string& value : std::span(values).last(std::min(values.size(), kMostListed))) {
+    lines.Add(Tag("p", "", value));
+  }
+  if (values.size() > kMostListed) {
+    lines.Add(Tag("p", "faint", "and ", Cat(values.size() - kMostListed), " earlier"));
+  }
+  return Tag("dt", "", name).Add(Tag("dd", "", lines));
+}
+
+Html Facts(const log::Snapshot& log, SiteNamer& namer) {
+  const uint64_t calls = log.header.sections[log::kEvents].used;
+  Html facts = Fact("Process", {Cat(ProcessText(log), " (", NameOf(log::StateOf(log)), ')')});
+  facts.Add(
+      Fact("Command", {log.heap.Text(log.header.command)}), Fact("Log", {log.path}),
+      Fact("Calls",
+           {Cat(calls, " since ", TimeText(log.header.start_ns),
+                log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "")}));
+  const std::string live = LiveText(log, namer.labels());
+  for (const std::string_view line : LinesOf(live)) {
+    const size_t colon = line.find(':');
+    facts.Add(Fact(line.substr(0, colon), {std::string(Trim(line.substr(colon + 1)))}));
+  }
+
+  std::vector<std::string> errors;
+  for (const auto& [event, count] : diagnose::OtherErrors(log)) {
+    errors.push_back(Cat(WorkName(event, namer, kVerdictNameWidth), ": ", ResultText(event), " at ",
+                         namer.Place(event), Repeats(count)));
+  }
+  std::vector<std::string> notes = diagnose::Notices(log);
+  if (log.header.recovered_ooms != 0) {
+    notes.push_back("retries recovered " + Count(log.header.recovered_ooms, "failed allocation"));
+  }
+  std::ranges::move(namer.StaleFiles(), std::back_inserter(notes));
+  return Tag("dl", "card", facts, Fact("Other errors", errors), Fact("Notes", notes));
+}
+
+// The failure that stopped the process leads; the rest stay oldest first.
+std::vector<diagnose::Finding> LeadingFirst(std::vector<diagnose::Finding> findings) {
+  const auto lead = std::ranges::min_element(findings, {}, diagnose::FailureOrder);
+  if (lead != findings.end()) std::rotate(findings.begin(), lead, lead + 1);
+  return findings;
+}
+
+}  // namespace
+
+Process Describe(const log::Snapshot& log, SiteNamer& namer, std::string_view heading,
+                 std::string_view id) {
+  const std::vector<diagnose::Finding> findings = LeadingFirst(diagnose::Diagnose(log));
+  std::vector<std::string> texts;
+  for (const auto& finding : std::span(findings).first(std::min(findings.size(), kMostFindings))) {
+    texts.push_back(FindingText(finding, log, namer, Length::kFull));
+  }
+  Process process;
+  process.name = ProcessText(log);
+  if (texts.empty()) {
+    const bool whole = log::StateOf(log) != log::State::kUnknown && !log.running;
+    texts.push_back(Cat(whole ? "No failure found, " : "No failure so far, ", process.name, '\n'));
+  }
+  process.headline = Headline(texts[0], process.name);
+  for (const std::string& text : texts) {
+    process.verdicts.Add(Verdict(text, process.name, process.verdicts.empty() ? heading : "h3"));
+  }
+  if (findings.size() > kMostFindings) {
+    process.verdicts.Add(Tag("p", "note", Count(findings.size() - kMostFindings, "more finding"),
+                             " left out; gpuguard report prints them all."));
+  }
+  process.timeline = Timeline(log, findings, namer, id);
+  process.memory = MemoryCharts(log, FailureTime(findings), namer);
+  // Last: only now is it known which binaries were needed.
+  process.facts = Facts(log, namer);
+  return process;
+}
+
+}  // namespace gpuguard::report::html
