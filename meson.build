@@ -8,6 +8,15 @@ cpp = meson.get_compiler('cpp')
 includes = include_directories('.', 'src', 'src/include')
 system_deps = [dependency('threads'), cpp.find_library('dl', required: false)]
 
+library_dir = get_option('prefix') / get_option('libdir')
+command_dir = get_option('prefix') / get_option('bindir')
+include_dir = get_option('prefix') / get_option('includedir')
+third_party_args = []
+for_pip = get_option('python_package')
+if for_pip
+  subdir('src/python')
+endif
+
 subdir('src/support')
 subdir('src/callsite')
 subdir('src/symbols')
@@ -27,18 +36,22 @@ preload = shared_library('gpuguard',
               '-Wl,--version-script=' + meson.current_source_dir() / 'hooks/exports.map'],
   link_depends: 'hooks/exports.map',
   dependencies: system_deps,
-  install: true)
+  install: true, install_dir: library_dir)
 
-install_headers('src/include/gpuguard/gpuguard.h', subdir: 'gpuguard')
-import('pkgconfig').generate(name: 'gpuguard',
-  description: 'The black box for GPU programs; the header needs no linking',
-  variables: {'preload': '${prefix}' / get_option('libdir') / 'libgpuguard.so'})
+install_subdir('src/include/gpuguard', install_dir: include_dir)
+if not for_pip
+  import('pkgconfig').generate(name: 'gpuguard',
+    description: 'The black box for GPU programs; the header needs no linking',
+    variables: {'preload': '${prefix}' / get_option('libdir') / 'libgpuguard.so'})
+endif
 
 if get_option('cli')
   subdir('src/cli')
   cli = executable('gpuguard', cli_sources,
     cpp_args: '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version()),
-    include_directories: includes, link_with: cli_libs, dependencies: cli_deps, install: true)
+    include_directories: includes, link_with: cli_libs, dependencies: cli_deps,
+    link_args: for_pip ? ['-static-libstdc++', '-static-libgcc'] : [],
+    install: true, install_dir: command_dir)
 endif
 
 if get_option('simulator') or get_option('tests')

@@ -25,6 +25,7 @@
 #include <climits>
 #include <cstring>
 
+#include "callsite/bundled.h"
 #include "callsite/imports.h"
 #include "callsite/loader.h"
 #include "support/dl_error.h"
@@ -260,7 +261,8 @@ bool Load() {
   if (!CanLoadLibraries()) return false;
   const DlErrorKeeper keeper;
   if (HostHasLibunwind()) return false;
-  library.handle = dlopen(kSoname, RTLD_NOW | RTLD_LOCAL);
+  library.handle = OpenBundled(kBundledLibunwind);
+  if (library.handle == nullptr) library.handle = dlopen(kSoname, RTLD_NOW | RTLD_LOCAL);
   if (library.handle == nullptr) return false;
   // Once it has run it must stay loaded, since it leaves a destructor with each thread.
   if (Prepare()) return PassesTrial();

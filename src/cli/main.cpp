@@ -4,6 +4,9 @@
 #include "cli/assignments.h"
 #include "cli/colour.h"
 #include "cli/commands.h"
+#include "cli/doctor.h"
+#include "cli/installation.h"
+#include "cli/run.h"
 #include "cli/set.h"
 #include "guard/settings.h"
 #include "guard/values.h"
@@ -14,7 +17,8 @@ namespace {
 
 std::string Footer() {
   std::string text =
-      "Record a program with: LD_PRELOAD=/path/to/libgpuguard.so PROGRAM\n\n"
+      "Record a program with: gpuguard run -- PROGRAM\n"
+      "or with: LD_PRELOAD=$(gpuguard --library-path) PROGRAM\n\n"
       "Exit status: 0 all well, 1 report found a failure, 2 the command could not do its job.\n\n"
       "Settings, as environment variables:";
   for (const guard::Setting& setting : guard::AllSettings()) {
@@ -66,10 +70,47 @@ CLI::Option* AddOutput(CLI::App& command, const char* flag, Options& options, co
   return command.add_option_function<std::string>(flag, keep, meaning)->type_name("FILE");
 }
 
+// For the help only; see cli/run_flags.h.
+CLI::App* AddRunCommand(CLI::App& app) {
+  CLI::App* command = app.add_subcommand("run", "Run a command under gpuguard");
+  command->add_option("command", "The job and its arguments, after --")->type_name("...");
+  for (const guard::Setting& setting : guard::AllSettings()) {
+    const std::string flag = FlagFor(setting);
+    if (flag.empty()) continue;
+    command->add_option(flag)
+        ->description(Cat(setting.meaning, ".\nTakes ", setting.values))
+        ->type_name(ValueIsOptional(setting) ? "[VALUE]" : "VALUE");
+  }
+  command->footer("Signals go to the job, and its exit status becomes ours.");
+  return command;
+}
+
+void AddPathFlags(CLI::App& app) {
+  const auto add = [&app](const char* flag, std::string (*text)(), const char* meaning) {
+    const auto print = [text] {
+      std::cout << text() << '\n';
+      throw CLI::Success();
+    };
+    app.add_flag_callback(flag, print, meaning);
+  };
+  add("--library-path", PreloadPath, "Print what to put in LD_PRELOAD");
+  add("--include-path", IncludePath, "Print the folder that holds gpuguard/gpuguard.h");
+  add("--relink-flags", RelinkFlags, "Print the linker flags for a static CUDA runtime");
+}
+
 int Run(int argc, char** argv) {
   CLI::App app("gpuguard: the black box for GPU programs", "gpuguard");
   app.set_version_flag("--version", "gpuguard " GPUGUARD_VERSION);
   app.require_subcommand(0, 1);
+
+  AddPathFlags(app);
+  const CLI::App* job = AddRunCommand(app);
+  if (argc > 1 && argv[1] == job->get_name()) {
+    const RunRequest request = ParseRunFlags(std::vector<std::string>(argv + 2, argv + argc));
+    if (!request.help) return RunJob(request);
+    std::cout << job->help(app.get_name());
+    return kAllWell;
+  }
 
   Options options;
   CLI::App* report = app.add_subcommand("report", "Say what went wrong");
@@ -101,6 +142,11 @@ int Run(int argc, char** argv) {
   for (CLI::App* command : {events, trace}) AddFilters(*command, options.filters, last);
   SetOptions set_options;
   CLI::App* set = AddSet(app, set_options);
+  CLI::App* doctor = app.add_subcommand("doctor", "Say whether gpuguard will work here");
+  std::optional<std::string> program;
+  doctor->add_option_function<std::string>(
+      "program", [&program](const std::string& name) { program = name; },
+      "Also examine this program, library or script");
   app.footer(Footer());
 
   try {
@@ -112,6 +158,7 @@ int Run(int argc, char** argv) {
   }
   options.last = guard::ParseWhole(last).value_or(options.last);
   options.run = guard::ParseWhole(run).value_or(0);
+  if (*doctor) return Doctor(program);
   if (*list) return List(options);
   std::optional<ReportColours> colours;
   if ((*report || *memory) && !options.json && !options.output) colours.emplace();

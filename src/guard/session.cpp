@@ -7,6 +7,7 @@
 #include "guard/large_stack.h"
 #include "guard/launcher.h"
 #include "guard/old_logs.h"
+#include "guard/roster.h"
 #include "log/folder.h"
 #include "log/machine.h"
 #include "report/text.h"
@@ -63,6 +64,7 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
   header.markers_setting = writer.heap().AddText(settings.markers.text());
   header.graph_markers = settings.graph_markers ? 1 : 0;
 
+  AddToRoster(file);
   for (const std::string& warning : settings.warnings) Notice(warning);
   if (file.problem().empty()) {
     output.Info(Cat("recording to ", file.path()));
@@ -113,7 +115,9 @@ void Session::PrintVerdict(ThreadState& thread,
     const DlErrorKeeper keeper;
     const log::Snapshot log = Read(parts);
     report::SiteNamer namer(thread.symbolizer(), log);
-    output.Verdict(report::FindingText(diagnose(log), log, namer, report::Length::kVerdict));
+    const diagnose::Finding finding = diagnose(log);
+    output.Verdict(report::FindingText(finding, log, namer, report::Length::kVerdict));
+    AddToRoster(file, finding);
   });
 }
 

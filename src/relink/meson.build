@@ -1,7 +1,8 @@
 # It goes into other people's programs, whatever this build's own flags are.
 relink_lib = static_library('gpuguard_relink', 'wrappers.cpp',
   include_directories: includes, cpp_args: ['-fno-exceptions', '-fasynchronous-unwind-tables'],
-  override_options: 'b_sanitize=none', gnu_symbol_visibility: 'hidden', pic: true, install: true)
+  override_options: 'b_sanitize=none', gnu_symbol_visibility: 'hidden', pic: true,
+  install: true, install_dir: for_pip ? library_dir : get_option('libdir'))
 
 relink_flags = []
 foreach line : import('fs').read('wrappers.cpp').split('\n')
@@ -11,7 +12,9 @@ foreach line : import('fs').read('wrappers.cpp').split('\n')
 endforeach
 relink_flags = ','.join(relink_flags)
 
-import('pkgconfig').generate(name: 'gpuguard-relink',
-  description: 'Exceptions from gpuguard in a program with a static CUDA runtime',
-  libraries: ['-Wl,' + relink_flags, relink_lib],
-  unescaped_variables: {'nvcc_flags': '-Xlinker=@0@ -L${libdir} -lgpuguard_relink'.format(relink_flags)})
+if not for_pip
+  import('pkgconfig').generate(name: 'gpuguard-relink',
+    description: 'Exceptions from gpuguard in a program with a static CUDA runtime',
+    libraries: ['-Wl,' + relink_flags, relink_lib],
+    unescaped_variables: {'nvcc_flags': '-Xlinker=@0@ -L${libdir} -lgpuguard_relink'.format(relink_flags)})
+endif

@@ -38,6 +38,7 @@ class ElfFile {
   bool valid() const { return valid_; }
   int descriptor() const { return descriptor_; }
   const FileStamp& stamp() const { return stamp_; }
+  const std::vector<Elf64_Phdr>& segments() const { return segments_; }
   const std::vector<Elf64_Shdr>& sections() const { return sections_; }
 
   // Null if there is none, or if its content was left out of this file.

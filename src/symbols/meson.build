@@ -1,5 +1,5 @@
 # Only libdw's headers are needed here: the library is loaded when a report wants it.
-cpp.has_header('elfutils/libdw.h', required: true)
+cpp.has_header('elfutils/libdw.h', args: third_party_args, required: true)
 
 symbols_lib = static_library('symbols',
   'debug_files.cpp', 'debug_info.cpp', 'demangle.cpp', 'dwarf_names.cpp', 'elf_file.cpp',

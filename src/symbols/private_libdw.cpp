@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 
+#include "callsite/bundled.h"
 #include "callsite/loader.h"
 #include "support/dl_error.h"
 
@@ -15,13 +16,17 @@ const Libdw* LoadLibdw() {
   static constinit std::atomic<const Libdw*> loaded = nullptr;
   if (loaded != nullptr || !callsite::CanLoadLibraries()) return loaded;
   const DlErrorKeeper keeper;
-  void* library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* library = callsite::OpenBundled(callsite::kBundledLibdw);
+  // Its symbols are renamed, or it would bind to the other libelf that ROCm brings along.
+  const bool renamed = library != nullptr;
+  if (!renamed) library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return nullptr;
 
   auto functions = std::make_unique<Libdw>();
   bool complete = true;
-#define GPUGUARD_FIND(name)                                                     \
-  functions->name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name)); \
+#define GPUGUARD_FIND(name)                                                                    \
+  functions->name =                                                                            \
+      reinterpret_cast<decltype(&::name)>(dlsym(library, renamed ? "bundled_" #name : #name)); \
   complete = complete && functions->name != nullptr;
   GPUGUARD_LIBDW_FUNCTIONS(GPUGUARD_FIND)
 #undef GPUGUARD_FIND

@@ -15,18 +15,16 @@ std::string WithoutSuffixes(std::string name) {
   return name;
 }
 
-}  // namespace
-
-SymbolTable::SymbolTable(const ElfFile& file) {
+// Returns the section that holds their names.
+template <class Visit>
+Elf64_Shdr ForEachFunction(const ElfFile& file, Visit visit) {
   const std::vector<Elf64_Shdr>& sections = file.sections();
   auto table = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
   if (table == sections.end()) {
     table = std::ranges::find(sections, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
   }
-  if (table == sections.end() || table->sh_link >= sections.size()) return;
-  names_ = sections[table->sh_link];
+  if (table == sections.end() || table->sh_link >= sections.size()) return {};
 
-  // Global symbols follow local ones, so they win among aliases.
   constexpr uint64_t kChunk = 4096 * sizeof(Elf64_Sym);
   for (uint64_t done = 0; done < table->sh_size; done += kChunk) {
     const std::string bytes =
@@ -37,10 +35,28 @@ SymbolTable::SymbolTable(const ElfFile& file) {
       std::memcpy(&symbol, bytes.data() + at, sizeof(symbol));
       const int type = ELF64_ST_TYPE(symbol.st_info);
       if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF) {
-        name_offsets_.Add(symbol.st_value, symbol.st_value + symbol.st_size, symbol.st_name);
+        visit(symbol);
       }
     }
   }
+  return sections[table->sh_link];
+}
+
+}  // namespace
+
+bool DefinesFunction(const ElfFile& file, std::string_view name) {
+  std::vector<uint32_t> offsets;
+  const std::string names = file.Read(
+      ForEachFunction(file, [&](const Elf64_Sym& symbol) { offsets.push_back(symbol.st_name); }));
+  return std::ranges::any_of(
+      offsets, [&](uint32_t at) { return at < names.size() && names.c_str() + at == name; });
+}
+
+SymbolTable::SymbolTable(const ElfFile& file) {
+  // Global symbols follow local ones, so they win among aliases.
+  names_ = ForEachFunction(file, [this](const Elf64_Sym& symbol) {
+    name_offsets_.Add(symbol.st_value, symbol.st_value + symbol.st_size, symbol.st_name);
+  });
   name_offsets_.Finish();
 }
 

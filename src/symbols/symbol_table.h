@@ -22,4 +22,7 @@ class SymbolTable {
   Elf64_Shdr names_ = {};
 };
 
+// Whether that table has a function of this name.
+bool DefinesFunction(const ElfFile& file, std::string_view name);
+
 }  // namespace gpuguard::symbols

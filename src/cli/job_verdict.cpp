@@ -1,0 +1,174 @@
+#include "cli/job_verdict.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "diagnose/diagnose.h"
+#include "diagnose/job.h"
+#include "log/identity.h"
+#include "report/job_text.h"
+#include "report/story.h"
+#include "report/text.h"
+#include "support/clock.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+namespace {
+
+constexpr size_t kMostVerdicts = 4;
+constexpr size_t kMostPaths = 2;
+constexpr uint64_t kDyingNs = 2'000'000'000;
+
+struct Process {
+  std::string path;
+  std::string live_path;
+  std::map<std::string, std::string> printed_to;  // By finding.
+
+  // After a kill, a folder on the network has an older copy or none.
+  const std::string& file() const {
+    return access(live_path.c_str(), F_OK) == 0 ? live_path : path;
+  }
+};
+
+std::vector<Process> ProcessesIn(const std::vector<guard::RosterEntry>& roster) {
+  std::vector<Process> processes;
+  std::map<std::string, size_t> index;
+  for (const guard::RosterEntry& entry : roster) {
+    const auto [known, fresh] = index.try_emplace(entry.path, processes.size());
+    if (fresh) processes.push_back({entry.path, entry.live_path, {}});
+    if (entry.finding.empty()) continue;
+    processes[known->second].printed_to[entry.finding] = entry.printed_to;
+  }
+  return processes;
+}
+
+// A signal to the whole job ends a launcher or a shell sooner than the processes beneath it.
+void AwaitTheDying(const std::vector<Process>& processes) {
+  const Deadline deadline(kDyingNs);
+  for (const Process& process : processes) {
+    while (log::GlanceAt(process.file()).value_or(log::Glance()).locked && deadline.Pause()) {
+    }
+  }
+}
+
+class Judge {
+ public:
+  explicit Judge(int status) : status_(status) {}
+
+  void Read(const Process& process) {
+    Visit(process, [&](const log::Snapshot& log, const auto& findings, report::SiteNamer& namer) {
+      members_.push_back(report::Describe(log, findings, namer));
+      by_file_[log.path] = &process;
+    });
+  }
+
+  std::string Finish() {
+    bool has_findings = false;
+    for (const diagnose::Job& job : diagnose::MergeJobs(members_)) {
+      has_findings = has_findings || job.has_findings();
+      if (job.has_ranks() && job.members.size() > 1) {
+        TellOfRanks(job);
+      } else {
+        for (const diagnose::Member& member : job.members) TellOf(member);
+      }
+    }
+    if (WIFSIGNALED(status_) && !has_findings && !members_.empty()) {
+      text_ += Cat("gpuguard: the job was ended by signal ", WTERMSIG(status_), " (",
+                   strsignal(WTERMSIG(status_)), "), with no GPU failure on record\n");
+      PointTo(members_);
+    }
+    if (!passed_over_.empty()) {
+      text_ += Cat("gpuguard: findings of ", Count(passed_over_.size(), "process", "processes"),
+                   " are not shown here\n");
+      PointTo(passed_over_);
+    }
+    return text_;
+  }
+
+ private:
+  template <class Use>
+  void Visit(const Process& process, Use use) try {
+    const log::Snapshot log = log::ReadFile(process.file());
+    report::SiteNamer namer(symbolizer_, log);
+    use(log, diagnose::Diagnose(log), namer);
+  } catch (const log::ReadError& error) {
+    // A job that succeeds is free to clear its logs away.
+    if (status_ == 0) return;
+    text_ += Cat("gpuguard: ", Printable(process.path), ": ", Printable(error.what()), '\n');
+  }
+
+  // The other ranks' verdicts would bury the first failure's.
+  void TellOfRanks(const diagnose::Job& job) {
+    if (status_ == 0 && !job.first_failure) return;
+    if (job.first_failure) TellOf(job.members[*job.first_failure]);
+    if (!job.first_failure && !job.has_findings()) return;
+    text_ += "gpuguard: " + report::JobText(job);
+    PointTo(job.members);
+  }
+
+  void TellOf(const diagnose::Member& member) {
+    if (!member.has_findings) return;
+    const Process& process = *by_file_.at(member.identity.path);
+    bool whole = true;
+    Visit(process, [&](const log::Snapshot& log, const auto& findings, report::SiteNamer& namer) {
+      for (const diagnose::Finding& finding : findings) {
+        if (std::holds_alternative<diagnose::LeakFinding>(finding)) continue;
+        const auto printed = process.printed_to.find(guard::FindingKey(finding));
+        const std::string where = printed != process.printed_to.end() ? printed->second : "";
+        if (where == own_stderr_) continue;
+        // A launcher's pipe most likely leads here. Workers that end by _exit look as if killed.
+        if (where.starts_with(guard::kPassedOn) || verdicts_ == kMostVerdicts ||
+            (status_ == 0 && std::holds_alternative<diagnose::UnfinishedFinding>(finding))) {
+          whole = false;
+          continue;
+        }
+        ++verdicts_;
+        text_ += report::FindingText(finding, log, namer, report::Length::kVerdict);
+      }
+    });
+    if (!whole) passed_over_.push_back(member);
+  }
+
+  void PointTo(const std::vector<diagnose::Member>& members) {
+    std::set<std::string> places;
+    for (const diagnose::Member& member : members) {
+      const std::filesystem::path path = member.identity.path;
+      places.insert(Printable(
+          ShellQuote((members.size() > kMostPaths ? path.parent_path() : path).native())));
+    }
+    text_ +=
+        Cat("  Full report: gpuguard report ", Join({places.begin(), places.end()}, " "), '\n');
+  }
+
+  const int status_;
+  const std::string own_stderr_ = guard::StderrKey();
+  symbols::Symbolizer symbolizer_;
+  std::vector<diagnose::Member> members_;
+  std::map<std::string, const Process*> by_file_;
+  std::vector<diagnose::Member> passed_over_;
+  size_t verdicts_ = 0;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string JobVerdict(const std::vector<guard::RosterEntry>& roster, int status,
+                       guard::Verbosity verbosity) {
+  if (verbosity == guard::Verbosity::kQuiet) return {};
+  const std::vector<Process> processes = ProcessesIn(roster);
+  if (processes.empty() && verbosity != guard::Verbosity::kWarn) {
+    return "gpuguard: the job left no log; if it used a GPU, see gpuguard doctor PROGRAM\n";
+  }
+  if (WIFSIGNALED(status)) AwaitTheDying(processes);
+  Judge judge(status);
+  for (const Process& process : processes) judge.Read(process);
+  return judge.Finish();
+}
+
+}  // namespace gpuguard::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "guard/roster.h"
+#include "guard/settings.h"
+
+namespace gpuguard::cli {
+
+// What is left to say about a job that has ended with `status`, as waitpid gives it: the verdicts
+// that its processes did not live to print, or printed where nobody would see them.
+std::string JobVerdict(const std::vector<guard::RosterEntry>& roster, int status,
+                       guard::Verbosity verbosity);
+
+}  // namespace gpuguard::cli

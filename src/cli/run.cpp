@@ -1,0 +1,92 @@
+#include "cli/run.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+
+#include "cli/installation.h"
+#include "cli/job_verdict.h"
+#include "cli/supervisor.h"
+#include "guard/roster.h"
+#include "log/folder.h"
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The file of guard/roster.h, for as long as this lives.
+class RosterFile {
+ public:
+  explicit RosterFile(const guard::Settings& settings) : file_(Create(settings)) {
+    if (file_) {
+      setenv(guard::kRosterVariable, path_.c_str(), 1);
+      return;
+    }
+    unsetenv(guard::kRosterVariable);
+    if (settings.verbosity == guard::Verbosity::kQuiet) return;
+    std::cerr << "gpuguard: cannot write to the temporary folder, so a job that is killed will "
+                 "get no verdict; set TMPDIR\n";
+  }
+  ~RosterFile() {
+    if (file_) unlink(path_.c_str());
+  }
+  RosterFile(const RosterFile&) = delete;
+  RosterFile& operator=(const RosterFile&) = delete;
+
+  // By its descriptor, since the job may have emptied the temporary folder.
+  std::vector<guard::RosterEntry> Read() const {
+    const std::string path = Cat("/proc/self/fd/", file_.get());
+    std::error_code error;
+    const uintmax_t size = fs::file_size(path, error);
+    return guard::ParseRoster(error ? "" : ReadStart(path, size));
+  }
+
+ private:
+  int Create(const guard::Settings& settings) {
+    const auto create_in = [this](const fs::path& folder) {
+      path_ = fs::absolute(folder) / "gpuguard-run-XXXXXX";
+      return mkostemp(path_.data(), O_CLOEXEC);
+    };
+    const int file = create_in(fs::path(log::DefaultFolder()).parent_path());
+    if (file >= 0) return file;
+    // A container may have no writable folder but the one for logs.
+    const std::string folder = log::FolderFor(settings.dir);
+    return log::PrepareFolder(folder).empty() ? create_in(folder) : -1;
+  }
+
+  std::string path_;
+  Descriptor file_;
+};
+
+int RunAndJudge(const std::vector<std::string>& command) {
+  const guard::Settings settings = guard::ReadSettings(environ);
+  const RosterFile roster(settings);
+  const int status = Supervise(command);
+  try {
+    std::cerr << JobVerdict(roster.Read(), status, settings.verbosity);
+  } catch (const std::exception& error) {
+    // The job's status still has to be passed on.
+    std::cerr << "gpuguard: no verdict: " << Printable(error.what()) << '\n';
+  }
+  return status;
+}
+
+}  // namespace
+
+int RunJob(const RunRequest& request) {
+  for (const std::string& variable : request.variables) {
+    const size_t equals = variable.find('=');
+    setenv(variable.substr(0, equals).c_str(), variable.substr(equals + 1).c_str(), 1);
+  }
+  setenv("LD_PRELOAD", PreloadList().c_str(), 1);
+  return EndLike(RunAndJudge(request.command));
+}
+
+}  // namespace gpuguard::cli

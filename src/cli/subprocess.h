@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuguard::cli {
+
+// The parts of `text` between any of the separators; none is empty.
+std::vector<std::string> Words(std::string_view text, std::string_view separators);
+
+// The file that a shell would run for `name`, or an empty string.
+std::string FindProgram(const std::string& name);
+
+// Replaces this process. If it cannot, it says why and exits as a shell would, with 126 or 127.
+[[noreturn]] void Exec(std::vector<std::string> command);
+
+struct Captured {
+  bool succeeded = false;
+  std::string out;
+  std::string err;
+};
+
+// Runs a short command, with these NAME=value added to the environment. It gets a minute.
+Captured Capture(const std::vector<std::string>& command, std::vector<std::string> variables = {});
+
+}  // namespace gpuguard::cli

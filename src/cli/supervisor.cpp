@@ -1,0 +1,105 @@
+#include "cli/supervisor.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <stdexcept>
+
+#include "cli/signal_witness.h"
+#include "cli/subprocess.h"
+#include "support/descriptor.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+namespace {
+
+bool IsStopSignal(int signal) {
+  return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+// The kernel sends these to a whole process group. A hang-up may go to the session's leader alone.
+bool IsFromTerminal(const siginfo_t& info) {
+  const int signal = info.si_signo;
+  return info.si_code == SI_KERNEL &&
+         (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH || IsStopSignal(signal));
+}
+
+void TakeDefaultAction(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  signal(number, SIG_DFL);
+  raise(number);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
+
+// The job gets the mask and the ignored signals that we were started with.
+pid_t StartJob(const std::vector<std::string>& command, const sigset_t& all) {
+  sigset_t mask;
+  sigprocmask(SIG_BLOCK, &all, &mask);
+  const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  const pid_t parent = getpid();
+  const pid_t job = fork();
+  if (job < 0) throw std::runtime_error(Cat("cannot start the job: ", ErrorText(errno)));
+  if (job != 0) return job;
+  // SIGKILL cannot be passed on in any other way.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) raise(SIGKILL);
+  signal(SIGCHLD, on_child);
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
+  Exec(command);
+}
+
+void PassOn(const siginfo_t& info, pid_t job, SignalWitness& witness) {
+  const bool to_all = witness.AlsoGot(info.si_signo) || IsFromTerminal(info);
+  const bool job_has_it = to_all && getpgid(job) == getpgrp();
+  const bool from_job = info.si_code <= 0 && info.si_pid == job;
+  if (!job_has_it && !from_job) kill(job, info.si_signo);
+}
+
+}  // namespace
+
+int Supervise(const std::vector<std::string>& command) {
+  sigset_t all;
+  sigfillset(&all);
+  const pid_t job = StartJob(command, all);
+  SignalWitness witness;
+  int stop_request = 0;
+  bool job_stopped = false;
+  while (true) {
+    siginfo_t info{};
+    const int signal = sigwaitinfo(&all, &info);
+    if (signal > 0 && signal != SIGCHLD) PassOn(info, job, witness);
+    if (IsStopSignal(signal)) stop_request = signal;
+    if (signal == SIGCONT) stop_request = 0;
+
+    // Any child: as a container's first process, we inherit the orphans.
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+      const bool ended = WIFEXITED(status) || WIFSIGNALED(status);
+      if (pid == job && ended) return status;
+      if (pid == job) job_stopped = WIFSTOPPED(status);
+      if (ended) witness.NoteReaped(pid);
+    }
+    // The shell waits for us to stop. Whoever stops the job alone will also continue it alone.
+    if (stop_request != 0 && job_stopped) {
+      TakeDefaultAction(stop_request);
+      stop_request = 0;
+    }
+  }
+}
+
+int EndLike(int status) {
+  if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
+  // Our core would replace the job's.
+  prctl(PR_SET_DUMPABLE, 0);
+  TakeDefaultAction(WTERMSIG(status));
+  // A container's first process cannot signal itself.
+  return 128 + WTERMSIG(status);
+}
+
+}  // namespace gpuguard::cli
