@@ -46,10 +46,15 @@ if not for_pip
 endif
 
 if get_option('cli')
+  subdir('src/selftest')
   subdir('src/cli')
+  # It lies beside the preload, where the self-test looks for it.
+  selftest_catcher = shared_module('gpuguard_selftest', 'src/selftest/catcher.cpp', name_prefix: '',
+    include_directories: includes, install: true, install_dir: library_dir)
   cli = executable('gpuguard', cli_sources,
     cpp_args: '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version()),
     include_directories: includes, link_with: cli_libs, dependencies: cli_deps,
+    link_depends: selftest_catcher,
     link_args: for_pip ? ['-static-libstdc++', '-static-libgcc'] : [],
     install: true, install_dir: command_dir)
 endif

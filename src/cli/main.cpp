@@ -7,9 +7,11 @@
 #include "cli/doctor.h"
 #include "cli/installation.h"
 #include "cli/run.h"
+#include "cli/selftest.h"
 #include "cli/set.h"
 #include "guard/settings.h"
 #include "guard/values.h"
+#include "selftest/child.h"
 #include "support/text.h"
 
 namespace gpuguard::cli {
@@ -19,7 +21,7 @@ std::string Footer() {
   std::string text =
       "Record a program with: gpuguard run -- PROGRAM\n"
       "or with: LD_PRELOAD=$(gpuguard --library-path) PROGRAM\n\n"
-      "Exit status: 0 all well, 1 report found a failure, 2 the command could not do its job.\n\n"
+      "Exit status: 0 all well, 1 a failure was found, 2 the command could not do its job.\n\n"
       "Settings, as environment variables:";
   for (const guard::Setting& setting : guard::AllSettings()) {
     text += Cat("\n  ", setting.name, ": ", setting.values,
@@ -98,7 +100,26 @@ void AddPathFlags(CLI::App& app) {
   add("--relink-flags", RelinkFlags, "Print the linker flags for a static CUDA runtime");
 }
 
+CLI::App* AddSelftest(CLI::App& app, SelftestOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("selftest", "Try gpuguard on this machine's GPU; it provokes faults");
+  command->add_flag("-y,--yes", options.yes, "Provoke the faults without asking");
+  command->add_flag("--json", options.json, "Print one JSON document, for a bug report");
+  command->add_option("--device", options.device, "The GPU; default 0")->type_name("N");
+  command->add_option("--vendor", options.vendor, "cuda or hip; by default each that has a GPU");
+  command->add_option("--only", options.only, "Run only these checks")
+      ->type_name("NAME,...")
+      ->delimiter(',');
+  command->add_option("--timeout", options.timeout, "For each child process; default 60s")
+      ->type_name("TIME");
+  command->add_option("--cudart", options.cudart, "The CUDA runtime to try")->type_name("FILE");
+  return command;
+}
+
 int Run(int argc, char** argv) {
+  if (argc > 1 && argv[1] == selftest::kChildCommand) {
+    return selftest::ChildMain(argc - 2, argv + 2);
+  }
   CLI::App app("gpuguard: the black box for GPU programs", "gpuguard");
   app.set_version_flag("--version", "gpuguard " GPUGUARD_VERSION);
   app.require_subcommand(0, 1);
@@ -147,6 +168,8 @@ int Run(int argc, char** argv) {
   doctor->add_option_function<std::string>(
       "program", [&program](const std::string& name) { program = name; },
       "Also examine this program, library or script");
+  SelftestOptions selftest_options;
+  CLI::App* selftest = AddSelftest(app, selftest_options);
   app.footer(Footer());
 
   try {
@@ -167,6 +190,7 @@ int Run(int argc, char** argv) {
   if (*trace) return Export(options);
   if (*memory) return Memory(options);
   if (*set) return Set(set_options);
+  if (*selftest) return Selftest(selftest_options);
   std::cerr << app.help();
   return kCouldNotRun;
 }

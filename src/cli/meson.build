@@ -12,5 +12,6 @@ configure_file(input: 'layout.h.in', output: 'layout.h', configuration: {
   'source_include_dir': for_pip ? '' : meson.project_source_root() / 'src/include',
   'relink_flags': relink_flags,
 })
-cli_libs = [guard_lib, report_lib]
+cli_sources += files('selftest.cpp')
+cli_libs = [selftest_lib, guard_lib, report_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

@@ -1,0 +1,32 @@
+#include "selftest/exception.h"
+
+#include "diagnose/errors.h"
+#include "selftest/catcher.h"
+#include "selftest/outcome.h"
+
+namespace gpuguard::selftest {
+
+void ExpectException(const Job& job, const Function<int(Address*, size_t)>& allocate,
+                     const Function<int()>& last_error) {
+  std::string why_not;
+  const auto catcher = Library::Open(job.catcher, why_not);
+  if (!catcher) GiveUp(why_not);
+  const auto attempt = reinterpret_cast<decltype(&gpuguard_selftest_allocate)>(
+      catcher->Find("gpuguard_selftest_allocate"));
+  if (attempt == nullptr) GiveUp(job.catcher, " is damaged");
+
+  // Far more than the GPU has, since some drivers lend it the host's memory.
+  Allocation request{.block = 1, .bytes = size_t{1} << 45};
+  attempt(allocate.address(), &request);
+  if (request.thrown_bytes == 0) {
+    Fail(allocate.name(), " of ", HumanBytes(request.bytes), " gave ",
+         diagnose::ErrorName(job.vendor, request.status), ", and no exception");
+  }
+  if (request.thrown_bytes != request.bytes) Fail("the exception gives the wrong size");
+  if (request.block != 0) Fail("the exception left the pointer set");
+  if (last_error && last_error.Try() != diagnose::kSuccess) {
+    Fail("the exception left the last error set");
+  }
+}
+
+}  // namespace gpuguard::selftest

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "selftest/child.h"
+#include "selftest/library.h"
+
+namespace gpuguard::selftest {
+
+// Asks for more than a GPU has, and fails the check unless that throws as the manual says.
+void ExpectException(const Job& job, const Function<int(Address*, size_t)>& allocate,
+                     const Function<int()>& last_error);
+
+}  // namespace gpuguard::selftest

@@ -1,0 +1,128 @@
+// Allocations that fail, and the checks of GPUGUARD_CHECK.
+
+#include "diagnose/errors.h"
+#include "guard/check_api.h"
+#include "selftest/check.h"
+#include "selftest/exception.h"
+#include "selftest/gpu.h"
+
+namespace gpuguard::selftest {
+namespace {
+
+constexpr unsigned kAttachGlobal = 1;
+constexpr size_t kSmallBlock = 400;
+
+void RunOutOfMemory(const Job& job) {
+  const Gpu gpu(job);
+  ExpectException(job, gpu.allocate, gpu.last_error);
+  gpu.ShowThatItWorks();
+}
+
+Judgement JudgeException(std::span<const Evidence> runs) {
+  const std::string outcome = runs[0].ReadReport().Only("oom").Field("/outcome");
+  if (outcome != "thrown") Fail("the report gives the outcome as ", outcome);
+  return {};
+}
+
+void AskForTheImpossible(const Job& job) {
+  const Gpu gpu(job);
+  Address block = 0;
+  const auto expect_refusal = [&](const char* function, int status) {
+    // HIP 5.2's pools refuse with a null pointer, which gpuguard knows.
+    if (status == diagnose::kOutOfMemory || (gpu.hip() && status == 0 && block == 0)) return;
+    Fail(function, " gave ", diagnose::ErrorName(gpu.vendor, status), " for an impossible size");
+  };
+  expect_refusal(gpu.allocate.name(), gpu.allocate.Try(&block, guard::kImpossibleSize));
+  // As hooks/usage_calls.cpp does.
+  if (gpu.hip()) expect_refusal(gpu.allocate.name(), gpu.allocate.Try(&block, size_t{1} << 60));
+  // Not every GPU has these two kinds.
+  if (Address small = 0; gpu.allocate_managed.Try(&small, kSmallBlock, kAttachGlobal) == 0) {
+    expect_refusal(gpu.allocate_managed.name(),
+                   gpu.allocate_managed.Try(&block, guard::kImpossibleSize, kAttachGlobal));
+  }
+  if (Address small = 0; gpu.allocate_from_pool &&
+                         gpu.allocate_from_pool.Try(&small, kSmallBlock, gpu.stream()) == 0) {
+    expect_refusal(gpu.allocate_from_pool.name(),
+                   gpu.allocate_from_pool.Try(&block, guard::kImpossibleSize, gpu.stream()));
+  }
+  gpu.ShowThatItWorks();
+}
+
+void PassPointers(const Job& job) {
+  const Gpu gpu(job);
+  gpu.Need(12040, 0, "that needs a driver for CUDA 12.4");
+  // gpuguard has not seen the variable being made, and has to ask the vendor about it.
+  Address variable = 0;
+  size_t bytes = 0;
+  gpu.get_variable(&variable, &bytes, gpu.module(), "selftest_variable");
+  for (const Address good : {gpu.AllocatePinned(kSmallBlock).device, variable}) {
+    const int status = gpu.TryLaunch(kStore, gpu.stream(), good, uint32_t{7});
+    if (status == diagnose::kInvalidValue) Fail("a launch with a good pointer was refused");
+    gpu.launch.Require(status);
+  }
+  gpu.ExpectWord(variable, 7);
+
+  // Large enough to share its pages with nothing.
+  const Address freed = gpu.Allocate(8 << 20);
+  gpu.release(freed);
+  // Captured, so that it does not run, and fault, if it is let through.
+  gpu.begin_capture(gpu.stream(), hooks::kCaptureModeRelaxed);
+  if (gpu.TryLaunch(kStore, gpu.stream(), freed, uint32_t{7}) != diagnose::kInvalidValue) {
+    Fail("a launch with a freed pointer was not refused");
+  }
+  Address graph = 0;
+  gpu.end_capture(gpu.stream(), &graph);
+  gpu.ShowThatItWorks();
+}
+
+Judgement JudgePointers(std::span<const Evidence> runs) {
+  const Report report = runs[0].ReadReport();
+  const std::string problem = report.Only("bad-argument").Field("/problem");
+  if (problem != "freed") Fail("a freed pointer was called ", problem);
+  for (const std::string& notice : report.notices) {
+    if (Contains(notice, kStore.name)) Fail("a good pointer was doubted: ", notice);
+  }
+  return {};
+}
+
+void WritePastBlock(const Job& job) {
+  const Gpu gpu(job);
+  const Address block = gpu.Allocate(kSmallBlock);
+  gpu.ExpectWord(block, UINT32_MAX);
+  gpu.Store(gpu.stream(), block + kSmallBlock + sizeof(uint32_t), 0x01020304);
+  gpu.sync_stream(gpu.stream());
+  gpu.release(block);
+}
+
+Judgement JudgeOverrun(std::span<const Evidence> runs) {
+  const Report report = runs[0].ReadReport();
+  const Finding& overrun = report.Only("overrun");
+  const std::string found = Cat(overrun.Field("/first_byte"), " to ", overrun.Field("/last_byte"));
+  const std::string due = Cat(kSmallBlock + 4, " to ", kSmallBlock + 7);
+  if (found != due) Fail("bytes ", due, " were written, but the report says ", found);
+  return {};
+}
+
+}  // namespace
+
+std::vector<Check> MemoryChecks() {
+  return {
+      {.name = "exception",
+       .claim = "A failed allocation throws, and the context lives",
+       .runs = {Guarded(RunOutOfMemory)},
+       .judge = JudgeException},
+      {.name = "huge-allocation",
+       .claim = "An allocation of 1 PiB fails as any other does",
+       .runs = {Bare(AskForTheImpossible)}},
+      {.name = "redzones",
+       .claim = "New blocks are poisoned, and an overrun is found",
+       .runs = {Guarded(WritePastBlock, {"GPUGUARD_CHECK=redzones,poison"})},
+       .judge = JudgeOverrun},
+      {.name = "pointers",
+       .claim = "A freed pointer is refused, and good ones pass",
+       .runs = {Guarded(PassPointers, {"GPUGUARD_CHECK=args"})},
+       .judge = JudgePointers},
+  };
+}
+
+}  // namespace gpuguard::selftest

@@ -1,0 +1,36 @@
+fs = import('fs')
+configure_file(input: 'kernel_text.h.in', output: 'kernel_text.h',
+  configuration: {'PTX': fs.read('kernels.ptx'), 'HIP': fs.read('kernels.hip')})
+
+selftest_sources = files(
+  'catalogue.cpp',
+  'child.cpp',
+  'cost_checks.cpp',
+  'evidence.cpp',
+  'exception.cpp',
+  'fault_checks.cpp',
+  'gate.cpp',
+  'gpu.cpp',
+  'graph_checks.cpp',
+  'hip_compiler.cpp',
+  'library.cpp',
+  'marker_checks.cpp',
+  'memory_checks.cpp',
+  'order_checks.cpp',
+  'output.cpp',
+  'recording_checks.cpp',
+  'runner.cpp',
+  'runtime_checks.cpp',
+  'subprocess.cpp',
+)
+selftest_options = {
+  'include_directories': includes,
+  'link_with': [guard_lib, report_lib],
+  'dependencies': [dependency('nlohmann_json'), system_deps],
+}
+
+# As one file, it compiles several times faster.
+selftest_lib = static_library('selftest', selftest_sources, kwargs: selftest_options,
+  override_options: ['optimization=1', 'unity=on', 'unity_size=64'])
+# This is never built. It gives clang-tidy the flags of each file.
+static_library('selftest_apart', selftest_sources, kwargs: selftest_options, build_by_default: false)
