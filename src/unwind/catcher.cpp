@@ -35,7 +35,7 @@ class Search {
 
     const uintptr_t pc = address - 1;
     const std::optional<Module> module = Module::Containing(pc);
-    const std::optional<FrameEntry> entry = FindFrameEntry(pc);
+    const std::optional<FrameEntry> entry = module ? FindFrameEntry(*module, pc) : std::nullopt;
     if (!module || !entry) return Decide(Outcome::kNoHandler);
 
     const Language language = LanguageOf(*module, *entry);
@@ -78,9 +78,9 @@ class Search {
     const TypeIdentity identity = library ? TypeIdentityOf(*library) : TypeIdentity::kByName;
 
     for (int i = 0; i < kMostRethrowsInOneFrame; ++i) {
-      const std::optional<FrameEntry> entry = FindFrameEntry(pc);
+      const std::optional<FrameEntry> entry = FindFrameEntry(module, pc);
       if (!entry || entry->lsda == 0) return false;
-      const Action action = Lsda(*entry).FindAction(pc, thrown_, identity);
+      const Action action = Lsda(module, *entry).FindAction(pc, thrown_, identity);
       if (action.kind == Action::kPass) return false;
       if (action.kind == Action::kTerminate) break;
 

@@ -24,11 +24,10 @@ struct CommonEntry {
 };
 
 std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
-  reader.Skip(2 * sizeof(uint32_t));  // Length and id.
+  reader.Fixed<uint64_t>();  // Length and id.
   const uint8_t version = reader.Byte();
   if (version != 1 && version != 3) return std::nullopt;
-  const std::string_view augmentation = reinterpret_cast<const char*>(reader.address());
-  reader.Skip(augmentation.size() + 1);
+  const std::string_view augmentation = reader.Text();
   reader.Uleb();  // Code alignment.
   reader.Sleb();  // Data alignment.
   reader.Uleb();  // Return address register.
@@ -63,14 +62,11 @@ std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
 
 }  // namespace
 
-std::optional<FrameEntry> FindFrameEntry(uintptr_t pc) {
-  dwarf_eh_bases bases{};
-  const void* found = _Unwind_Find_FDE(reinterpret_cast<void*>(pc), &bases);
-  if (found == nullptr) return std::nullopt;
-
-  Reader reader(reinterpret_cast<uintptr_t>(found) + sizeof(uint32_t));
+std::optional<FrameEntry> ReadFrameEntry(const Module& module, uintptr_t address) {
+  Reader reader(module, address + sizeof(uint32_t));
   const uintptr_t link = reader.address();
-  const std::optional<CommonEntry> common = ReadCommonEntry(Reader(link - reader.Fixed<int32_t>()));
+  const std::optional<CommonEntry> common =
+      ReadCommonEntry(Reader(module, link - reader.Fixed<int32_t>()));
   if (!common) return std::nullopt;
 
   FrameEntry entry;
@@ -81,6 +77,13 @@ std::optional<FrameEntry> FindFrameEntry(uintptr_t pc) {
   if (common->lsda_encoding != Reader::kOmitted) entry.lsda = reader.Pointer(common->lsda_encoding);
   if (!reader.ok()) return std::nullopt;
   return entry;
+}
+
+std::optional<FrameEntry> FindFrameEntry(const Module& module, uintptr_t pc) {
+  dwarf_eh_bases bases{};
+  const void* found = _Unwind_Find_FDE(reinterpret_cast<void*>(pc), &bases);
+  if (found == nullptr) return std::nullopt;
+  return ReadFrameEntry(module, reinterpret_cast<uintptr_t>(found));
 }
 
 }  // namespace gpuguard::unwind

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "unwind/module.h"
+
 namespace gpuguard::unwind {
 
 // What .eh_frame says about a function, or about one part of a function that is split in two.
@@ -13,6 +15,7 @@ struct FrameEntry {
   uintptr_t lsda = 0;
 };
 
-std::optional<FrameEntry> FindFrameEntry(uintptr_t pc);
+std::optional<FrameEntry> ReadFrameEntry(const Module& module, uintptr_t address);
+std::optional<FrameEntry> FindFrameEntry(const Module& module, uintptr_t pc);
 
 }  // namespace gpuguard::unwind

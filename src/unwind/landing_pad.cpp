@@ -121,7 +121,7 @@ class Walk {
   }
 
   void Follow(uintptr_t address, bool in_handler) {
-    const std::optional<FrameEntry> function = FindFrameEntry(address);
+    const std::optional<FrameEntry> function = FindFrameEntry(module_, address);
     if (!function) return Lose(in_handler);
     NativeDecoder decoder;
     while (address < function->end) {
@@ -142,7 +142,7 @@ class Walk {
         case Instruction::kCall:
           if (Reach(Identify(module_, instruction), address, in_handler)) return;
           // Code never runs on into a landing pad, so that call does not return.
-          if (function->lsda != 0 && Lsda(*function).IsLandingPad(address)) return;
+          if (function->lsda != 0 && Lsda(module_, *function).IsLandingPad(address)) return;
           break;
         case Instruction::kTrap:
           return;

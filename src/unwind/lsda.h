@@ -20,8 +20,8 @@ struct Action {
 // A function's language-specific data area: its table of calls, handlers and cleanups.
 class Lsda {
  public:
-  // `entry.lsda` must not be 0.
-  explicit Lsda(const FrameEntry& entry);
+  // `entry.lsda` must not be 0. A table that cannot be read says kTerminate.
+  Lsda(const Module& module, const FrameEntry& entry);
 
   Action FindAction(uintptr_t pc, const TypeInfo* thrown, TypeIdentity identity) const;
   bool IsLandingPad(uintptr_t address) const;
@@ -40,6 +40,7 @@ class Lsda {
   std::optional<const TypeInfo*> TypeAt(uint64_t index) const;
   bool SpecificationAllows(int64_t filter, const TypeInfo* thrown, TypeIdentity identity) const;
 
+  const Module& module_;
   uintptr_t function_;
   uintptr_t landing_pad_base_;
   uintptr_t types_end_ = 0;

@@ -131,11 +131,19 @@ std::string_view Module::NameOfSlot(uintptr_t slot) const {
   return found != nullptr ? NameOf(*found) : std::string_view();
 }
 
-std::span<const uint8_t> Module::CodeAt(uintptr_t address) const {
+std::span<const uint8_t> Module::RestOfSegment(uintptr_t address, uint32_t flags) const {
   const Elf64_Phdr* segment = SegmentAt(address);
-  if (segment == nullptr || (segment->p_flags & (PF_R | PF_X)) != (PF_R | PF_X)) return {};
+  if (segment == nullptr || (segment->p_flags & flags) != flags) return {};
   return {reinterpret_cast<const uint8_t*>(address),
           bias_ + segment->p_vaddr + segment->p_memsz - address};
+}
+
+std::span<const uint8_t> Module::DataAt(uintptr_t address) const {
+  return RestOfSegment(address, PF_R);
+}
+
+std::span<const uint8_t> Module::CodeAt(uintptr_t address) const {
+  return RestOfSegment(address, PF_R | PF_X);
 }
 
 const char* Module::FindString(const char* text) const {

@@ -14,6 +14,7 @@ namespace gpuguard::unwind {
 // the object stays loaded, as one with a frame on our stack does.
 class Module {
  public:
+  explicit Module(const dl_phdr_info& info);
   static std::optional<Module> Containing(uintptr_t address);
   // The first in load order.
   static std::optional<Module> Exporting(const char* name);
@@ -23,20 +24,21 @@ class Module {
   bool Imports(std::string_view name) const;
   // The symbol that the loader binds to a slot of the global offset table, or an empty name.
   std::string_view NameOfSlot(uintptr_t slot) const;
-  // From `address` to the end of its segment; empty unless that is readable code.
+  // From `address` to the end of its segment; empty unless that is readable.
+  std::span<const uint8_t> DataAt(uintptr_t address) const;
+  // The same, for code.
   std::span<const uint8_t> CodeAt(uintptr_t address) const;
   // Searches the constants for `text` and its terminator. This may page in a large file.
   const char* FindString(const char* text) const;
 
  private:
-  explicit Module(const dl_phdr_info& info);
-
   template <class Predicate>
   static std::optional<Module> Find(Predicate wanted);
   template <class Predicate>
   const Elf64_Rela* FindRelocation(Predicate wanted) const;
   void ReadDynamicSection(const Elf64_Dyn* entries);
   const Elf64_Phdr* SegmentAt(uintptr_t address) const;
+  std::span<const uint8_t> RestOfSegment(uintptr_t address, uint32_t flags) const;
   bool Defines(uint32_t index, const char* name) const;
   std::string_view NameOf(const Elf64_Rela& relocation) const;
 

@@ -3,31 +3,45 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
+
+#include "unwind/module.h"
 
 namespace gpuguard::unwind {
 
-// Reads the variable-length fields of unwind and exception tables.
+// Reads the variable-length fields of unwind and exception tables. A wrong table must not crash a
+// host that would never have thrown, so it stays inside the segment where it starts.
 class Reader {
  public:
   // The DW_EH_PE encoding of a field that is absent.
   static constexpr uint8_t kOmitted = 0xff;
 
-  explicit Reader(uintptr_t address) : address_(address) {}
+  Reader(const Module& module, uintptr_t address)
+      : module_(&module), address_(address), end_(address + module.DataAt(address).size()) {}
 
   uintptr_t address() const { return address_; }
-  // False once a field had an encoding that no supported compiler emits.
+  // False once a field had an encoding that no supported compiler emits, or lay out of bounds, where
+  // all reads as zero.
   bool ok() const { return ok_; }
-  void Skip(size_t bytes) { address_ += bytes; }
 
   template <class T>
   T Fixed() {
-    T value;
+    T value{};
+    if (end_ - address_ < sizeof value) ok_ = false;
+    if (!ok_) return value;
     memcpy(&value, reinterpret_cast<const void*>(address_), sizeof value);
     address_ += sizeof value;
     return value;
   }
 
   uint8_t Byte() { return Fixed<uint8_t>(); }
+
+  std::string_view Text() {
+    const uintptr_t start = address_;
+    while (Byte() != 0) {
+    }
+    return {reinterpret_cast<const char*>(start), ok_ ? address_ - start - 1 : 0};
+  }
 
   uint64_t Uleb() {
     uint64_t value = 0;
@@ -42,7 +56,7 @@ class Reader {
     const uintptr_t start = address_;
     const uint64_t value = Uleb();
     const size_t bits = 7 * (address_ - start);
-    if (bits >= 64) return static_cast<int64_t>(value);
+    if (bits == 0 || bits >= 64) return static_cast<int64_t>(value);
     return static_cast<int64_t>(value << (64 - bits)) >> (64 - bits);
   }
 
@@ -80,11 +94,17 @@ class Reader {
     if ((encoding & kBaseMask) > kPcRelative) ok_ = false;
     if (value == 0 || !ok_) return 0;
     if ((encoding & kBaseMask) == kPcRelative) value += field;
-    return (encoding & kIndirect) != 0 ? Reader(value).Fixed<uintptr_t>() : value;
+    if ((encoding & kIndirect) == 0) return value;
+    Reader slot(*module_, value);
+    value = slot.Fixed<uintptr_t>();
+    ok_ = slot.ok();
+    return value;
   }
 
  private:
+  const Module* module_;
   uintptr_t address_;
+  uintptr_t end_;
   bool ok_ = true;
 };
 
