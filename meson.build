@@ -55,7 +55,8 @@ if get_option('cli')
     cpp_args: '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version()),
     include_directories: includes, link_with: cli_libs, dependencies: cli_deps,
     link_depends: selftest_catcher,
-    link_args: for_pip ? ['-static-libstdc++', '-static-libgcc'] : [],
+    # The demangler is patched at link time; see src/symbols/demangle.cpp.
+    link_args: ['-static-libstdc++', '-static-libgcc'],
     install: true, install_dir: command_dir)
 endif
 
@@ -64,6 +65,8 @@ if get_option('simulator') or get_option('tests')
 endif
 if get_option('tests')
   subdir('tests')
+elif get_option('libfuzzer')
+  subdir('tests/fuzz')
 elif get_option('loader_hosts')
   subdir('tests/loader/hosts')
 endif

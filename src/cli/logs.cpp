@@ -98,7 +98,11 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
     had_errors_ = had_errors_ || had_errors;
   };
   const bool listing = choice == Default::kEveryRun;
-  if (paths.empty()) add_folder(log::FolderFor(guard::ReadSettings(environ).dir), 0, listing);
+  if (paths.empty()) {
+    const std::string folder = log::FolderFor(guard::ReadSettings(environ).dir);
+    RefuseIfPlanted(folder);
+    add_folder(folder, 0, listing);
+  }
   for (const std::string& path : paths) {
     std::error_code ignored;
     if (fs::is_directory(path, ignored)) {

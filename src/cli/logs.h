@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/visit_log.h"
 #include "diagnose/runs.h"
 #include "log/identity.h"
 #include "log/reader.h"
@@ -28,7 +29,7 @@ class Logs {
   template <class Visit>
   void Read(const std::string& file, Visit visit) {
     try {
-      visit(log::ReadFile(file));
+      VisitLog(file, std::ref(visit));
     } catch (const log::ReadError& error) {
       Complain(file, error.what());
     }

@@ -9,6 +9,7 @@
 #include "cli/run.h"
 #include "cli/selftest.h"
 #include "cli/set.h"
+#include "cli/visit_log.h"
 #include "guard/settings.h"
 #include "guard/values.h"
 #include "selftest/child.h"
@@ -141,6 +142,8 @@ int Run(int argc, char** argv) {
   for (CLI::App* command : {report, events, trace, memory}) {
     command->add_option("logs", options.paths,
                         "Log files or folders; by default the newest run in the log folder");
+    command->add_flag_callback("--trust", TrustAllLogs,
+                               "For a log from elsewhere: quote local source lines, lift the caps");
   }
   report->add_flag("--json", options.json, "Print one JSON document");
   report->add_flag("--all", options.all, "Show every rank in full, not one of each kind");

@@ -18,6 +18,7 @@ int Memory(const Options& options) {
 
   logs.ForEach([&](const log::Snapshot& log) {
     const auto usage = log::ReadUsage(log);
+    if (!usage && !log.damage.empty()) return;
     if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
     report::SiteNamer namer(symbolizer, log);
     const std::string command = log.heap.Text(log.header.command);

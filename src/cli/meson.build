@@ -12,6 +12,6 @@ configure_file(input: 'layout.h.in', output: 'layout.h', configuration: {
   'source_include_dir': for_pip ? '' : meson.project_source_root() / 'src/include',
   'relink_flags': relink_flags,
 })
-cli_sources += files('selftest.cpp')
+cli_sources += files('budget.cpp', 'selftest.cpp', 'visit_log.cpp')
 cli_libs = [selftest_lib, guard_lib, report_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

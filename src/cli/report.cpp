@@ -65,6 +65,7 @@ Json ProcessJson(const log::Snapshot& log, const Findings& findings, const Membe
                {"calls", events.used},
                {"calls_in_log", log.events.size()},
                {"recovered_allocation_failures", log.header.recovered_ooms},
+               {"damage", log.damage},
                {"findings", Json::array()},
                {"open_calls", Json::array()},
                {"failed_calls", Json::array()}});
@@ -119,7 +120,11 @@ void PrintProcess(const log::Snapshot& log, const std::vector<diagnose::Finding>
   for (const diagnose::Finding& finding : findings) {
     std::cout << report::FindingText(finding, log, namer, report::Length::kFull) << '\n';
   }
-  if (findings.empty()) std::cout << (log.running ? "No failure so far.\n" : "No failure found.\n");
+  if (findings.empty()) {
+    std::cout << (!log.damage.empty() ? "The log is damaged; what is left of it shows no failure.\n"
+                  : log.running       ? "No failure so far.\n"
+                                      : "No failure found.\n");
+  }
   const bool hung = std::ranges::any_of(findings, [](const diagnose::Finding& finding) {
     return std::holds_alternative<diagnose::HangFinding>(finding);
   });

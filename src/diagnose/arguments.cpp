@@ -77,7 +77,7 @@ std::vector<TypedParameter> ParametersOf(const std::string& mangled,
 std::vector<TypedParameter> ParametersOf(log::Ref kernel, log::Ref layout,
                                          const log::HeapView& heap) {
   if (layout < log::kFirstRef) return {};
-  return ParametersOf(heap.Text(kernel), log::LayoutFrom(heap.Text(layout)));
+  return ParametersOf(heap.Text(kernel), log::LayoutFrom(heap.Bytes(layout)));
 }
 
 uint64_t WordIn(std::string_view bytes) {

@@ -18,13 +18,15 @@
 namespace gpuguard::diagnose {
 namespace {
 
-std::vector<std::string> DoubtsAbout(uint64_t lost, const log::Header& header) {
+std::vector<std::string> DoubtsAbout(uint64_t lost, const log::Snapshot& log) {
   std::vector<std::string> doubts;
-  if (lost != 0) {
+  if (!log.damage.empty()) {
+    doubts.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
+  } else if (lost != 0) {
     doubts.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
                          "; a larger GPUGUARD_LOG_SIZE keeps more."));
   }
-  if (header.sections[log::kStreams].dropped != 0) {
+  if (log.header.sections[log::kStreams].dropped != 0) {
     doubts.emplace_back("There were more streams than the log can follow.");
   }
   return doubts;
@@ -37,9 +39,9 @@ std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
     return std::nullopt;
   }
   UnfinishedFinding finding = DiagnoseInFlight(log);
-  if (finding.suspects.empty() && finding.doubts.empty() && finding.open_calls.empty()) {
-    return std::nullopt;
-  }
+  // Damage is no sign that there was work.
+  const bool doubtful = !finding.doubts.empty() && log.damage.empty();
+  if (finding.suspects.empty() && !doubtful && finding.open_calls.empty()) return std::nullopt;
   return finding;
 }
 
@@ -47,7 +49,7 @@ std::vector<Suspect> FrozenSuspects(const log::Snapshot& log) {
   std::vector<Suspect> suspects;
   suspects.reserve(log.evidence.size());
   for (const log::Unfinished& calls : log.evidence) {
-    suspects.push_back({calls, {calls.layout, log.heap.Text(calls.arguments)}});
+    suspects.push_back({calls, {calls.layout, std::string(log.heap.Bytes(calls.arguments))}});
   }
   for (const log::Clue& clue : log.Used<log::Clue>(log::kClues)) {
     if (clue.suspect < suspects.size()) suspects[clue.suspect].clues.push_back(clue);
@@ -92,7 +94,7 @@ Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log) {
   InFlight work = FindInFlight(log);
   Rank(work.suspects, kSuccess, -1, log.heap);
-  return {std::move(work.suspects), OpenCalls(log), DoubtsAbout(work.lost, log.header),
+  return {std::move(work.suspects), OpenCalls(log), DoubtsAbout(work.lost, log),
           log.header.last_ns};
 }
 
@@ -104,7 +106,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
     return FaultFinding{fault.messenger, Proof::kNone, {}, {}, fault.echoes, true, fault.alarm};
   }
   FaultFinding finding{fault.messenger, Proof::kNone, FrozenSuspects(log),
-                       DoubtsAbout(fault.lost, log.header), fault.echoes};
+                       DoubtsAbout(fault.lost, log), fault.echoes};
   if (fault.alarm.cause == log::AlarmCause::kTrap) {
     // The kernels with which HIP copies and sets have no trap in them.
     std::erase_if(finding.suspects,
@@ -162,10 +164,12 @@ bool IsFinding(const log::Mistake& mistake, const log::Header& header) {
 std::vector<Finding> Diagnose(const log::Snapshot& log) {
   std::vector<Finding> findings;
   for (const log::Oom& oom : log.ooms) findings.emplace_back(DiagnoseOom(log, oom));
-  for (const log::Mistake& mistake : log.Used<log::Mistake>(log::kMistakes)) {
+  for (log::Mistake mistake : log.mistakes) {
+    if (!log.damage.empty()) mistake.certain = 0;
     if (IsFinding(mistake, log.header)) findings.emplace_back(MistakeFinding{mistake});
   }
-  for (const log::Violation& violation : log.Used<log::Violation>(log::kChecks)) {
+  for (log::Violation violation : log.violations) {
+    if (!log.damage.empty()) violation.certain = 0;
     findings.emplace_back(DiagnoseViolation(violation, log.heap));
   }
   if (auto fault = DiagnoseFault(log)) findings.emplace_back(std::move(*fault));
@@ -224,6 +228,8 @@ std::vector<std::string> Notices(const log::Snapshot& log) {
                             " dropped); raise GPUGUARD_LOG_SIZE"));
     }
   };
+  notices.insert(notices.begin(), log.remarks.begin(), log.remarks.end());
+  notices.insert(notices.begin(), log.damage.begin(), log.damage.end());
   if (log.header.stopped != 0) {
     notices.emplace_back("gpuguard failed and switched itself off; later calls are missing");
   }

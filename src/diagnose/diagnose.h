@@ -29,7 +29,8 @@ std::vector<log::Event> OpenCalls(const log::Snapshot& log);
 // The errors among the events that the log still holds, apart from a fault and its echoes.
 std::vector<FailedCalls> OtherErrors(const log::Snapshot& log);
 
-// What the preload skipped or could not see, and what the log had no room for.
+// What the file has lost, what the preload skipped or could not see, and what the log had no room
+// for.
 std::vector<std::string> Notices(const log::Snapshot& log);
 
 }  // namespace gpuguard::diagnose

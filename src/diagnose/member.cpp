@@ -82,6 +82,7 @@ Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings) {
   Member member;
   member.identity = log::IdentityOf(log);
   member.role = RoleByEnding(member.identity);
+  if (!log.damage.empty()) member.role = std::min(member.role, Role::kUnknown);
   member.has_findings = !findings.empty();
   member.time_ns = log.header.last_ns;
 

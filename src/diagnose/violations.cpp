@@ -15,9 +15,9 @@ Suspect SuspectOf(const log::Event& work, uint64_t count) {
 
 CheckFinding DiagnoseViolation(const log::Violation& violation, const log::HeapView& heap) {
   CheckFinding finding{violation, {}};
-  if (violation.kind == log::ViolationKind::kBadArgument) {
+  if (violation.kind != log::ViolationKind::kOverrun) {
     Suspect& refused = finding.suspects.emplace_back(SuspectOf(violation.call, violation.count));
-    refused.arguments = {violation.layout, heap.Text(violation.arguments)};
+    refused.arguments = {violation.layout, std::string(heap.Bytes(violation.arguments))};
     return finding;
   }
   for (const log::Event& work : violation.suspects) {

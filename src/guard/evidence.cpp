@@ -7,6 +7,7 @@
 #include "diagnose/in_flight.h"
 #include "diagnose/ranking.h"
 #include "guard/large_stack.h"
+#include "log/seal.h"
 #include "log/shared_memory.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -49,6 +50,11 @@ void Store(diagnose::InFlight work, log::Writer& writer) {
   header.fault.lost = work.lost;
 }
 
+log::Snapshot ReadBack(log::Writer& writer) {
+  const std::lock_guard lock(writer.heap().mutex());
+  return log::Read(writer.memory(), log::Parts::kWithoutEvents);
+}
+
 }  // namespace
 
 // The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
@@ -76,12 +82,11 @@ void FreezeEvidence(log::Writer& writer, const log::Event& messenger, bool blind
   fault.messenger = messenger;
   fault.blind = blind ? 1 : 0;
   RunOnLargeStack([&] {
-    std::unique_lock heap_lock(writer.heap().mutex());
-    const log::Snapshot log = log::Read(writer.memory(), log::Parts::kWithoutEvents);
-    heap_lock.unlock();
+    const log::Snapshot log = ReadBack(writer);
     const diagnose::HostMemory host = ReadHostMemory();
     diagnose::Survey(fault.alarm, log, host);
     Store(diagnose::FindInFlight(log, &messenger, host), writer);
+    log::Publish(writer.header().fault_seal, log::SealOfFault(ReadBack(writer)));
   });
   log::Publish(fault.frozen, 1);
 }

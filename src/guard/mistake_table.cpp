@@ -36,12 +36,14 @@ log::Mistake* MistakeTable::Add(log::Mistake mistake) {
   *slot = mistake;
   log::Publish(slot->kind, kind);
   log::Publish(section.used, std::max<uint64_t>(section.used, slot - slots_.begin() + 1));
+  log::Publish(session_.writer.header().mistakes, known_.size());
   return &*slot;
 }
 
 void MistakeTable::Withdraw(log::Mistake* record) {
   if (record == nullptr || --record->count != 0) return;
   known_.erase(KeyOf(*record));
+  log::Publish(session_.writer.header().mistakes, known_.size());
   log::Publish(record->kind, kEmpty);
 }
 

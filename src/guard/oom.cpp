@@ -64,6 +64,8 @@ bool MarkUnrecovered(Session& session, PendingOom& pending) {
   oom.state = kUnrecovered;
   if (pending.slot != nullptr) {
     Store(*pending.slot, oom);
+    log::Section& section = session.writer.header().sections[log::kOoms];
+    log::Publish(section.used, section.used + 1);
     return true;
   }
   ++session.writer.header().sections[log::kOoms].dropped;

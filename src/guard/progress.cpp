@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "log/shared_memory.h"
+
 namespace gpuguard::guard {
 namespace {
 
@@ -45,6 +47,7 @@ StreamState* Progress::Add(log::Vendor vendor, Address handle, StreamState state
   state.record = &table_[last_id_ % table_.size()];
   *state.record = {.handle = handle, .id = last_id_, .vendor = vendor};
   StreamState& stream = streams_[last_id_] = std::move(state);
+  log::Publish(section_.used, streams_.size());
   ids_[KeyOf(stream)] = last_id_;
   if (IsDefault(stream.type) || stream.type == kBlocking) ordered_.push_back(&stream);
   return &stream;
@@ -104,6 +107,8 @@ void Progress::RetireIdleStreams() {
     if ((stream.destroyed || stream.type == kPerThread) && stream.idle() && stream.in_flight == 0 &&
         stream.capture == 0) {
       Forget(stream);
+      log::Publish(section_.used, streams_.size() - 1);
+      log::Fence();
       *stream.record = {};
       entry = streams_.erase(entry);
     } else {

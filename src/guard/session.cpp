@@ -63,6 +63,7 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
   header.sync_setting = writer.heap().AddText(settings.sync.text());
   header.markers_setting = writer.heap().AddText(settings.markers.text());
   header.graph_markers = settings.graph_markers ? 1 : 0;
+  file.Reveal();
 
   AddToRoster(file);
   for (const std::string& warning : settings.warnings) Notice(warning);

@@ -2,6 +2,7 @@
 
 #include "diagnose/violations.h"
 #include "guard/large_stack.h"
+#include "log/seal.h"
 #include "log/shared_memory.h"
 #include "report/check_text.h"
 #include "support/dl_error.h"
@@ -41,6 +42,8 @@ void Violations::Report(ThreadState& thread, log::Violation violation) {
   if (section.used < table.size()) {
     known->second = &(table[section.used] = violation);
     log::Publish(section.used, section.used + 1);
+    log::Publish(session_.writer.header().checks_seal,
+                 log::SealOfChecks(table.first(section.used)));
   } else {
     ++section.dropped;
   }

@@ -9,7 +9,9 @@
 #include <cstdio>
 #include <cstring>
 
+#include "log/birthmark.h"
 #include "support/descriptor.h"
+#include "support/plain_path.h"
 #include "support/text.h"
 
 namespace gpuguard::log {
@@ -33,13 +35,14 @@ Header HeaderOf(std::span<const char> log) {
 
 }  // namespace
 
-int WriteCopy(const std::string& path, std::span<const char> log, Copy kind) {
+int WriteCopy(const std::string& path, std::span<const char> log, Copy kind, bool own) {
   Header header = HeaderOf(log);
   header.origin.copy = kind;
   const std::string partial = Cat(path, '.', syscall(SYS_gettid), ".part");
   const int descriptor =
       open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600);
   if (descriptor < 0) return errno;
+  header.birthmark = own ? BirthmarkOf(descriptor) : 0;
   int error = WriteAll(descriptor, BytesOf(header));
   if (error == 0) {
     error = WriteAll(descriptor, std::string_view(log.data(), log.size()).substr(sizeof header));
@@ -64,7 +67,10 @@ std::string Abstract(std::span<const char> log) {
 
 std::optional<Glance> OriginalOf(const Identity& copy) {
   // A stranger's log must not lead to any other file.
-  if (copy.state != State::kUnknown || !copy.live_path.ends_with(kExtension)) return std::nullopt;
+  if (copy.state != State::kUnknown || !copy.live_path.ends_with(kExtension) ||
+      !IsPlainPath(copy.live_path)) {
+    return std::nullopt;
+  }
   const std::optional<uid_t> owner = OwnerOfFile(copy.live_path);
   if (!owner || owner != OwnerOfFile(copy.path)) return std::nullopt;
   std::optional<Glance> original = GlanceAt(copy.live_path);
@@ -80,7 +86,8 @@ Identity Freshest(Identity log) {
   try {
     // Reading it also moves its markers in.
     const Snapshot whole = ReadFile(original->identity.path, Parts::kWithoutEvents);
-    if (WriteCopy(log.path, whole.memory, Copy::kFinal) != 0) return original->identity;
+    const bool own = whole.heap.reach() == Reach::kSources;
+    if (WriteCopy(log.path, whole.memory, Copy::kFinal, own) != 0) return original->identity;
   } catch (const ReadError&) {
     return log;
   }

@@ -10,7 +10,8 @@
 namespace gpuguard::log {
 
 // Replaces `path` in one step. Returns 0 or an errno value.
-int WriteCopy(const std::string& path, std::span<const char> log, Copy kind);
+// Only a copy of the user's `own` log gets a birthmark.
+int WriteCopy(const std::string& path, std::span<const char> log, Copy kind, bool own);
 
 // A whole log that holds nothing but the header and the heap of `log`.
 std::string Abstract(std::span<const char> log);

@@ -10,8 +10,10 @@
 #include <memory>
 #include <new>
 
+#include "log/birthmark.h"
 #include "log/copies.h"
 #include "log/folder.h"
+#include "log/format.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
@@ -20,6 +22,7 @@ namespace {
 
 constexpr int kNewFile = O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+constexpr char kUnfinished[] = ".part";
 
 // The host may change its working folder later.
 std::string Absolute(const std::string& folder) {
@@ -56,7 +59,7 @@ File::File(const std::string& folder, const std::string& name, uint64_t size) {
     const std::string live_folder = IsOnNetwork(folder) ? LocalFolder() : Absolute(folder);
     live_path_ = Cat(live_folder, '/', name);
     why = live_folder.empty() ? "it is on a network, and there is no local folder for the live log"
-                              : Create(live_path_, size);
+                              : Create(live_path_ + kUnfinished, size);
   }
   if (why.empty()) return;
 
@@ -79,6 +82,7 @@ std::string File::Create(const std::string& path, uint64_t size) {
       // In a child it would hold the lock too, and make a dead parent look alive.
       madvise(memory, size, MADV_DONTFORK);
       memory_ = {static_cast<char*>(memory), size};
+      birthmark_ = BirthmarkOf(file.get());
       return {};
     }
     error = errno;
@@ -87,8 +91,17 @@ std::string File::Create(const std::string& path, uint64_t size) {
   return ErrorText(error);
 }
 
+void File::Reveal() {
+  reinterpret_cast<Header*>(memory_.data())->birthmark = birthmark_;
+  const std::string hidden = live_path_ + kUnfinished;
+  if (live_path_.empty() || rename(hidden.c_str(), live_path_.c_str()) == 0) return;
+  problem_ = Cat("cannot keep a log at ", live_path_, ": ", ErrorText(errno));
+  unlink(hidden.c_str());
+  path_ = live_path_ = "";
+}
+
 std::string File::Send(std::span<const char> log, Copy kind) const {
-  const int error = WriteCopy(path_, log, kind);
+  const int error = WriteCopy(path_, log, kind, true);
   if (error == 0) return {};
   return Cat("cannot copy the log to ", path_, ": ", ErrorText(error), "; it is at ", live_path_);
 }

@@ -22,6 +22,9 @@ class File {
   // Why there is no file, or an empty string.
   const std::string& problem() const { return problem_; }
 
+  // The file gets its name only now, once it has a header, so a kill leaves no log that cannot be
+  // opened. Call it once.
+  void Reveal();
   // For a folder on the network, copies the local live log there. Returns why not, if that fails.
   std::string CopyToFolder(bool last_time) const;
   // The same for its header alone, so that a process that is killed is known to have run.
@@ -37,6 +40,7 @@ class File {
   std::string path_;
   std::string live_path_;
   std::string problem_;
+  uint64_t birthmark_ = 0;
 };
 
 }  // namespace gpuguard::log

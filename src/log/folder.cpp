@@ -13,6 +13,18 @@
 #include "support/text.h"
 
 namespace gpuguard::log {
+namespace {
+
+// With one, even lstat follows a link.
+std::string WithoutEndSlashes(const std::string& folder) {
+  return folder.substr(0, std::max<size_t>(folder.find_last_not_of('/') + 1, 1));
+}
+
+bool IsUserFolder(const std::string& folder, unsigned user) {
+  return WithoutEndSlashes(folder).ends_with(UserFolder("/", user));
+}
+
+}  // namespace
 
 std::string UserFolder(const std::string& parent, unsigned user) {
   return Cat(parent, parent.ends_with('/') ? "" : "/", "gpuguard-", user);
@@ -31,24 +43,35 @@ std::string FolderFor(const std::string& setting) {
   return shared ? UserFolder(setting) : setting;
 }
 
+std::string DistrustOf(const std::string& folder, unsigned user) {
+  struct stat link {};
+  struct stat target {};
+  if (lstat(WithoutEndSlashes(folder).c_str(), &link) != 0) return ErrorText(errno);
+  // A folder that the user named may be a link of theirs, but we chose this name, in a place where
+  // anyone can put things.
+  if (S_ISLNK(link.st_mode) && IsUserFolder(folder, user)) return "it is a symbolic link";
+  if (stat(folder.c_str(), &target) != 0) return ErrorText(errno);
+  if (!S_ISDIR(target.st_mode)) return ErrorText(ENOTDIR);
+  if (target.st_uid != user || (link.st_uid != user && link.st_uid != 0)) {
+    return "it belongs to another user";
+  }
+  return {};
+}
+
 std::string PrepareFolder(const std::string& folder) {
   for (size_t slash = folder.find('/', 1); slash != std::string::npos && slash + 1 < folder.size();
        slash = folder.find('/', slash + 1)) {
     mkdir(folder.substr(0, slash).c_str(), 0777);
   }
   if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return ErrorText(errno);
-
-  // In a shared temporary folder, another user could have put a link in our folder's place.
-  struct stat link {};
-  struct stat target {};
-  if (lstat(folder.c_str(), &link) != 0 || stat(folder.c_str(), &target) != 0) {
-    return ErrorText(errno);
+  std::string distrust = DistrustOf(folder);
+  // What others can write to, they can fill with logs and markers of their own making.
+  struct stat status {};
+  if (distrust.empty() && IsUserFolder(folder, geteuid()) && stat(folder.c_str(), &status) == 0 &&
+      (status.st_mode & S_IWOTH) != 0) {
+    chmod(folder.c_str(), 0700);
   }
-  if (!S_ISDIR(target.st_mode)) return ErrorText(ENOTDIR);
-  if (target.st_uid != geteuid() || (link.st_uid != geteuid() && link.st_uid != 0)) {
-    return "it belongs to another user";
-  }
-  return {};
+  return distrust;
 }
 
 bool IsOnNetwork(const std::string& folder) {

@@ -305,7 +305,9 @@ struct Section {
   uint64_t offset = 0;
   uint32_t record_size = 0;
   uint32_t capacity = 0;
-  uint64_t used = 0;  // For events, the newest sequence number; otherwise a high-water mark.
+  // For events, the newest sequence number. For streams and unrecovered allocation failures, how
+  // many there are at least. Otherwise a high-water mark.
+  uint64_t used = 0;
   uint64_t dropped = 0;
 };
 
@@ -352,6 +354,13 @@ struct Origin {
   std::array<uint8_t, 5> reserved{};
 };
 
+// Shows whether what is written only once is still as it was; see log/seal.h. All 0 if there is
+// none. It is one word, so that a kill cannot part its halves.
+struct alignas(uint64_t) Seal {
+  uint32_t size = 0;  // How much it covers, in its section's records.
+  uint32_t checksum = 0;
+};
+
 struct Header {
   std::array<char, 8> magic{};
   uint32_t version = 0;
@@ -377,6 +386,11 @@ struct Header {
   Fault fault;
   std::array<std::array<Ref, 64>, 2> gpu_uuids{};  // By vendor and device.
   Origin origin;
+  Seal fault_seal;
+  Seal heap_seal;
+  Seal checks_seal;
+  uint64_t birthmark = 0;  // See log/birthmark.h.
+  uint64_t mistakes = 0;   // At least so many are in their section.
 };
 
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);

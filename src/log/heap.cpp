@@ -4,13 +4,14 @@
 #include <cstring>
 #include <string>
 
+#include "log/seal.h"
 #include "log/shared_memory.h"
 
 namespace gpuguard::log {
 namespace {
 
 template <class Record>
-std::string_view BytesOf(const Record& record) {
+std::string_view Raw(const Record& record) {
   return {reinterpret_cast<const char*>(&record), sizeof record};
 }
 
@@ -33,6 +34,7 @@ Ref HeapWriter::Intern(std::string_view bytes, uint64_t limit) {
   }
   std::memcpy(data_ + at, bytes.data(), bytes.size());
   Publish(section_.used, at + bytes.size());
+  Publish(header_.heap_seal, SealOf(at + bytes.size(), sum_.AddAll(std::span(bytes))));
   known_.emplace(std::string_view(data_ + at, bytes.size()), at);
   return static_cast<Ref>(at);
 }
@@ -41,14 +43,14 @@ Ref HeapWriter::InternText(std::string_view text, uint64_t limit) {
   if (text.empty()) return kNone;
   text = text.substr(0, kMaxText);
   const auto length = static_cast<uint32_t>(text.size());
-  return Intern(std::string(BytesOf(length)).append(text), limit);
+  return Intern(std::string(Raw(length)).append(text), limit);
 }
 
 template <class Record>
 Ref HeapWriter::InternRecord(const Record& record, std::initializer_list<Ref> parts) {
   if (std::ranges::find(parts, kDropped) != parts.end()) return kDropped;
   const std::lock_guard lock(mutex_);
-  return Intern(BytesOf(record), stack_limit_);
+  return Intern(Raw(record), stack_limit_);
 }
 
 Ref HeapWriter::AddText(std::string_view text) {
@@ -77,7 +79,7 @@ bool HeapWriter::AddNotice(std::string_view text) {
   const std::lock_guard lock(mutex_);
   const NoticeRecord record{header_.newest_notice, InternText(text, section_.capacity)};
   if (!notices_.insert(record.text).second) return false;
-  const Ref notice = Intern(BytesOf(record), section_.capacity);
+  const Ref notice = Intern(Raw(record), section_.capacity);
   if (notice != kDropped) Publish(header_.newest_notice, notice);
   return true;
 }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "log/format.h"
+#include "support/checksum.h"
 
 namespace gpuguard::log {
 
@@ -38,6 +39,7 @@ class HeapWriter {
   Section& section_;
   char* const data_;
   const uint64_t stack_limit_;
+  Checksum sum_;
   std::mutex mutex_;
   std::unordered_map<std::string_view, Ref> known_;
   std::unordered_set<Ref> notices_;

@@ -18,7 +18,8 @@ Stack<Frame> HeapView::Walk(Ref ref, Convert convert) const {
   Stack<Frame> stack;
   while (stack.frames.size() < kMaxFrames) {
     const auto record = At<Record>(ref);
-    if (!record) break;
+    // A record refers only to earlier ones, so a damaged stack cannot go round in a circle.
+    if (!record || record->outer >= ref) break;
     stack.frames.push_back(convert(*record));
     ref = record->outer;
   }
@@ -26,10 +27,16 @@ Stack<Frame> HeapView::Walk(Ref ref, Convert convert) const {
   return stack;
 }
 
-std::string HeapView::Text(Ref ref) const {
+std::string_view HeapView::Bytes(Ref ref) const {
   const auto length = At<uint32_t>(ref);
-  if (!length) return {};
-  return std::string(bytes_.substr(ref + sizeof(uint32_t), std::min<size_t>(*length, kMaxText)));
+  if (!length || *length > kMaxText) return {};
+  const std::string_view bytes = bytes_.substr(ref + sizeof(uint32_t), *length);
+  return bytes.size() == *length ? bytes : "";
+}
+
+std::string HeapView::Text(Ref ref) const {
+  const std::string_view bytes = Bytes(ref);
+  return std::string(bytes.empty() && ref >= kFirstRef ? "?" : bytes);
 }
 
 Stack<NativeFrame> HeapView::Native(Ref ref) const {
@@ -50,8 +57,10 @@ Stack<PythonFrame> HeapView::Python(Ref ref) const {
 }
 
 std::vector<std::string> HeapView::Notices(Ref newest) const {
+  constexpr size_t kMostNotices = 1000;
   std::vector<std::string> notices;
-  for (auto record = At<NoticeRecord>(newest); record && record->previous < newest;
+  for (auto record = At<NoticeRecord>(newest);
+       record && record->previous < newest && notices.size() < kMostNotices;
        record = At<NoticeRecord>(newest)) {
     if (record->text >= kFirstRef) notices.push_back(Text(record->text));
     newest = record->previous;

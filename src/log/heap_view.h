@@ -21,16 +21,28 @@ struct Stack {
   bool truncated = false;
 };
 
+// Which of this machine's files the paths in a log may lead to.
+enum class Reach {
+  kNoFiles,
+  kBinaries,  // They give names only if they are the builds that the log describes.
+  kSources,   // Their lines are quoted, so this is not for a log that a stranger may have made.
+};
+
 // Follows references into a heap. One that leads nowhere gives an empty answer.
 class HeapView {
  public:
   HeapView() = default;
   explicit HeapView(std::string_view bytes) : bytes_(bytes) {}
 
+  Reach reach() const { return reach_; }
+  void set_reach(Reach reach) { reach_ = reach; }
+
+  std::string_view Bytes(Ref ref) const;
+  // The same, but a question mark for what a damaged log has lost.
   std::string Text(Ref ref) const;
   Stack<NativeFrame> Native(Ref ref) const;
   Stack<PythonFrame> Python(Ref ref) const;
-  // Oldest first.
+  // The newest thousand, oldest first.
   std::vector<std::string> Notices(Ref newest) const;
 
  private:
@@ -40,6 +52,7 @@ class HeapView {
   Stack<Frame> Walk(Ref ref, Convert convert) const;
 
   std::string_view bytes_;
+  Reach reach_ = Reach::kSources;
 };
 
 }  // namespace gpuguard::log

@@ -42,10 +42,16 @@ void* Create(const std::string& path, size_t size, const std::string& log_path) 
   return memory;
 }
 
+bool IsFileOf(unsigned owner, const Descriptor& file, size_t least_size) {
+  struct stat status {};
+  return file && fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+         status.st_uid == owner && static_cast<size_t>(status.st_size) >= least_size;
+}
+
 // With no `log_path`, takes the one that the file names.
 void Settle(const std::string& path, std::string log_path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | kQuietly));
-  if (!file || flock(file.get(), LOCK_SH | LOCK_NB) != 0) return;
+  if (!IsFileOf(geteuid(), file, 0) || flock(file.get(), LOCK_SH | LOCK_NB) != 0) return;
   const std::string content = ReadStart(path, kMaxLogSize / 64);
   // An empty one has only just been made.
   if (content.empty()) return;
@@ -56,7 +62,9 @@ void Settle(const std::string& path, std::string log_path) {
   Header header;
   const bool merged =
       log && pread(log.get(), &header, sizeof header, 0) == sizeof header &&
-      PathFor(header, geteuid()) == path && SizeIn(header) <= content.size() &&
+      IsFileOf(geteuid(), log, header.file_size) &&
+      header.sections[kMarkers].offset < header.file_size && PathFor(header, geteuid()) == path &&
+      SizeIn(header) <= content.size() &&
       lseek(log.get(), static_cast<off_t>(header.sections[kMarkers].offset), SEEK_SET) > 0 &&
       WriteAll(log.get(), content.substr(0, SizeIn(header))) == 0;
   if (merged || named) unlink(path.c_str());
@@ -112,13 +120,10 @@ void MarkerFile::Unlink() const {
 }
 
 std::shared_ptr<const char> MapMarkerFile(const Header& header, unsigned owner) {
+  if (!DistrustOf(UserFolder(kTmpfs, owner), owner).empty()) return nullptr;
   const size_t size = SizeIn(header);
   const Descriptor file(open(PathFor(header, owner).c_str(), O_RDONLY | kQuietly));
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      status.st_uid != owner || static_cast<size_t>(status.st_size) < size) {
-    return nullptr;
-  }
+  if (!IsFileOf(owner, file, size)) return nullptr;
   void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) return nullptr;
   return {static_cast<char*>(memory), [size](char* at) { munmap(at, size); }};

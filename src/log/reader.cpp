@@ -8,9 +8,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "log/birthmark.h"
+#include "log/damage.h"
 #include "log/markers.h"
+#include "log/sections.h"
 #include "log/shared_memory.h"
 #include "log/suspension.h"
+#include "log/writer.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -19,6 +23,10 @@ namespace gpuguard::log {
 namespace {
 
 constexpr char kNotALog[] = "not a gpuguard log";
+
+// The ring fills from its start, so so many blank slots in a row are its end, or a hole in the
+// file.
+constexpr size_t kLongestBlank = 65536;
 
 const Header& CheckedHeader(std::span<const char> memory) {
   if (memory.size() < kMagic.size() || !std::ranges::equal(kMagic, memory.first(kMagic.size()))) {
@@ -30,34 +38,55 @@ const Header& CheckedHeader(std::span<const char> memory) {
     throw ReadError(Cat("the log has format ", header.version, ", and this gpuguard reads format ",
                         kVersion, "; use the gpuguard that wrote it, or a newer one"));
   }
-  if (header.file_size > memory.size()) {
-    throw ReadError(
-        Cat("the log is cut short: ", memory.size(), " of ", header.file_size, " bytes"));
+  if (header.file_size > kMaxLogSize) {
+    throw ReadError(Cat("the log claims to have ", HumanBytes(header.file_size), ", and a log has ",
+                        HumanBytes(kMaxLogSize), " at most"));
   }
   return header;
 }
 
-template <class Record>
-std::span<const Record> Checked(std::span<const char> memory, const Section& section) {
-  const auto bytes = BytesOf(memory, section, sizeof(Record), alignof(Record));
-  return {reinterpret_cast<const Record*>(bytes.data()), bytes.size() / sizeof(Record)};
-}
-
-template <class Record>
-std::span<const Record> Used(std::span<const char> memory, const Section& section) {
-  const auto table = Checked<Record>(memory, section);
-  return table.first(std::min<uint64_t>(Acquire(section.used), table.size()));
-}
-
 void CopyEvents(std::span<const Event> slots, std::vector<Event>& out) {
+  size_t blank = 0;
   for (const Event& slot : slots) {
     const uint64_t sequence = Acquire(slot.sequence);
+    blank = sequence == 0 ? blank + 1 : 0;
+    if (blank == kLongestBlank) return;
     if (sequence == 0) continue;
     const uint16_t flags = Acquire(slot.flags);
     Event event = slot;
     event.flags = flags;
     Fence();
     if (Acquire(slot.sequence) == sequence) out.push_back(event);
+  }
+}
+
+template <class Record>
+std::vector<Record> CopyOf(std::span<const Record> records) {
+  return {records.begin(), records.end()};
+}
+
+void RequireContent(const struct stat& status) {
+  if (!S_ISREG(status.st_mode)) throw ReadError(Cat(kNotALog, ": not a regular file"));
+  if (status.st_size == 0) throw ReadError(Cat(kNotALog, ": the file is empty"));
+  if (static_cast<uint64_t>(status.st_size) > kMaxLogSize) {
+    throw ReadError(Cat(kNotALog, ": it has ", HumanBytes(status.st_size), ", and a log ",
+                        HumanBytes(kMaxLogSize), " at most"));
+  }
+}
+
+void FindMarkers(Snapshot& log, unsigned owner) {
+  log.marker_file = MapMarkerFile(log.header, owner);
+  if (log.marker_file) {
+    log.markers = {log.marker_file.get(), log.markers.size()};
+  } else if (std::ranges::all_of(log.markers, [](char byte) { return byte == 0; })) {
+    // Taken at its word, this would say that no marked work had even begun.
+    log.markers = {};
+    if (log.header.exited == 0 && log.header.fault.frozen == 0 &&
+        std::ranges::any_of(log.streams, &Stream::marked)) {
+      log.remarks.emplace_back(
+          "the markers are not in this file; gpuguard report on the process's own machine puts "
+          "them there");
+    }
   }
 }
 
@@ -79,41 +108,62 @@ Snapshot Read(std::span<const char> memory, Parts parts) {
   Snapshot log;
   const uint32_t frozen = Acquire(live.fault.frozen);
   log.memory = memory;
+  log.parts = parts;
   log.header = live;
   log.header.fault.frozen = frozen;
+  // What the header counts must be there by the time that we look.
+  Fence();
+  log.damage = MendSections(log.header, memory.size());
 
   if (parts == Parts::kAll) {
-    CopyEvents(Checked<Event>(memory, live.sections[kEvents]), log.events);
-    CopyEvents(Checked<Event>(memory, live.sections[kHeld]), log.events);
+    CopyEvents(log.Table<Event>(kEvents), log.events);
+    CopyEvents(log.Table<Event>(kHeld), log.events);
     std::ranges::sort(log.events, {}, &Event::sequence);
     const auto same = [](const Event& a, const Event& b) { return a.sequence == b.sequence; };
     log.events.erase(std::unique(log.events.begin(), log.events.end(), same), log.events.end());
-    const auto streams = Checked<Stream>(memory, live.sections[kStreams]);
-    log.streams.assign(streams.begin(), streams.end());
+    log.streams = CopyOf(log.Table<Stream>(kStreams));
   }
-  if (frozen != 0) {
-    const auto evidence = Used<Unfinished>(memory, live.sections[kEvidence]);
-    log.evidence.assign(evidence.begin(), evidence.end());
-  }
-  for (const Oom& oom : Checked<Oom>(memory, live.sections[kOoms])) {
+  if (frozen != 0) log.evidence = CopyOf(log.Used<Unfinished>(kEvidence));
+  for (const Oom& oom : log.Table<Oom>(kOoms)) {
     if (Acquire(oom.state) != OomState::kEmpty) log.ooms.push_back(oom);
   }
-  log.details = {log.Table<char>(kDetails), &live.sections[kDetails].used};
-  if (live.sections[kMarkers].offset % alignof(uint32_t) == 0) {
-    log.markers = log.Table<char>(kMarkers);
+  for (const Mistake& mistake : log.Used<Mistake>(kMistakes)) {
+    if (Acquire(mistake.kind) != MistakeKind::kEmpty) log.mistakes.push_back(mistake);
   }
+  log.violations = CopyOf(log.Used<Violation>(kChecks));
+  log.details = {log.Table<char>(kDetails), &live.sections[kDetails].used};
+  log.markers = log.Table<char>(kMarkers);
   // Last, so that it holds everything that the records above refer to.
-  const auto heap = Used<char>(memory, live.sections[kHeap]);
+  log.header.sections[kHeap].used =
+      std::max<uint64_t>(Acquire(live.sections[kHeap].used), log.header.heap_seal.size);
+  const auto heap = log.Used<char>(kHeap);
   log.heap = HeapView({heap.data(), heap.size()});
   return log;
 }
 
+Snapshot Salvage(std::span<const char> memory, Parts parts, bool running) {
+  Snapshot log = Read(memory, parts);
+  log.running = running && log.header.exited == 0;
+  log.heap.set_reach(Reach::kNoFiles);
+  const uint64_t size = log.header.file_size;
+  if (memory.size() < size && log.damage.empty()) {
+    log.remarks.push_back(Cat("the log is cut short: ", memory.size(), " of ", size,
+                              " bytes. Only unused space is lost"));
+  } else if (memory.size() > size) {
+    log.damage.push_back(Cat("the log has grown by ", Count(memory.size() - size, "byte"),
+                             " since it was written, as when a file is sent as text"));
+  }
+  FindDamage(log);
+  return log;
+}
+
 Snapshot ReadFile(const std::string& path, Parts parts) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  // Merely opening a device or a FIFO has effects, so look first.
   struct stat status {};
+  if (stat(path.c_str(), &status) == 0) RequireContent(status);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   if (!file || fstat(file.get(), &status) != 0) throw ReadError(ErrorText(errno));
-  if (!S_ISREG(status.st_mode)) throw ReadError(Cat(kNotALog, ": not a regular file"));
-  if (status.st_size == 0) throw ReadError(Cat(kNotALog, ": the file is empty"));
+  RequireContent(status);
 
   // The writer holds an exclusive lock for as long as it lives. Ask first: a process that ends
   // between the two steps must not look as if it had vanished.
@@ -124,16 +174,16 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   std::shared_ptr<const void> mapping(memory, [size](void* at) { munmap(at, size); });
 
   const uint64_t now = Now(CLOCK_REALTIME);
-  Snapshot log = Read({static_cast<const char*>(memory), size}, parts);
+  Snapshot log = Salvage({static_cast<const char*>(memory), size}, parts, running);
   log.read_ns = now;
   log.path = path;
-  log.running = running && log.header.exited == 0;
   log.suspended = log.running && IsSuspended(log.header.pid, path);
   log.mapping = std::move(mapping);
+  const bool own = log.header.birthmark != 0 && log.header.birthmark == BirthmarkOf(file.get());
+  log.heap.set_reach(own ? Reach::kSources : Reach::kBinaries);
   if (log.header.markers_setting != kNone && !log.markers.empty()) {
-    log.marker_file = MapMarkerFile(log.header, status.st_uid);
-    if (log.marker_file) log.markers = {log.marker_file.get(), log.markers.size()};
-    if (log.marker_file && !running) SettleMarkers(log.header, path);
+    FindMarkers(log, status.st_uid);
+    if (log.marker_file && !running && own) SettleMarkers(log.header, path);
   }
   return log;
 }

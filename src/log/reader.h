@@ -10,6 +10,8 @@
 #include "log/details.h"
 #include "log/format.h"
 #include "log/heap_view.h"
+#include "log/mistake.h"
+#include "log/violation.h"
 
 namespace gpuguard::log {
 
@@ -20,6 +22,8 @@ class ReadError : public std::runtime_error {
 // Where a section's records lie; empty if it was never used. Throws ReadError.
 std::span<const char> BytesOf(std::span<const char> memory, const Section& section,
                               size_t record_size, size_t alignment);
+
+enum class Parts { kAll, kWithoutEvents };
 
 // A log at one moment.
 struct Snapshot {
@@ -35,15 +39,22 @@ struct Snapshot {
     return table.first(std::min<uint64_t>(header.sections[id].used, table.size()));
   }
 
-  Header header;
+  Header header;  // Its sections lie within `memory`.
+  Parts parts = Parts::kAll;
   std::vector<Event> events;  // Oldest first: those held back from the ring, then the ring.
   std::vector<Stream> streams;
   std::vector<Unfinished> evidence;
   std::vector<Oom> ooms;
+  std::vector<Mistake> mistakes;
+  std::vector<Violation> violations;
   HeapView heap;
   std::span<const char> memory;
   DetailsView details;
   std::span<const char> markers;
+
+  // Sentences on what is lost. With any, nothing is certain, and finding no failure proves nothing.
+  std::vector<std::string> damage;
+  std::vector<std::string> remarks;  // On what is odd about the file, but does not matter so much.
 
   std::string path;  // Empty if the log is in memory only.
   bool running = false;
@@ -53,10 +64,11 @@ struct Snapshot {
   std::shared_ptr<const char> marker_file;
 };
 
-enum class Parts { kAll, kWithoutEvents };
-
-// `memory` may be changing, and must outlive the result. Throws ReadError.
+// Of a log that this process is writing. `memory` may be changing, and must outlive the result.
 Snapshot Read(std::span<const char> memory, Parts parts = Parts::kAll);
+
+// These take any bytes at all, and give what can be saved. They throw ReadError if that is nothing.
+Snapshot Salvage(std::span<const char> memory, Parts parts = Parts::kAll, bool running = false);
 Snapshot ReadFile(const std::string& path, Parts parts = Parts::kAll);
 
 }  // namespace gpuguard::log

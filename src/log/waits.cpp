@@ -18,16 +18,18 @@ bool Wait::GoesOnAt(uint64_t time_ns, uint64_t limit_ns) const {
          silence <= std::min(4 * longest_pause_ns + kSlackNs, LongestPollingPause(limit_ns));
 }
 
+std::span<const Wait> WaitSlots(const Snapshot& log) {
+  const std::span<const char> bytes = log.Used<char>(kHangs);
+  if (bytes.size() < sizeof(WaitSummary)) return {};
+  const std::span<const char> slots = bytes.subspan(sizeof(WaitSummary));
+  return {reinterpret_cast<const Wait*>(slots.data()), slots.size() / sizeof(Wait)};
+}
+
 Waits ReadWaits(const Snapshot& log) {
   const std::span<const char> bytes = log.Used<char>(kHangs);
   if (bytes.size() < sizeof(WaitSummary)) return {};
-  if (log.header.sections[kHangs].offset % alignof(Wait) != 0) {
-    throw ReadError("the log is damaged: its table of sections is wrong");
-  }
   Waits waits{*reinterpret_cast<const WaitSummary*>(bytes.data()), {}};
-  const std::span<const char> slots = bytes.subspan(sizeof(WaitSummary));
-  for (const Wait& slot :
-       std::span(reinterpret_cast<const Wait*>(slots.data()), slots.size() / sizeof(Wait))) {
+  for (const Wait& slot : WaitSlots(log)) {
     const uint64_t id = Acquire(slot.id);
     if (id == 0) continue;
     const Wait wait = slot;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "log/format.h"
@@ -51,7 +52,9 @@ struct Waits {
   std::vector<Wait> open;  // Oldest first.
 };
 
-// As they stand now, which for a live process is later than `log`. Throws ReadError.
+// In place: those that have ever been used.
+std::span<const Wait> WaitSlots(const Snapshot& log);
+// As they stand now, which for a live process is later than `log`.
 Waits ReadWaits(const Snapshot& log);
 
 }  // namespace gpuguard::log

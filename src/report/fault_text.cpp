@@ -43,7 +43,8 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
     page.Work(Cat("  Faulting kernel (certain, ", ProofText(fault.proof), "): "),
               fault.suspects[0]);
   } else if (fault.suspects.empty()) {
-    page.Line("  No suspect: gpuguard knows of no unfinished work.");
+    page.Line(page.log().damage.empty() ? "  No suspect: gpuguard knows of no unfinished work."
+                                        : "  No suspect can be read from what is left.");
   } else {
     page.Line("  Suspects: the work that was not proved finished, the likeliest first.");
     page.Suspects(fault.suspects);

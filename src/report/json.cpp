@@ -101,6 +101,8 @@ Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, Sit
                {"certain", gist.certain},
                {"label", label ? Json(label->text) : Json()}};
   json.update(std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding));
+  // Even the kinds that need no proof are only as good as their record.
+  if (!log.damage.empty()) json["certain"] = false;
   return json;
 }
 

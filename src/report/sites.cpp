@@ -8,6 +8,7 @@
 #include "report/ownership.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
+#include "support/plain_path.h"
 #include "support/text.h"
 
 namespace gpuguard::report {
@@ -47,8 +48,19 @@ std::string SiteNamer::KernelName(log::Ref kernel) const {
   return symbols::Demangle(heap_.Text(kernel));
 }
 
+bool SiteNamer::MayOpen(const std::string& binary) {
+  if (heap_.reach() != log::Reach::kBinaries) return heap_.reach() == log::Reach::kSources;
+  const auto [known, fresh] = plain_paths_.try_emplace(binary);
+  if (fresh) known->second = IsPlainPath(binary);
+  return known->second;
+}
+
 std::vector<NamedFrame> SiteNamer::Name(const log::NativeFrame& frame) {
   if (!frame.module) return {{{}, {}, frame.offset}};
+  if (!MayOpen(frame.module->path)) {
+    stale_[frame.module->path] = symbols::FileState::kMissing;
+    return {{{}, frame.module->path, frame.offset, symbols::FileState::kMissing}};
+  }
   const symbols::FileState state = symbolizer_.StateOf(*frame.module);
   if (state != symbols::FileState::kSame) stale_[frame.module->path] = state;
   std::vector<NamedFrame> named;
@@ -71,6 +83,10 @@ const log::Stack<NamedFrame>& SiteNamer::Native(log::Ref stack) {
 }
 
 std::string SiteNamer::SourceLine(const PythonFrame& frame) {
+  if (heap_.reach() != log::Reach::kSources) {
+    withheld_sources_ = true;
+    return {};
+  }
   auto [known, fresh] = sources_.try_emplace(frame.file);
   struct stat status {};
   if (fresh && frame.file.starts_with('/') && stat(frame.file.c_str(), &status) == 0 &&
@@ -146,8 +162,12 @@ std::vector<SiteLine> SiteNamer::Lines(log::Site site, uint16_t flags, log::Ref 
   lines.resize(std::min(lines.size(), python.empty() ? limit : limit / 2));
   lines.insert(lines.end(), python.begin(), python.end());
   if (lines.empty()) {
-    lines.push_back(
-        {site == log::Site() ? "no known site" : "a site that the log had no room for", {}, {}});
+    const bool lost = std::max(site.native, site.python) >= log::kFirstRef;
+    lines.push_back({site == log::Site() ? "no known site"
+                     : lost              ? "a site that the log has lost"
+                                         : "a site that the log had no room for",
+                     {},
+                     {}});
   }
   lines.resize(std::min(lines.size(), limit));
   return lines;
@@ -161,6 +181,11 @@ std::vector<std::string> SiteNamer::StaleFiles() const {
                             state == symbols::FileState::kChanged ? " has changed since the run"
                                                                   : " is missing or unreadable",
                             ", so its frames are shown as offsets"));
+  }
+  if (withheld_sources_) {
+    sentences.emplace_back(
+        "source lines are not quoted, since this log is a copy or another user's; --trust quotes "
+        "them");
   }
   return sentences;
 }

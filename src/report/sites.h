@@ -58,10 +58,12 @@ class SiteNamer {
   }
   std::string Place(const log::Event& event) { return Lines(event, 1)[0].Text(); }
 
-  // One sentence for each binary met so far that is not the one that ran.
+  // One sentence for each binary met so far that is not the one that ran, and for sources that
+  // could not be quoted.
   std::vector<std::string> StaleFiles() const;
 
  private:
+  bool MayOpen(const std::string& binary);
   std::vector<NamedFrame> Name(const log::NativeFrame& frame);
   std::vector<SiteLine> PythonLines(log::Ref stack, size_t limit);
   std::vector<SiteLine> NativeLines(log::Ref stack, log::Ref kernel, bool under_python);
@@ -74,6 +76,8 @@ class SiteNamer {
   std::map<log::Ref, log::Stack<NamedFrame>> native_;
   std::map<std::string, std::string> sources_;
   std::map<std::string, symbols::FileState> stale_;
+  std::map<std::string, bool> plain_paths_;
+  bool withheld_sources_ = false;
 };
 
 }  // namespace gpuguard::report

@@ -94,6 +94,7 @@ diagnose::Member Describe(const log::Snapshot& log, std::span<const diagnose::Fi
   }
   if (member.wait) parts.push_back(TellFinding(findings[*member.wait], namer));
   parts.push_back(Ending(member.identity));
+  if (!log.damage.empty()) parts.emplace_back("its log is damaged");
   member.story = Join(parts, "; ");
   return member;
 }

@@ -1,2 +1,3 @@
-support_lib = static_library('support', 'clock.cpp', 'descriptor.cpp', 'dl_error.cpp', 'text.cpp',
+support_lib = static_library('support', 'clock.cpp', 'descriptor.cpp', 'dl_error.cpp',
+  'plain_path.cpp', 'text.cpp',
   include_directories: includes, dependencies: system_deps, gnu_symbol_visibility: 'inlineshidden')

@@ -20,8 +20,8 @@ class Reader {
       : module_(&module), address_(address), end_(address + module.DataAt(address).size()) {}
 
   uintptr_t address() const { return address_; }
-  // False once a field had an encoding that no supported compiler emits, or lay out of bounds, where
-  // all reads as zero.
+  // False once a field had an encoding that no supported compiler emits, or lay out of bounds,
+  // where all reads as zero.
   bool ok() const { return ok_; }
 
   template <class T>

@@ -20,9 +20,8 @@ constexpr size_t kRoom = 65536;
 constexpr uintptr_t kLongestFunction = 128;
 
 void Load(std::string_view image) {
-  static void* const memory =
-      mmap(reinterpret_cast<void*>(kBase), kRoom, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  static void* const memory = mmap(reinterpret_cast<void*>(kBase), kRoom, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   Require(reinterpret_cast<uintptr_t>(memory) == kBase, "the image's address is free");
   ASAN_UNPOISON_MEMORY_REGION(memory, image.size());
   image.copy(static_cast<char*>(memory), image.size());

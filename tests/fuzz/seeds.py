@@ -16,6 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build"))
 DOWNLOADS = Path(os.environ.get("DOWNLOADS_DIR", ROOT / "build"))
 
+sys.path.append(str(ROOT / "tests/commands"))
+import log_layout as layout  # noqa: E402
+
 
 def output(*command, text=""):
     return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -74,7 +77,9 @@ def exception_tables(scratch):
             output("objcopy", "-O", "binary", program, image)
             tables = re.search(r"\.eh_frame +\w+ +(\w+)", output("readelf", "-SW", program))[1]
             for entry in re.findall(r"(?m)^(\w+) \w+ \w+ FDE", output("readelf", "-wf", program)):
-                yield struct.pack("<H", int(tables, 16) - base + int(entry, 16)) + image.read_bytes()
+                yield (
+                    struct.pack("<H", int(tables, 16) - base + int(entry, 16)) + image.read_bytes()
+                )
 
 
 def code_objects(_):
@@ -87,7 +92,68 @@ def code_objects(_):
     return [bundle, start, magic + entry + target + start]
 
 
-TARGETS = {each.__name__: each for each in (settings, line_tables, exception_tables, code_objects)}
+def compacted(log):
+    """The same log without its unused space, where nearly all mutations would land."""
+    small = bytearray(log[: layout.HEADER_SIZE])
+    for index, section in sorted(enumerate(layout.sections_of(log)), key=lambda x: x[1].offset):
+        content = log[section.offset : section.end]
+        if not content:
+            continue
+        unit = max(section.record_size, 8)
+        kept = (len(content.rstrip(b"\0")) // unit + 2) * unit
+        if index == layout.HEAP:
+            kept = section.used
+        elif index in (layout.USAGE, layout.LIVE) or kept > len(content):
+            kept = len(content)
+        section.offset, section.capacity = len(small), kept // section.record_size
+        layout.put_section(small, index, section)
+        small += content[:kept]
+    struct.pack_into("<Q", small, layout.FILE_SIZE, len(small))
+    small[layout.PARENT_PID] = 0
+    return small
+
+
+PYTHON_HOST = """
+import ctypes, gpuguard
+runtime = ctypes.CDLL("libcudart.so.13")
+with gpuguard.label("step 1"), gpuguard.sync():
+    runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1 << 46))
+"""
+
+
+def log_reader(scratch):
+    runs = [
+        ([BUILD / "tests/scenarios" / program, *arguments], variables)
+        for (program, *arguments), variables in layout.SAMPLES.values()
+    ]
+    labelled = [sys.executable, "-B", "-c", PYTHON_HOST], {"PYTHONPATH": ROOT / "src/python"}
+    preload = os.environ.get("TEST_PRELOAD", BUILD / "libgpuguard.so")
+    common = {"LD_PRELOAD": preload, "GPUGUARD_DIR": scratch, "GPUGUARD_LOG_SIZE": "256K"}
+    for command, variables in [*runs, labelled]:
+        subprocess.run(
+            [ROOT / "scripts/simulate", "--", *command],
+            env={**os.environ, **common, **variables, "GPUGUARD_VERBOSITY": "quiet"},
+            capture_output=True,
+            timeout=120,
+            check=False,
+        )
+        (path,) = scratch.glob("*.gpuguard")
+        # That moves the markers of a process that was killed into its log.
+        cli = os.environ.get("TEST_CLI", BUILD / "gpuguard")
+        subprocess.run([cli, "events", "--last", "0", path], capture_output=True, check=True)
+        log = compacted(path.read_bytes())
+        path.unlink()
+        yield bytes(log)
+        # The seals turn most changes into damage, which leads to less code.
+        layout.remove_seals(log)
+        log[layout.PARENT_PID] = 1
+        yield bytes(log)
+
+
+TARGETS = {
+    each.__name__: each
+    for each in (log_reader, settings, line_tables, exception_tables, code_objects)
+}
 
 if __name__ == "__main__":
     if len(sys.argv) != 3 or sys.argv[1] not in TARGETS:

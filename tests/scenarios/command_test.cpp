@@ -150,8 +150,8 @@ TEST_F(TheCommand, BadInputIsRefusedWithItsCause) {
 
   Run({Scenario("every_kind_cuda")});
   std::string log = ReadFile(LogFiles().at(0));
-  WriteFile(folder_ / "short", log.substr(0, 100'000));
-  ExpectRefusal({"report", folder_ / "short"}, "cut short: 100000 of 16777216 bytes");
+  WriteFile(folder_ / "short", log.substr(0, 1000));
+  ExpectRefusal({"report", folder_ / "short"}, "cut short, inside its header");
   log[8] = 77;
   WriteFile(folder_ / "future", log);
   ExpectRefusal({"report", folder_ / "future"}, "has format 77");

@@ -8,6 +8,8 @@ shared_module('hip7', 'hip7.c', name_prefix: '', override_options: 'b_sanitize=n
   link_args: '-Wl,-Bsymbolic')
 executable('by_name', 'by_name.cpp', dependencies: [sim_driver, system_deps])
 executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)
+executable('kills_writers', 'kills_writers.cpp', include_directories: includes,
+  link_with: diagnose_lib, dependencies: [sim_cudart13, system_deps], cpp_args: '-O0')
 executable('random_allocations', 'random_allocations.cpp',
   dependencies: [sim_cudart13, sim_driver, system_deps])
 foreach name, runtime : {'12': sim_cudart12, '13': sim_cudart13, 'static': sim_cudart13_static}

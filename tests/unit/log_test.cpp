@@ -93,7 +93,7 @@ TEST(Log, DamageIsRefusedOrReadButNeverFatal) {
           static_cast<char>(random());
     }
     try {
-      EXPECT_THAT(WholeReport(log::Read(damaged)), testing::Not(HasSubstr("\x1b")));
+      EXPECT_THAT(WholeReport(log::Salvage(damaged)), testing::Not(HasSubstr("\x1b")));
     } catch (const log::ReadError&) {
       ++refused;
     }

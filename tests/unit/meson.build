@@ -1,4 +1,6 @@
 test('unit', executable('unit_test',
+  '../../src/cli/budget.cpp',
+  'budget_test.cpp',
   'diagnose_test.cpp',
   'ledger_test.cpp',
   'log_test.cpp',

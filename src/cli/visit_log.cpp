@@ -1,0 +1,43 @@
+#include "cli/visit_log.h"
+
+#include <unistd.h>
+
+#include <new>
+
+#include "cli/budget.h"
+#include "log/folder.h"
+#include "support/text.h"
+
+namespace gpuguard::cli {
+namespace {
+
+bool trusting = false;
+
+}  // namespace
+
+void TrustAllLogs() { trusting = true; }
+
+void RefuseIfPlanted(const std::string& folder) {
+  if (access(folder.c_str(), F_OK) != 0) return;
+  if (const std::string why = log::DistrustOf(folder); !why.empty()) {
+    throw std::runtime_error(Cat(folder, ": ", why, ", so it is not taken for your log folder"));
+  }
+}
+
+void VisitLog(const std::string& file, const std::function<void(const log::Snapshot&)>& visit) {
+  Budget budget(file);
+  try {
+    log::Snapshot log = log::ReadFile(file);
+    if (trusting) {
+      log.heap.set_reach(log::Reach::kSources);
+    } else if (log.heap.reach() != log::Reach::kSources || !log.damage.empty()) {
+      budget.Allow(Budget::CapsFor(log.events.size()));
+    }
+    visit(log);
+    if (!log.damage.empty()) throw log::ReadError(Join(log.damage, "; "));
+  } catch (const std::bad_alloc&) {
+    throw log::ReadError(budget.OutOfMemory());
+  }
+}
+
+}  // namespace gpuguard::cli

@@ -1,0 +1,192 @@
+#include "log/damage.h"
+
+#include <algorithm>
+
+#include "log/live.h"
+#include "log/seal.h"
+#include "log/sections.h"
+#include "log/usage.h"
+#include "log/waits.h"
+#include "support/text.h"
+
+namespace gpuguard::log {
+namespace {
+
+// No process has so many threads inside the writer at one moment.
+constexpr uint64_t kMostInterrupted = 4096;
+
+void Lose(Snapshot& log, SectionId id) {
+  log.damage.push_back(Cat("the log is damaged where it keeps ", ContentOf(id)));
+}
+
+void Lose(Snapshot& log, SectionId id, uint64_t records) {
+  if (records == 0) return;
+  Lose(log, id);
+  log.damage.back() += Cat(": ", Count(records, "record is", "records are"), " lost");
+}
+
+template <class Record>
+std::span<const Record> Covered(std::span<const Record> records, const Seal& seal) {
+  return records.first(std::min<size_t>(records.size(), seal.size));
+}
+
+bool IsBroken(const Seal& written, const Seal& now) {
+  return written.checksum != 0 && (written.checksum != now.checksum || written.size != now.size);
+}
+
+uint64_t Shortfall(uint64_t expected, uint64_t found) {
+  return expected - std::min(expected, found);
+}
+
+bool IsSound(const Event& event) {
+  return event.vendor <= Vendor::kHip && event.start_ns != 0 && event.api != kNone;
+}
+
+// A slot that was being replaced has no sequence number, but is not blank.
+uint64_t Interrupted(const Snapshot& log) {
+  const auto ring = log.Table<Event>(kEvents);
+  return std::ranges::count_if(
+      ring.first(std::min(ring.size(), log.events.size() + kMostInterrupted)),
+      [](const Event& slot) { return slot.sequence == 0 && slot.start_ns != 0; });
+}
+
+void CheckEvents(Snapshot& log) {
+  Section& ring = log.header.sections[kEvents];
+  // A copy of a live log has calls that are newer than its header.
+  const size_t unsound = std::erase_if(log.events, [&](const Event& event) {
+    return !IsSound(event) || Shortfall(event.sequence, ring.used) > UINT32_MAX;
+  });
+  const uint64_t expected = std::min<uint64_t>(ring.used, ring.capacity);
+  const uint64_t found = std::ranges::count_if(
+      log.events, [&](const Event& event) { return event.sequence > ring.used - expected; });
+  // A live writer can lap its reader, and a cut has been reported already.
+  const bool countable = !log.running && log.header.file_size <= log.memory.size();
+  uint64_t missing = countable ? Shortfall(expected, found) : 0;
+  if (missing != 0) missing = Shortfall(missing, Interrupted(log));
+  Lose(log, kEvents, std::max<uint64_t>(missing, unsound));
+  // With no events, a diagnosis would look at the slots themselves.
+  if (log.events.empty() && !log.running) ring.capacity = log.header.sections[kHeld].capacity = 0;
+}
+
+void CheckStreams(Snapshot& log) {
+  if (log.running || log.streams.empty()) return;
+  uint64_t sound = 0;
+  uint64_t unsound = 0;
+  for (size_t slot = 0; slot < log.streams.size(); ++slot) {
+    const Stream& stream = log.streams[slot];
+    if (stream.id == 0) continue;
+    ++(stream.id % log.streams.size() == slot && stream.proved <= stream.submitted ? sound
+                                                                                   : unsound);
+  }
+  Lose(log, kStreams, std::max(unsound, Shortfall(log.header.sections[kStreams].used, sound)));
+}
+
+void CheckFault(Snapshot& log) {
+  Fault& fault = log.header.fault;
+  const Seal& seal = log.header.fault_seal;
+  if (fault.frozen == 0 && (seal.checksum == 0 || log.running)) return;
+  // A process can be killed between the seal and the flag.
+  if (fault.frozen == 0) {
+    const auto evidence = log.Used<Unfinished>(kEvidence);
+    log.evidence.assign(evidence.begin(), evidence.end());
+  }
+  const size_t unsound = std::erase_if(log.evidence, [](const Unfinished& calls) {
+    return calls.count == 0 || !IsSound(calls.shown) || !IsWork(calls.shown.op);
+  });
+  fault.frozen = IsSound(fault.messenger) && fault.messenger.status != 0 ? 1 : 0;
+  if (fault.frozen == 0) {
+    log.damage.emplace_back("the log is damaged where it says whether there was a fault");
+  } else if (unsound != 0 || IsBroken(seal, SealOfFault(log))) {
+    log.damage.emplace_back("the evidence of the fault is not as it was written");
+  }
+}
+
+void CheckFindings(Snapshot& log) {
+  const auto lose = [&log](SectionId id, uint64_t unsound, uint64_t expected, uint64_t found) {
+    // A section that is gone as a whole has been reported already.
+    const bool countable = !log.running && log.header.sections[id].capacity != 0;
+    Lose(log, id, std::max(unsound, countable ? Shortfall(expected, found) : 0));
+  };
+  size_t unsound = std::erase_if(log.ooms, [](const Oom& oom) {
+    return oom.state > OomState::kUnrecovered || !IsSound(oom.call);
+  });
+  lose(kOoms, unsound, log.header.sections[kOoms].used,
+       std::ranges::count(log.ooms, OomState::kUnrecovered, &Oom::state));
+
+  unsound = std::erase_if(log.mistakes, [](const Mistake& mistake) {
+    return mistake.certain > 1 || mistake.fate > Fate::kRead ||
+           std::ranges::none_of(std::array{mistake.cause, mistake.reader, mistake.context},
+                                IsSound);
+  });
+  lose(kMistakes, unsound, log.header.mistakes, log.mistakes.size());
+
+  unsound = std::erase_if(log.violations, [](const Violation& violation) {
+    return violation.count == 0 || violation.kind > ViolationKind::kOverrun ||
+           violation.call.vendor > Vendor::kHip;
+  });
+  Lose(log, kChecks, unsound);
+  const auto checks = log.Table<Violation>(kChecks);
+  const Seal& seal = log.header.checks_seal;
+  if (unsound == 0 && !checks.empty() &&
+      (IsBroken(seal, SealOfChecks(Covered(checks, seal))) ||
+       (!log.running && log.violations.size() < seal.size))) {
+    Lose(log, kChecks);
+  }
+}
+
+void CheckWaits(Snapshot& log) {
+  const std::span<const Wait> slots = WaitSlots(log);
+  // A closed slot keeps its content, and a kill can find only the newest one unwritten.
+  const uint64_t blank = std::ranges::count(slots, 0, &Wait::since_ns);
+  if (!log.running) Lose(log, kHangs, Shortfall(blank, log.header.exited != 0 ? 0 : 1));
+}
+
+// For a section that has tables within it: `is_sound` may also throw ReadError.
+template <class IsSound>
+void DropUnless(Snapshot& log, SectionId id, IsSound is_sound) {
+  try {
+    if (is_sound()) return;
+  } catch (const ReadError&) {
+  }
+  log.header.sections[id].capacity = 0;
+  Lose(log, id);
+}
+
+void CheckNestedTables(Snapshot& log) {
+  DropUnless(log, kUsage, [&log] {
+    const std::optional<Usage> usage = ReadUsage(log);
+    // It is laid out before the first call.
+    return !usage || usage->header.accounts != 0 || log.header.sections[kEvents].used == 0;
+  });
+  DropUnless(log, kLive, [&log] {
+    const LiveSection live = FindLiveSection(log.memory, log.header);
+    return live.header == nullptr || !live.changes.empty();
+  });
+}
+
+void CheckNames(Snapshot& log) {
+  const Section& heap = log.header.sections[kHeap];
+  const bool reported = heap.capacity < heap.used && !log.damage.empty();
+  const auto bytes = log.Used<char>(kHeap);
+  const Seal& seal = log.header.heap_seal;
+  const bool has_host = log.header.host < kFirstRef || !log.heap.Bytes(log.header.host).empty();
+  if (!reported && (!has_host || IsBroken(seal, SealOfHeap(Covered(bytes, seal))))) {
+    Lose(log, kHeap);
+  }
+}
+
+}  // namespace
+
+void FindDamage(Snapshot& log) {
+  if (log.parts == Parts::kAll) {
+    CheckEvents(log);
+    CheckStreams(log);
+  }
+  CheckFault(log);
+  CheckFindings(log);
+  CheckWaits(log);
+  CheckNestedTables(log);
+  CheckNames(log);
+}
+
+}  // namespace gpuguard::log

@@ -1,0 +1,28 @@
+#include "log/seal.h"
+
+#include "log/clue.h"
+
+namespace gpuguard::log {
+
+Seal SealOfFault(const Snapshot& log) {
+  const Fault& fault = log.header.fault;
+  const auto evidence = log.Used<Unfinished>(kEvidence);
+  Checksum sum;
+  sum.Add(fault.blind).Add(fault.lost).Add(fault.messenger).Add(fault.alarm);
+  return SealOf(evidence.size(), sum.AddAll(evidence).AddAll(log.Used<Clue>(kClues)));
+}
+
+Seal SealOfChecks(std::span<const Violation> violations) {
+  Checksum sum;
+  for (const Violation& violation : violations) {
+    sum.AddAll(std::as_bytes(std::span(&violation, 1)).subspan(offsetof(Violation, call)));
+  }
+  return SealOf(violations.size(), sum);
+}
+
+Seal SealOfHeap(std::span<const char> bytes) {
+  return SealOf(bytes.size(),
+                Checksum().AddAll(bytes.subspan(std::min<size_t>(bytes.size(), kFirstRef))));
+}
+
+}  // namespace gpuguard::log
