@@ -17,10 +17,13 @@ if for_pip
   subdir('src/python')
 endif
 
+# A vector load of fields that have just been stored one by one stalls the processor.
+hot_path_args = ['-fno-tree-slp-vectorize']
+
 subdir('src/support')
+subdir('src/unwind')
 subdir('src/callsite')
 subdir('src/symbols')
-subdir('src/unwind')
 subdir('src/log')
 subdir('src/diagnose')
 subdir('src/report')

@@ -21,7 +21,7 @@
 #define DEFINE_EXPORT(index, version, id, symbol)                                              \
   static constinit Export export_##id##_##index{&row_##id, version};                           \
   extern "C" [[gnu::visibility("hidden"), gnu::used]] const auto gpuguard_entry_##id##_##index = \
-      &Entry<Describe_##id>::Exported<export_##id##_##index>;                                  \
+      &Entry_##id::Exported<export_##id##_##index>;                                  \
   asm(".ifb " version "\n" DEFINE_STUB(#symbol, "gpuguard_entry_" #id "_" #index) ".else\n"    \
       DEFINE_STUB("gpuguard_hook_" #id "_" #index, "gpuguard_entry_" #id "_" #index)           \
       ".symver gpuguard_hook_" #id "_" #index ", " #symbol "@" version "\n .endif");
@@ -31,10 +31,11 @@
 
 #define DEFINE_HOOK(id, symbol, versions, per_thread, op, parameters, ...)          \
   static void Describe_##id WITH_DESCRIBER parameters { __VA_ARGS__; }              \
+  using Entry_##id = Entry<Describe_##id, Traits{log::Op::op, log::Vendor::TABLE_VENDOR, (sizeof #__VA_ARGS__ > 1)}>; \
   static constinit Row row_##id{{#symbol, log::Op::op, log::Vendor::TABLE_VENDOR, guard::Layer::TABLE_LAYER, per_thread}, \
                                 {versions(VERSION_NAME, )},                         \
-                                &Entry<Describe_##id>::Thunks<row_##id>,            \
-                                &Entry<Describe_##id>::Relinked<row_##id, log::Op::op>}; \
+                                &Entry_##id::Thunks<row_##id>,            \
+                                &Entry_##id::Relinked<row_##id>}; \
   versions(DEFINE_EXPORT, id, symbol)
 
 #define LIST_HOOK(id, ...) &row_##id,

@@ -13,12 +13,6 @@ uint32_t Blocks(uint32_t threads, uint32_t block) {
 
 }  // namespace
 
-Describer& Describer::On(Address stream) {
-  call_.has_stream = true;
-  call_.stream = stream;
-  return *this;
-}
-
 Describer& Describer::OnDevice(int device) {
   call_.device = device;
   return *this;
@@ -29,24 +23,8 @@ Describer& Describer::InContext(Address context) {
   return Of(context);
 }
 
-Describer& Describer::Of(Address address, uint64_t bytes) {
-  call_.address = address;
-  call_.bytes = bytes;
-  return *this;
-}
-
 Describer& Describer::From(Address source) {
   call_.source = source;
-  return *this;
-}
-
-Describer& Describer::Into(Address* out) {
-  call_.out = out;
-  return *this;
-}
-
-Describer& Describer::Holds(log::Memory memory) {
-  call_.memory = memory;
   return *this;
 }
 
@@ -59,10 +37,6 @@ Describer& Describer::TellsSize(size_t* total, size_t* free) {
   call_.out_total = total;
   call_.out_free = free;
   return *this;
-}
-
-Describer& Describer::Allocates(log::Memory memory, Address* out, uint64_t bytes) {
-  return Of(0, bytes).Into(out).Holds(memory);
 }
 
 Describer& Describer::AllocatesRows(Address* out, const size_t* pitch, size_t width, size_t rows) {
@@ -82,24 +56,6 @@ Describer& Describer::At(const AllocationProperties* properties) {
   call_.on_host =
       type == kLocationHost || type == kLocationHostNode || type == kLocationNearestHostNode;
   return type == kLocationDevice ? OnDevice(id) : *this;
-}
-
-Describer& Describer::Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared) {
-  call_.has_kernel = true;
-  call_.grid = {grid.x, grid.y, grid.z};
-  call_.block = {block.x, block.y, block.z};
-  return Of(kernel, shared);
-}
-
-Describer& Describer::Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared,
-                               Address stream) {
-  return Kernel(kernel, grid, block, shared).On(stream);
-}
-
-Describer& Describer::Passes(Address arguments, Address extra) {
-  call_.arguments = arguments;
-  call_.extra = extra;
-  return *this;
 }
 
 Describer& Describer::LaunchesThreads(Address kernel, Dim3 threads, Dim3 block, uint64_t shared,

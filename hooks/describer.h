@@ -101,4 +101,50 @@ class Describer {
   guard::Call& call_;
 };
 
+// Those of launches and allocations are inline, for speed.
+
+inline Describer& Describer::On(Address stream) {
+  call_.has_stream = true;
+  call_.stream = stream;
+  return *this;
+}
+
+inline Describer& Describer::Of(Address address, uint64_t bytes) {
+  call_.address = address;
+  call_.bytes = bytes;
+  return *this;
+}
+
+inline Describer& Describer::Into(Address* out) {
+  call_.out = out;
+  return *this;
+}
+
+inline Describer& Describer::Holds(log::Memory memory) {
+  call_.memory = memory;
+  return *this;
+}
+
+inline Describer& Describer::Allocates(log::Memory memory, Address* out, uint64_t bytes) {
+  return Of(0, bytes).Into(out).Holds(memory);
+}
+
+inline Describer& Describer::Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared) {
+  call_.has_kernel = true;
+  call_.grid = {grid.x, grid.y, grid.z};
+  call_.block = {block.x, block.y, block.z};
+  return Of(kernel, shared);
+}
+
+inline Describer& Describer::Launches(Address kernel, Dim3 grid, Dim3 block, uint64_t shared,
+                                      Address stream) {
+  return Kernel(kernel, grid, block, shared).On(stream);
+}
+
+inline Describer& Describer::Passes(Address arguments, Address extra) {
+  call_.arguments = arguments;
+  call_.extra = extra;
+  return *this;
+}
+
 }  // namespace gpuguard::hooks

@@ -37,7 +37,6 @@ struct Facts {
 
 constinit std::atomic<const Facts*> facts = nullptr;
 constinit std::atomic<bool> foreign_queues = false;
-constinit std::atomic<int> sticky = 0;
 
 bool WantsError() {
   const guard::Engine* engine = guard::RunningEngine();
@@ -84,7 +83,7 @@ Sequel SequelOnHip7() {
 }
 
 Sequel ChooseSequel() {
-  if (sticky != 0) return Sequel::kError;
+  if (StickyHipError() != 0) return Sequel::kError;
   const guard::Engine* engine = guard::RunningEngine();
   if (engine != nullptr && engine->session.settings.exit_on.fault) return Sequel::kExit;
   const Facts* known = facts;
@@ -115,12 +114,12 @@ Callback Take(Address held) {
 // As on CUDA, a host function is skipped after a fault, and a callback is given the error.
 void RunHostFunction(Address held) {
   const auto [function, data] = Take(held);
-  if (sticky == 0) reinterpret_cast<void (*)(Address)>(function)(data);
+  if (StickyHipError() == 0) reinterpret_cast<void (*)(Address)>(function)(data);
 }
 
 void RunCallback(Address stream, int status, Address held) {
   const auto [function, data] = Take(held);
-  const int error = sticky;
+  const int error = StickyHipError();
   reinterpret_cast<void (*)(Address, int, Address)>(function)(stream, error != 0 ? error : status,
                                                               data);
 }
@@ -184,12 +183,10 @@ bool HandleAlarm(log::Alarm alarm, uint64_t pci) noexcept {
   guard::OnAlarm(alarm, status, DeviceAt(pci));
   if (alarm.sequel != Sequel::kError) return false;
   int none = 0;
-  sticky.compare_exchange_strong(none, status);
+  sticky_hip_error.compare_exchange_strong(none, status);
   EndWaits();
   return true;
 }
-
-int StickyHipError() noexcept { return sticky; }
 
 int SubmitToHip(const guard::Call& call, int (*real)(Address, Address, Address), Address stream,
                 Address function, Address data) {

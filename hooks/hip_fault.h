@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "guard/call.h"
 
 // What becomes of HIP after ROCm has reported a fault: its abort, or GPUGUARD_HIP_FAULT=error.
@@ -16,7 +18,8 @@ void NoteForeignQueue() noexcept;
 bool HandleAlarm(log::Alarm alarm, uint64_t pci) noexcept;
 
 // The error that every call must return, or 0.
-int StickyHipError() noexcept;
+[[gnu::visibility("hidden")]] inline constinit std::atomic<int> sticky_hip_error = 0;
+inline int StickyHipError() noexcept { return sticky_hip_error; }
 
 template <class... Args>
 int SubmitToHip(const guard::Call& /*call*/, int (*real)(Args...), Args... args) {

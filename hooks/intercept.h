@@ -23,9 +23,29 @@ template <class... Args>
   return call.api->vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
 }
 
+inline guard::Gpu& GpuOf(log::Vendor vendor) {
+  return vendor == log::Vendor::kHip ? HipGpu() : CudaGpu();
+}
+
+// For a call that was made unrecorded, and whose result turns out to matter.
+[[gnu::noinline]] inline int RecordAfterwards(const Row& row, void* real, uintptr_t caller,
+                                              int status) {
+  guard::AfterQuietCall({.api = &row.api,
+                         .gpu = &GpuOf(row.api.vendor),
+                         .real = real,
+                         .caller = caller,
+                         .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
+                         .base = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())},
+                        status);
+  return status;
+}
+
 template <class... Args>
-[[gnu::noinline]] int Intercept(const Target& target, void (*describe)(Describer, Args...),
+[[gnu::noinline]] int Intercept(Target&& target, void (*describe)(Describer, Args...),
                                 Args... args) {
+  if (target.real == nullptr && target.symbol != nullptr) {
+    target.real = Resolve(*target.symbol, target.caller);
+  }
   const auto real = reinterpret_cast<int (*)(Args...)>(target.real);
   if (real == nullptr) return kErrorNotInitialized;
   if (!guard::IsEnabled() && StickyHipError() == 0) return real(args...);
@@ -34,28 +54,31 @@ template <class... Args>
   if (api.op == log::Op::kProperty || api.op == log::Op::kInit) {
     const int status = real(args...);
     if (status != 0 || api.op == log::Op::kInit) {
-      guard::AfterQuietCall({.api = &api,
-                             .gpu = api.vendor == log::Vendor::kHip ? &HipGpu() : &CudaGpu(),
-                             .real = target.real,
-                             .caller = target.caller,
-                             .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0))},
-                            status);
-    } else {
-      guard::Call call{.api = &api};
-      describe(Describer(call), args...);
-      if (call.out_total != nullptr || call.shares) guard::Observe(call);
+      return RecordAfterwards(*target.row, target.real, target.caller, status);
     }
+    guard::Call call{.api = &api};
+    describe(Describer(call), args...);
+    if (call.out_total != nullptr || call.shares) guard::Observe(call);
     return status;
   }
 
-  guard::Call call{.api = &api,
-                   .gpu = api.vendor == log::Vendor::kHip ? &HipGpu() : &CudaGpu(),
-                   .real = target.real,
-                   .get_last_error = target.get_last_error,
-                   .caller = target.caller,
-                   .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
-                   .beneath_runtime = target.beneath_runtime,
-                   .resizable = Resizable<Args...>};
+  if (api.op == log::Op::kLastError && guard::ExpectsNoError() && StickyHipError() == 0) {
+    const int status = real(args...);
+    return status == 0 ? 0 : RecordAfterwards(*target.row, target.real, target.caller, status);
+  }
+
+  // With braces it would first be cleared by a string instruction, which takes longer than all
+  // this.
+  guard::Call call;
+  call.api = &api;
+  call.gpu = &GpuOf(api.vendor);
+  call.real = target.real;
+  call.get_last_error = target.get_last_error;
+  call.caller = target.caller;
+  call.frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  call.base = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
+  call.beneath_runtime = target.beneath_runtime;
+  call.resizable = Resizable<Args...>;
   describe(Describer(call), args...);
 
   if (!log::IsRecorded(api.op)) {
@@ -90,15 +113,35 @@ template <class... Args>
   }
 }
 
-template <auto Describe>
+// What is known of a row at compile time.
+struct Traits {
+  log::Op op;
+  log::Vendor vendor;
+  bool described;
+};
+
+template <auto Describe, Traits Of>
 struct Entry;
 
-template <class... Args, void (*Describe)(Describer, Args...)>
-struct Entry<Describe> {
+template <class... Args, void (*Describe)(Describer, Args...), Traits Of>
+struct Entry<Describe, Of> {
+  // Frameworks ask for the device and the last error several times for each launch.
   template <Export& Symbol>
   static int Exported(Args... args) {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
-    return Intercept<Args...>({Symbol.row, Resolve(Symbol, caller), false, caller}, Describe,
+    void* const known = Recall(Symbol, caller);
+    const auto real = reinterpret_cast<int (*)(Args...)>(known);
+    if (real != nullptr && (Of.vendor != log::Vendor::kHip || StickyHipError() == 0)) [[likely]] {
+      if (guard::main_switch == guard::Switch::kOff) return real(args...);
+      if constexpr (Of.op == log::Op::kLastError ||
+                    (Of.op == log::Op::kProperty && !Of.described)) {
+        if (Of.op == log::Op::kProperty || guard::ExpectsNoError()) [[likely]] {
+          const int status = real(args...);
+          return status == 0 ? 0 : RecordAfterwards(*Symbol.row, known, caller, status);
+        }
+      }
+    }
+    return Intercept<Args...>({Symbol.row, known, false, caller, nullptr, &Symbol}, Describe,
                               args...);
   }
 
@@ -111,9 +154,9 @@ struct Entry<Describe> {
                               args...);
   }
 
-  template <Row& Hooked, log::Op Kind>
+  template <Row& Hooked>
   static void* Relinked() {
-    if constexpr (Kind == log::Op::kAlloc) {
+    if constexpr (Of.op == log::Op::kAlloc) {
       return reinterpret_cast<void*>(+[](const relink::Link* link, Args... args) {
         return Intercept<Args...>({&Hooked, link->real, false, link->caller, link->get_last_error},
                                   Describe, args...);

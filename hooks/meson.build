@@ -24,5 +24,5 @@ hooks_lib = static_library('hooks',
   'scope.cpp',
   'stream_query.cpp',
   'usage_calls.cpp',
-  include_directories: includes,
+  include_directories: includes, cpp_args: hot_path_args,
   gnu_symbol_visibility: 'inlineshidden')

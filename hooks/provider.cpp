@@ -16,15 +16,6 @@
 // Nothing here throws, even without memory.
 namespace gpuguard::hooks {
 
-// Callers from `begin` to `end` get `real`. Two copies of a runtime can be loaded at once.
-struct Export::Binding {
-  uintptr_t begin;
-  uintptr_t end;
-  void* real;
-  uint64_t unloads;
-  const Binding* next;
-};
-
 namespace {
 
 constexpr uint64_t kForGood = UINT64_MAX;
@@ -112,12 +103,7 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
 }  // namespace
 
 void* Resolve(Export& symbol, uintptr_t caller) noexcept {
-  for (const Export::Binding* known = symbol.bindings; known != nullptr; known = known->next) {
-    if (known->begin <= caller && caller < known->end &&
-        known->unloads >= callsite::UnloadCount()) {
-      return known->real;
-    }
-  }
+  if (void* real = Recall(symbol, caller)) return real;
   const int saved_errno = errno;
   void* real = Bind(symbol, caller);
   errno = saved_errno;

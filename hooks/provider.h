@@ -2,11 +2,22 @@
 
 #include <cstdint>
 
+#include "callsite/loader.h"
 #include "hooks/row.h"
 
 // Finds the function that a caller would have reached without us.
 namespace gpuguard::hooks {
 
+// Null if Resolve has yet to look.
+inline void* Recall(const Export& symbol, uintptr_t caller) noexcept {
+  for (const Export::Binding* known = symbol.bindings; known != nullptr; known = known->next) {
+    if (known->begin <= caller && caller < known->end && known->unloads >= callsite::UnloadCount())
+        [[likely]] {
+      return known->real;
+    }
+  }
+  return nullptr;
+}
 // Null if no loaded library defines it.
 void* Resolve(Export& symbol, uintptr_t caller) noexcept;
 

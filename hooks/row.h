@@ -26,7 +26,14 @@ struct Row {
 
 // One exported symbol: a row under one of its versions.
 struct Export {
-  struct Binding;
+  // Callers from `begin` to `end` get `real`. Two copies of a runtime can be loaded at once.
+  struct Binding {
+    uintptr_t begin;
+    uintptr_t end;
+    void* real;
+    uint64_t unloads;
+    const Binding* next;
+  };
 
   const Row* row;
   const char* version;
@@ -39,6 +46,7 @@ struct Target {
   bool beneath_runtime;
   uintptr_t caller;
   int (*get_last_error)() = nullptr;
+  Export* symbol = nullptr;  // If set, a null `real` has yet to be looked for.
 };
 
 std::span<Row* const> CudaRuntimeRows();

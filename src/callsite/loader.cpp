@@ -40,7 +40,6 @@ struct Glibc {
   size_t state_size;
 };
 
-constinit std::atomic<uint32_t> unload_count = 0;
 constinit std::atomic<bool> libraries_ended = false;
 
 // Threads that race all store the same values, so none has to wait for another.
@@ -215,20 +214,15 @@ bool CanLoadLibraries() noexcept {
   return false;
 }
 
-void NoteUnload() noexcept { ++unload_count; }
-
-uint32_t UnloadCount() noexcept { return unload_count; }
-
-__attribute__((no_sanitize("thread"))) uint64_t LoaderStamp() noexcept {
-  const uint64_t unloads = uint64_t{unload_count} << 32;
+__attribute__((no_sanitize("thread"))) uint32_t CountObjects() noexcept {
   const auto* first = reinterpret_cast<const volatile FirstNamespace*>(GetGlibc().state);
-  if (first != nullptr && first->objects == _r_debug.r_map) return unloads | first->count;
+  if (first != nullptr && first->objects == _r_debug.r_map) return *(object_count = &first->count);
   uint32_t loads = 1;
   ForEachObject([&](const dl_phdr_info& info) {
     loads = info.dlpi_adds;
     return true;
   });
-  return unloads | loads;
+  return loads;
 }
 
 }  // namespace gpuguard::callsite

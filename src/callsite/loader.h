@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -20,6 +21,16 @@ struct LoadedObject {
 
   bool Maps(uintptr_t address, size_t size = 1) const;
 };
+
+// As dl_iterate_phdr would give it, up to dlpi_phnum.
+inline dl_phdr_info InfoOf(const LoadedObject& object) {
+  dl_phdr_info info = {};
+  info.dlpi_addr = object.bias;
+  info.dlpi_name = object.name;
+  info.dlpi_phdr = object.segments.data();
+  info.dlpi_phnum = object.segments.size();
+  return info;
+}
 
 std::optional<LoadedObject> ObjectAt(uintptr_t address) noexcept;
 
@@ -45,10 +56,18 @@ void NoteLibrariesEnded() noexcept;
 // By the loader's own count.
 uint64_t ObjectsUnloaded() noexcept;
 
-void NoteUnload() noexcept;
-uint32_t UnloadCount() noexcept;
+[[gnu::visibility("hidden")]] inline constinit std::atomic<uint32_t> unload_count = 0;
+inline void NoteUnload() noexcept { ++unload_count; }
+inline uint32_t UnloadCount() noexcept { return unload_count; }
+
+// The loader's own count of the objects, once that has been found.
+[[gnu::visibility("hidden")]] inline constinit std::atomic<const volatile uint32_t*> object_count{};
+uint32_t CountObjects() noexcept;
 
 // Changes when an object is loaded or unloaded, and is never 0. Cheap enough for every call.
-uint64_t LoaderStamp() noexcept;
+__attribute__((no_sanitize("thread"))) inline uint64_t LoaderStamp() noexcept {
+  const volatile uint32_t* count = object_count;
+  return uint64_t{UnloadCount()} << 32 | (count != nullptr ? *count : CountObjects());
+}
 
 }  // namespace gpuguard::callsite

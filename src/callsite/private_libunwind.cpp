@@ -3,15 +3,12 @@
 // - It tests addresses by writing them to a pipe, whose descriptors the host may close and reuse.
 //   It gets no pipe, and a memory reader that needs none.
 // - It calls dl_iterate_phdr with its cache lock held, which deadlocks against a capture from
-// inside
-//   a callback. That cache is off, and objects are found without the loader's lock.
-// - A child of fork can inherit its other locks. They are counted, and such a child does without
-// it.
+//   inside a callback. That cache is off, and objects are found without the loader's lock.
+// - A child of fork can inherit its other locks. They are counted, and such a child does without.
 // - unw_flush_cache misses the per-thread cache of unw_backtrace, so after a dlclose new code would
 //   be unwound by the old code's rules, through wild pointers. Each thread's cache is made anew.
 // - On aarch64 it guesses its way past code without unwind tables, and reads memory unchecked. It
-// is
-//   stopped at such code.
+//   is stopped at such code.
 #include "callsite/private_libunwind.h"
 
 #include <dlfcn.h>
@@ -141,11 +138,7 @@ int CreateCacheKey(pthread_key_t* key, void (*destructor)(void*)) {
 int VisitOneObject(int (*visit)(dl_phdr_info*, size_t, void*), void* search) {
   const std::optional<LoadedObject> object = ObjectAt(*static_cast<const uintptr_t*>(search));
   if (!object) return 0;
-  dl_phdr_info info = {};
-  info.dlpi_addr = object->bias;
-  info.dlpi_name = object->name;
-  info.dlpi_phdr = object->segments.data();
-  info.dlpi_phnum = object->segments.size();
+  dl_phdr_info info = InfoOf(*object);
   // Its list of .debug_frame sections counts on the loader's lock to keep other threads out.
   static constinit pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   Lock(&mutex);

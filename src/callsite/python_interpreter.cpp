@@ -134,20 +134,22 @@ std::unique_ptr<PythonInterpreter> Search(bool first_time) {
   return python;
 }
 
+// Threads that race each do the search, with the same effect, so that none has to wait for another.
+[[gnu::noinline]] const PythonInterpreter* SearchAgain(uint64_t stamp) {
+  if (LoaderIsBusy()) return found;
+  PythonInterpreter* python = Search(searched_at == 0).release();
+  const PythonInterpreter* none = nullptr;
+  if (!found.compare_exchange_strong(none, python)) delete python;
+  searched_at = stamp;
+  return found;
+}
+
 }  // namespace
 
-// Threads that race each do the search, with the same effect, so that none has to wait for another.
 const PythonInterpreter* FindPython() {
   if (const PythonInterpreter* python = found) return python;
   const uint64_t stamp = LoaderStamp();
-  if (const uint64_t previous = searched_at; previous != stamp && !LoaderIsBusy()) {
-    if (PythonInterpreter* python = Search(previous == 0).release()) {
-      const PythonInterpreter* none = nullptr;
-      if (!found.compare_exchange_strong(none, python)) delete python;
-    }
-    searched_at = stamp;
-  }
-  return found;
+  return searched_at != stamp ? SearchAgain(stamp) : found.load();
 }
 
 }  // namespace gpuguard::callsite

@@ -62,19 +62,6 @@ void Accounts::BeginStretch() {
   log::Publish(header.stretches, header.stretches + 1);
 }
 
-void Accounts::Advance(const log::Event& event) {
-  using enum log::Op;
-  log::Moment& now = tables_.header.now;
-  if ((event.op == kFree || event.op == kUnmap) && event.address != 0) ++now.frees;
-  if (event.op != kAlloc && event.op != kMap && !log::IsWork(event.op)) return;
-  if (now.steps != 0) now.away_ns += event.start_ns - std::min(event.start_ns, now.ns);
-  now.ns = std::max(now.ns, event.end_ns);
-  if (now.steps == tables_.header.stretches * stretch_steps_) BeginStretch();
-  ++now.steps;
-  if (log::IsLaunch(event.op)) ++now.launches;
-  if (event.op == kCopy) ++now.copies;
-}
-
 Accounts::Total& Accounts::TotalOf(const log::Account& account, log::Ref library) {
   const log::Place place = log::PlaceOf(account.holding);
   const auto [entry, fresh] = totals_.try_emplace({library, account.device, account.vendor, place});

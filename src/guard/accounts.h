@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <vector>
@@ -26,7 +27,18 @@ class Accounts {
   Accounts(log::Writer& writer, uint64_t block_limit);
 
   // Takes every call that succeeded, before the blocks that it brings or ends.
-  void Advance(const log::Event& event);
+  void Advance(const log::Event& event) {
+    using enum log::Op;
+    log::Moment& now = tables_.header.now;
+    if ((event.op == kFree || event.op == kUnmap) && event.address != 0) ++now.frees;
+    if (event.op != kAlloc && event.op != kMap && !log::IsWork(event.op)) return;
+    if (now.steps != 0) now.away_ns += event.start_ns - std::min(event.start_ns, now.ns);
+    now.ns = std::max(now.ns, event.end_ns);
+    if (now.steps == tables_.header.stretches * stretch_steps_) BeginStretch();
+    ++now.steps;
+    if (log::IsLaunch(event.op)) ++now.launches;
+    if (event.op == kCopy) ++now.copies;
+  }
   Account& Add(const log::Allocation& block, log::Holding holding);
   // `reclaimed` if the block went with its context, and the program never freed it.
   void Remove(Account& account, uint64_t bytes, bool reclaimed = false);

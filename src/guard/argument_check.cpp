@@ -94,7 +94,7 @@ ArgumentCheck::Signature& ArgumentCheck::SignatureOf(const ThreadState& thread) 
   RunOnLargeStack([&] {
     signature.parameters =
         diagnose::ParametersOf(std::string(thread.kernel->mangled), thread.layout->parameters);
-    signature.of_library = IsLibrary(*thread.kernel, thread.frames[0]);
+    signature.of_library = IsLibrary(*thread.kernel, thread.caller);
   });
   signature.past = std::vector<Past>(signature.parameters.size());
   lock.lock();

@@ -31,11 +31,20 @@ bool Copy(const Call& call, const Layout& layout, std::string& bytes) {
     bytes = BufferIn(reinterpret_cast<const Address*>(call.extra)).substr(0, layout.bytes);
     return !bytes.empty();
   }
-  bytes.assign(layout.bytes, '\0');
+  if (bytes.size() != layout.bytes) bytes.resize(layout.bytes);
+  char* const buffer = bytes.data();
   const auto* argument = reinterpret_cast<const char* const*>(call.arguments);
   for (const log::Parameter& parameter : layout.parameters) {
     if (*argument == nullptr) return false;
-    std::memcpy(&bytes[parameter.offset], *argument++, parameter.size);
+    char* const to = buffer + parameter.offset;
+    // A size that the compiler knows needs no call.
+    if (parameter.size == sizeof(uint64_t)) {
+      std::memcpy(to, *argument++, sizeof(uint64_t));
+    } else if (parameter.size == sizeof(uint32_t)) {
+      std::memcpy(to, *argument++, sizeof(uint32_t));
+    } else {
+      std::memcpy(to, *argument++, parameter.size);
+    }
   }
   return true;
 }
@@ -49,10 +58,27 @@ bool ReadArguments(const Call& call, ThreadState& thread) {
   return read;
 }
 
+[[gnu::noinline]] KernelHandle LookUp(KernelTable& table, Address handle, ThreadState& thread) {
+  if (const uint64_t now = table.generation(); now != thread.kernel_generation) {
+    thread.kernel_generation = now;
+    thread.kernels.Clear();
+  }
+  const KernelHandle known = table.Find(handle);
+  if (known.kernel != nullptr && known.layout != nullptr) thread.kernels.Add(handle, known);
+  return known;
+}
+
+KernelHandle Find(KernelTable& table, Address handle, ThreadState& thread) {
+  const KernelHandle* known = thread.kernels.Find(handle);
+  const bool holds = known != nullptr && table.generation() == thread.kernel_generation;
+  return holds ? *known : LookUp(table, handle, thread);
+}
+
 }  // namespace
 
-void RecallKernel(Session& session, const Call& call, ThreadState& thread) {
-  const KernelHandle known = call.has_kernel ? session.kernels.Find(call.address) : KernelHandle();
+[[gnu::flatten]] void RecallKernel(Session& session, const Call& call, ThreadState& thread) {
+  const KernelHandle known =
+      call.has_kernel ? Find(session.kernels, call.address, thread) : KernelHandle();
   thread.kernel = known.kernel;
   thread.layout = known.layout;
   if (thread.kernel != nullptr) thread.event.kernel = thread.kernel->name;

@@ -55,6 +55,7 @@ struct Call {
   int (*get_last_error)() = nullptr;  // Of a static runtime, which exports nothing.
   uintptr_t caller = 0;               // The return address.
   uintptr_t frame = 0;                // The hook's place on the stack.
+  uintptr_t base = 0;                 // Its caller's stack pointer.
   bool beneath_runtime = false;
 
   bool has_stream = false;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "callsite/loader.h"
 #include "diagnose/errors.h"
 #include "guard/bypasses.h"
 #include "guard/fault.h"
@@ -24,16 +25,57 @@ bool IsNested(const Call& call) {
   return call.frame < open && open - call.frame < kDeepestVendorCall;
 }
 
-}  // namespace
+// Whether a call of this kind concerns no policy that is on by default, unless it fails.
+bool IsRoutine(const Call& call) {
+  using enum log::Op;
+  constexpr uint32_t kRoutine = [] {
+    uint32_t set = 0;
+    for (const log::Op op : {kLaunch, kCopy, kSet, kAlloc, kFree, kDeviceSync, kStreamSync,
+                             kEventSync, kStreamQuery, kEventQuery, kEventCreate, kEventRecord,
+                             kEventDestroy, kStreamOther, kSetDevice, kOther}) {
+      set |= 1U << static_cast<int>(op);
+    }
+    return set;
+  }();
+  const auto op = static_cast<int>(call.api->op);
+  // The vendor has more to tell of those kinds of memory.
+  return op < 32 && (kRoutine >> op & 1) != 0 && call.edit == GraphEdit::kNone &&
+         call.memory != log::Memory::kPool && call.memory != log::Memory::kIpc &&
+         call.out_pitch == nullptr;
+}
 
-bool Enter(const Call& call, Change& change) noexcept {
-  if (IsNested(call) || !IsEnabled()) return false;
+// Null unless this thread's last call left the policies with nothing to do, and nothing has
+// changed.
+ThreadState* SettledThread() {
+  const ThreadLocals& locals = Locals();
+  ThreadState* thread = locals.state;
+  const bool settled = thread != nullptr && locals.owner == RunningEngine() &&
+                       thread->settled_stamp == callsite::LoaderStamp() &&
+                       !locals.owner->live.HasNewsFor(*thread);
+  return settled ? thread : nullptr;
+}
+
+void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
+  const bool quiet = thread.last_error.empty() && !engine.session.output.tracing();
+  const int status = thread.event.status;
+  const bool settled = quiet && (status == diagnose::kSuccess || status == diagnose::kNotReady) &&
+                       thread.pending_ooms.empty() && !engine.checks.on() && !thread.modes->waits &&
+                       thread.modes->markers.empty();
+  ExpectsNoError() = quiet;
+  thread.settled_stamp = settled ? thread.loader_stamp : 0;
+}
+
+[[gnu::noinline]] bool EnterFully(const Call& call, Change& change) noexcept {
+  if (!IsEnabled()) return false;
   bool entered = false;
   Shielded([&] {
     Engine* engine = StartEngine();
     if (engine == nullptr) return;
     Session& session = engine->session;
     ThreadState& thread = ThisThread(*engine);
+    thread.is_routine = false;
+    thread.settled_stamp = 0;
+    thread.loader_stamp = callsite::LoaderStamp();
     engine->watchdog.AddThread(thread);
     engine->live.BeforeCall(thread);
     if (log::IsLaunch(call.api->op) && !thread.pending_ooms.empty())
@@ -57,7 +99,7 @@ bool Enter(const Call& call, Change& change) noexcept {
   return entered;
 }
 
-Next Leave(const Call& call, int status) noexcept {
+[[gnu::noinline]] Next LeaveFully(const Call& call, int status) noexcept {
   Next next = Next::kReturn;
   Shielded([&] {
     ThreadLocals& locals = Locals();
@@ -82,11 +124,49 @@ Next Leave(const Call& call, int status) noexcept {
     if (thread.modes->waits || thread.blocks_queries) engine.sync.AfterCall(call, thread);
     if (engine.checks.on()) engine.checks.AfterCall(call, thread);
     engine.sync.EndTurn(thread);
-    if (event.op != log::Op::kAlloc) return NoteOtherCall(session, call, thread);
-    if (event.status == diagnose::kSuccess) NoteAllocation(session, call, thread);
-    if (event.status == diagnose::kOutOfMemory) next = Next::kOutOfMemory;
+    if (event.op != log::Op::kAlloc) {
+      NoteOtherCall(session, call, thread);
+    } else if (event.status == diagnose::kSuccess) {
+      NoteAllocation(session, call, thread);
+    } else if (event.status == diagnose::kOutOfMemory) {
+      next = Next::kOutOfMemory;
+    }
+    NoteWhetherSettled(engine, thread);
   });
   return next;
+}
+
+}  // namespace
+
+// Nearly all calls are routine, and skip the policies.
+[[gnu::flatten]] bool Enter(const Call& call, Change& change) noexcept {
+  if (IsNested(call)) return false;
+  ThreadLocals& locals = Locals();
+  ThreadState* thread = IsRoutine(call) && main_switch == Switch::kOn ? SettledThread() : nullptr;
+  bool entered = false;
+  if (thread != nullptr) {
+    Shielded<false>([&] {
+      entered = thread->is_routine = RecordRoutineEntry(locals.owner->session, call, *thread);
+      if (entered) locals.open_frame = call.frame;
+    });
+  }
+  return entered || EnterFully(call, change);
+}
+
+[[gnu::flatten]] Next Leave(const Call& call, int status) noexcept {
+  ThreadLocals& locals = Locals();
+  ThreadState* thread = locals.state;
+  if (status != diagnose::kSuccess || locals.open_frame != call.frame || thread == nullptr ||
+      !thread->is_routine || locals.owner != RunningEngine() || main_switch != Switch::kOn ||
+      (thread->event.flags & log::kCaptured) != 0 ||
+      !locals.owner->mistakes.HasMetGpu(thread->event)) {
+    return LeaveFully(call, status);
+  }
+  Shielded<false>([&] {
+    locals.open_frame = 0;
+    RecordRoutineReturn(locals.owner->session, call, *thread);
+  });
+  return Next::kReturn;
 }
 
 bool EnterKernelLoad(const Call& call) noexcept {
@@ -115,6 +195,7 @@ void LeaveKernelLoad() noexcept {
 }
 
 void AfterQuietCall(const Call& call, int status) noexcept {
+  if (!IsEnabled()) return;
   const log::Vendor vendor = call.api->vendor;
   if (status == diagnose::kSuccess) {
     if (IsInitialised(vendor)) return;
@@ -133,7 +214,8 @@ void AfterQuietCall(const Call& call, int status) noexcept {
                           ? status == diagnose::kNotInitialised && IsInherited(vendor)
                           : call.api->op != log::Op::kInit && call.api->layer == Layer::kRuntime &&
                                 (IsInitialised(vendor) || vendor == log::Vendor::kHip);
-  if (Change none; in_use && Enter(call, none)) Leave(call, status);
+  const bool matters = in_use || call.api->op == log::Op::kLastError;
+  if (Change none; matters && Enter(call, none)) Leave(call, status);
 }
 
 void AfterErrorText(int status) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string_view>
 
 #include "guard/call.h"
@@ -7,8 +8,22 @@
 // All that the hooks need of the engine. Nothing here changes errno, and only OnOutOfMemory throws.
 namespace gpuguard::guard {
 
+enum class Switch : uint8_t { kUnread, kOn, kOff };
+[[gnu::visibility("hidden")]] inline constinit std::atomic<Switch> main_switch = Switch::kUnread;
+bool ReadSwitch() noexcept;
+
 // False if GPUGUARD=0, or the engine has failed: hooks then stay out of the way.
-bool IsEnabled() noexcept;
+inline bool IsEnabled() noexcept {
+  const Switch now = main_switch;
+  return now == Switch::kUnread ? ReadSwitch() : now == Switch::kOn;
+}
+
+// True while this thread has left no error in a runtime, and its calls are not being traced. A look
+// at the last error that finds none is then no event.
+inline bool& ExpectsNoError() noexcept {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool expects_none = false;
+  return expects_none;
+}
 
 // How a call is to differ from what the program asked for.
 struct Change {

@@ -25,6 +25,6 @@ class LastResort {
 
 // Runs no exit handlers: they would call the very driver that is stuck or has lost its context.
 // It keeps the session's lock, so that no thread changes the record in the last moment.
-[[noreturn]] void EndProcess(Session& session, Ending why, std::unique_lock<std::mutex> lock);
+[[noreturn]] void EndProcess(Session& session, Ending why, std::unique_lock<SpinLock> lock);
 
 }  // namespace gpuguard::guard

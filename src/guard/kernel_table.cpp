@@ -2,18 +2,16 @@
 
 #include <algorithm>
 
-#include "callsite/loader.h"
 #include "diagnose/arguments.h"
 #include "guard/large_stack.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
 
-uint16_t Habits::Add(const log::Event& launch) {
-  // A kernel with more shapes than this has no habit to break.
-  constexpr size_t kMostShapes = 256;
-  constexpr uint64_t kLaunchesPerSteadyShape = 16;
-  const uint64_t before = launches_++;
+uint16_t Habits::AddShape(const log::Event& launch) {
+  const uint64_t before = launches_ - 1;
+  grid_ = launch.grid;
+  block_ = launch.block;
   if (shapes_.size() == kMostShapes) return 0;
   uint64_t shape = 0;
   for (const auto& sizes : {launch.grid, launch.block}) {
@@ -41,10 +39,8 @@ bool Match::Of(const Selector& selector, std::string_view mangled) {
 KernelHandle KernelTable::Find(Address handle) {
   {
     const std::lock_guard lock(mutex_);
-    // Reading arguments by another kernel's layout could crash the host.
-    const uint64_t generation = names_.generation() + callsite::UnloadCount();
-    if (generation != generation_) {
-      generation_ = generation;
+    if (const uint64_t now = generation(); now != generation_) {
+      generation_ = now;
       by_handle_.clear();
     }
     if (const auto known = by_handle_.find(handle); known != by_handle_.end()) return known->second;
@@ -83,11 +79,6 @@ const Layout* KernelTable::SetLayout(Address handle, std::vector<log::Parameter>
   const auto entry = by_handle_.find(handle);
   if (entry != by_handle_.end()) entry->second.layout = &layout;
   return &layout;
-}
-
-void KernelTable::ForgetHandles() {
-  const std::lock_guard lock(mutex_);
-  by_handle_.clear();
 }
 
 }  // namespace gpuguard::guard

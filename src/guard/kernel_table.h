@@ -1,11 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 #include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "callsite/loader.h"
 #include "guard/kernel_names.h"
 #include "guard/selector.h"
 #include "log/details.h"
@@ -17,10 +19,23 @@ namespace gpuguard::guard {
 class Habits {
  public:
   // Counts the launch, and gives the flags that say what is new about it.
-  uint16_t Add(const log::Event& launch);
+  uint16_t Add(const log::Event& launch) {
+    if (launches_ < kMostShapes * kLaunchesPerSteadyShape + 1) ++launches_;
+    const bool as_before = std::memcmp(&launch.grid, &grid_, sizeof grid_) == 0 &&
+                           std::memcmp(&launch.block, &block_, sizeof block_) == 0;
+    return as_before && launches_ != 1 ? 0 : AddShape(launch);
+  }
 
  private:
-  uint64_t launches_ = 0;
+  // A kernel with more shapes than this has no habit to break.
+  static constexpr size_t kMostShapes = 256;
+  static constexpr uint64_t kLaunchesPerSteadyShape = 16;
+
+  uint16_t AddShape(const log::Event& launch);
+
+  uint64_t launches_ = 0;           // Until more would make no difference.
+  std::array<uint32_t, 3> grid_{};  // Of the last one.
+  std::array<uint32_t, 3> block_{};
   std::vector<uint64_t> shapes_;  // Sorted hashes.
 };
 
@@ -61,15 +76,21 @@ class KernelTable {
  public:
   KernelTable(KernelNames& names, log::HeapWriter& heap) : names_(names), heap_(heap) {}
 
+  // Changes when what Find has said may no longer hold. Reading arguments by another kernel's
+  // layout could crash the host.
+  uint64_t generation() const {
+    return names_.generation() + callsite::UnloadCount() + contexts_ended_;
+  }
   KernelHandle Find(Address handle);
   Kernel* Add(Address handle, const std::string& name);
   const Layout* SetLayout(Address handle, std::vector<log::Parameter> parameters);
   // A context may have ended, and its handles may come back for other kernels.
-  void ForgetHandles();
+  void ForgetHandles() { ++contexts_ended_; }
 
  private:
   KernelNames& names_;
   log::HeapWriter& heap_;
+  std::atomic<uint64_t> contexts_ended_ = 0;
   std::mutex mutex_;
   uint64_t generation_ = 0;
   std::unordered_map<Address, KernelHandle> by_handle_;

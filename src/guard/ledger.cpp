@@ -16,7 +16,7 @@ using enum log::Op;
 using log::Holding;
 using log::Memory;
 
-// Blocks past the log's table take only the host's memory, about 110 bytes each.
+// Blocks past the log's table take only the host's memory, 85 to 170 bytes each.
 constexpr uint64_t kBlocksForEachSlot = 32;
 
 log::Allocation RecordOf(const log::Event& event, ContextId context) {
@@ -91,14 +91,15 @@ void Ledger::Record(const Call& call, const log::Event& event, const Setting& se
 const log::Allocation* Ledger::Containing(Address address) {
   if (!by_address_) {
     by_address_.emplace();
-    for (const auto& [start, block] : blocks_) {
-      if (block.record.memory != Memory::kArray) (*by_address_)[start] = &block.record;
-    }
-    for (const auto& [start, mapping] : mappings_) (*by_address_)[start] = &mapping.view.record;
+    blocks_.ForEach([this](const Block& block) {
+      if (block.record.memory != Memory::kArray)
+        (*by_address_)[block.record.address] = block.record;
+    });
+    for (const auto& [start, mapping] : mappings_) (*by_address_)[start] = mapping.view.record;
   }
   const auto after = by_address_->upper_bound(address);
   if (after == by_address_->begin()) return nullptr;
-  const log::Allocation* block = std::prev(after)->second;
+  const log::Allocation* block = &std::prev(after)->second;
   return address - block->address < std::max<uint64_t>(block->bytes, 1) ? block : nullptr;
 }
 
@@ -109,7 +110,7 @@ bool Ledger::HasRoom(uint64_t bytes) {
 }
 
 void Ledger::List(Block& block) {
-  if (by_address_) (*by_address_)[block.record.address] = &block.record;
+  if (by_address_) (*by_address_)[block.record.address] = block.record;
   log::Section& section = header_.sections[log::kAllocations];
   if (free_slots_.empty() && section.used < table_.size()) free_slots_.push_back(section.used++);
   if (free_slots_.empty()) {
@@ -131,7 +132,8 @@ void Ledger::Unlist(Block& block, const log::Event* freed_by) {
   }
   if (by_address_) {
     const auto entry = by_address_->find(block.record.address);
-    if (entry != by_address_->end() && entry->second == &block.record) by_address_->erase(entry);
+    if (entry != by_address_->end() && entry->second.sequence == block.record.sequence)
+      by_address_->erase(entry);
   }
   if (block.slot == kNoSlot) return;
   log::Publish(table_[block.slot].address, 0);
@@ -139,35 +141,31 @@ void Ledger::Unlist(Block& block, const log::Event* freed_by) {
 }
 
 Ledger::Block* Ledger::Insert(const log::Allocation& record) {
-  if (const auto stale = blocks_.find(record.address); stale != blocks_.end()) {
-    Erase(stale, nullptr);
-  }
+  if (Block* stale = blocks_.Find(record.address)) Erase(*stale, nullptr);
   if (!HasRoom(record.bytes)) return nullptr;
-  Block& block = blocks_[record.address] = {record};
+  Block& block = blocks_.Add({record});
   // An array's handle is no address on the GPU.
   if (record.memory != Memory::kArray) List(block);
   return &block;
 }
 
-Ledger::Blocks::iterator Ledger::Erase(Blocks::iterator entry, const log::Event* freed_by) {
-  Block& block = entry->second;
+void Ledger::Erase(Block& block, const log::Event* freed_by) {
   const bool reclaimed = freed_by != nullptr && freed_by->op == kContextEnd;
   Unlist(block, freed_by);
   if (block.account != nullptr) accounts_.Remove(*block.account, block.record.bytes, reclaimed);
-  if (const auto openers = reopened_.extract(entry->first)) {
+  if (const auto openers = reopened_.extract(block.record.address)) {
     for (auto [account, count] : openers.mapped()) {
       while (count-- != 0) accounts_.Remove(*account, block.record.bytes, reclaimed);
     }
   }
-  return blocks_.erase(entry);
+  blocks_.Erase(block);
 }
 
 void Ledger::Allocate(const log::Event& event, ContextId context) {
   const log::Allocation record = RecordOf(event, context);
   // Opening a handle again gives the same address, which then needs one more close.
-  const auto open = event.memory == Memory::kIpc ? blocks_.find(event.address) : blocks_.end();
-  if (open != blocks_.end() && open->second.record.memory == Memory::kIpc &&
-      open->second.record.bytes == event.bytes) {
+  const Block* open = event.memory == Memory::kIpc ? blocks_.Find(event.address) : nullptr;
+  if (open != nullptr && open->record.memory == Memory::kIpc && open->record.bytes == event.bytes) {
     Accounts::Account* account = &accounts_.Add(record, Holding::kReopened);
     auto& openers = reopened_[event.address];
     const auto known = std::ranges::find(openers, account, [](auto& one) { return one.first; });
@@ -177,14 +175,14 @@ void Ledger::Allocate(const log::Event& event, ContextId context) {
   }
 }
 
-uint64_t Ledger::BlockAt(const log::Event& event) const {
+uint64_t Ledger::BlockAt(const log::Event& event) {
   // A handle to physical memory could have the same number as an address.
   if (event.memory == Memory::kPhysical) {
     const auto handle = handles_.find(event.address);
     return handle != handles_.end() ? handle->second->record.sequence : 0;
   }
-  const auto entry = blocks_.find(event.address);
-  return entry != blocks_.end() ? entry->second.record.sequence : 0;
+  const Block* block = blocks_.Find(event.address);
+  return block != nullptr ? block->record.sequence : 0;
 }
 
 void Ledger::Free(const log::Event& event, uint64_t block) {
@@ -192,26 +190,25 @@ void Ledger::Free(const log::Event& event, uint64_t block) {
   if (event.memory == Memory::kPhysical) {
     return Release(std::move(handles_.extract(event.address).mapped()));
   }
-  const auto entry = blocks_.find(event.address);
+  Block& freed = *blocks_.Find(event.address);
   const auto openers = reopened_.find(event.address);
-  if (openers == reopened_.end()) {
-    Erase(entry, &event);
-    return;
-  }
+  if (openers == reopened_.end()) return Erase(freed, &event);
   auto& [account, count] = openers->second.back();
-  accounts_.Remove(*account, entry->second.record.bytes);
+  accounts_.Remove(*account, freed.record.bytes);
   if (--count == 0) openers->second.pop_back();
   if (openers->second.empty()) reopened_.erase(openers);
 }
 
 void Ledger::EndContext(ContextId context, const log::Event& event) {
   if (context == 0) return;
-  for (auto entry = blocks_.begin(); entry != blocks_.end();) {
-    const log::Allocation& block = entry->second.record;
+  std::vector<Address> gone;
+  blocks_.ForEach([&](const Block& block) {
     // Pools, like physical memory, belong to the device and outlive its contexts.
-    const bool gone = block.context == context && block.memory != Memory::kPool;
-    entry = gone ? Erase(entry, &event) : std::next(entry);
-  }
+    if (block.record.context == context && block.record.memory != Memory::kPool) {
+      gone.push_back(block.record.address);
+    }
+  });
+  for (const Address address : gone) Erase(*blocks_.Find(address), &event);
 }
 
 // Virtual memory.
@@ -276,9 +273,9 @@ void Ledger::Plan(Effects& effects, const log::Event& event, ContextId context) 
   } else if (const auto own = effects->leaves.extract(event.address)) {
     // It stays in the table: the graph's kernels may point into it at every launch.
     effects->scratch.push_back(own.mapped());
-    const auto entry = blocks_.find(event.address);
-    if (entry != blocks_.end() && entry->second.account == nullptr) {
-      entry->second.account = &accounts_.Add(entry->second.record, Holding::kGraphScratch);
+    Block* block = blocks_.Find(event.address);
+    if (block != nullptr && block->account == nullptr) {
+      block->account = &accounts_.Add(block->record, Holding::kGraphScratch);
     }
   } else {
     effects->frees.push_back(event);
@@ -325,10 +322,10 @@ void Ledger::Assign(Address owner, Effects effects) {
 void Ledger::Release(Effects effects) {
   if (effects.use_count() != 1) return;
   const auto forget = [this](const log::Allocation& record, bool even_if_counted) {
-    const auto entry = blocks_.find(record.address);
-    if (entry != blocks_.end() && entry->second.record.sequence == record.sequence &&
-        (even_if_counted || entry->second.account == nullptr)) {
-      Erase(entry, nullptr);
+    Block* block = blocks_.Find(record.address);
+    if (block != nullptr && block->record.sequence == record.sequence &&
+        (even_if_counted || block->account == nullptr)) {
+      Erase(*block, nullptr);
     }
   };
   for (const log::Allocation& record : effects->scratch) forget(record, true);
@@ -341,8 +338,8 @@ void Ledger::Launch(Address exec) {
   if (graph == graphs_.end()) return;
   for (const log::Event& free : graph->second.effects->frees) Free(free, BlockAt(free));
   for (const auto& [address, record] : graph->second.effects->leaves) {
-    const auto entry = blocks_.find(address);
-    Block* block = entry != blocks_.end() ? &entry->second : Insert(record);
+    Block* block = blocks_.Find(address);
+    if (block == nullptr) block = Insert(record);
     if (block != nullptr && block->account == nullptr) {
       block->account = &accounts_.Add(block->record, Holding::kGraph);
     }

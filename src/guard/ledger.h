@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "guard/accounts.h"
+#include "guard/block_table.h"
 #include "guard/history.h"
 #include "guard/progress.h"
 #include "log/format.h"
@@ -40,7 +41,7 @@ class Ledger {
     return accounts_.BytesOn(vendor, device);
   }
 
-  uint64_t BlockAt(const log::Event& event) const;
+  uint64_t BlockAt(const log::Event& event);
   // Takes every call that has returned.
   void Record(const Call& call, const log::Event& event, const Setting& setting);
   void EndContext(ContextId context, const log::Event& event);
@@ -50,12 +51,11 @@ class Ledger {
  private:
   static constexpr uint32_t kNoSlot = UINT32_MAX;
 
-  struct Block {
+  struct alignas(64) Block {
     log::Allocation record;
     Accounts::Account* account = nullptr;  // Null until its graph is launched.
     uint32_t slot = kNoSlot;
   };
-  using Blocks = std::unordered_map<Address, Block>;
   // Physical memory lives until its handle is released and its last mapping is gone.
   using Physical = std::shared_ptr<Block>;
   struct Mapping {
@@ -81,7 +81,7 @@ class Ledger {
   void List(Block& block);
   void Unlist(Block& block, const log::Event* freed_by);
   Block* Insert(const log::Allocation& record);
-  Blocks::iterator Erase(Blocks::iterator entry, const log::Event* freed_by);
+  void Erase(Block& block, const log::Event* freed_by);
   void Allocate(const log::Event& event, ContextId context);
   void Free(const log::Event& event, uint64_t block);
 
@@ -106,9 +106,9 @@ class Ledger {
   Accounts accounts_;
   std::vector<uint32_t> free_slots_;
 
-  Blocks blocks_;
+  BlockTable<Block> blocks_;
   // Built by the first Containing, since a tree costs more with every block and a hash does not.
-  std::optional<std::map<Address, const log::Allocation*>> by_address_;
+  std::optional<std::map<Address, log::Allocation>> by_address_;
   // For each further open of an IPC mapping, who opened it and how often.
   std::unordered_map<Address, std::vector<std::pair<Accounts::Account*, uint64_t>>> reopened_;
   std::unordered_map<Address, Physical> handles_;

@@ -19,10 +19,10 @@ class LivePolicy {
 
   // Brings `thread.modes` up to date, at the start of a call.
   void BeforeCall(ThreadState& thread) {
-    if (std::atomic_ref(header_.stamp).load(std::memory_order_relaxed) != thread.modes_stamp)
-        [[unlikely]] {
-      Refresh(thread);
-    }
+    if (HasNewsFor(thread)) Refresh(thread);
+  }
+  bool HasNewsFor(const ThreadState& thread) const {
+    return std::atomic_ref(header_.stamp).load(std::memory_order_relaxed) != thread.modes_stamp;
   }
   // Applies the changes that have been posted, if there are any.
   void Adopt();

@@ -58,5 +58,5 @@ guard_lib = static_library('guard',
   'wait_table.cpp',
   'watchdog.cpp',
   include_directories: includes, link_with: [report_lib, callsite_lib, unwind_lib],
-  dependencies: spdlog,
+  dependencies: spdlog, cpp_args: hot_path_args,
   gnu_symbol_visibility: 'inlineshidden')

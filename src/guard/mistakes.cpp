@@ -13,10 +13,10 @@ namespace gpuguard::guard {
 namespace {
 
 // glibc's exit is a few instructions around one call, which runs the handlers and destructors.
-bool IsExiting(const ThreadState& thread) {
+bool IsExiting(const Call& call, ThreadState& thread) {
   constexpr uintptr_t kSize = 64;
   const auto start = reinterpret_cast<uintptr_t>(&exit);
-  return std::ranges::any_of(thread.frames,
+  return std::ranges::any_of(thread.Unwind(call),
                              [&](uintptr_t frame) { return frame - 1 - start < kSize; });
 }
 
@@ -35,14 +35,13 @@ void MistakePolicy::MeetGpu(const Call& call, const log::Event& event) {
   const auto vendor = static_cast<size_t>(event.vendor);
   auto& uuids = session_.writer.header().gpu_uuids[vendor];
   if (event.device < 0 || event.device >= std::ssize(uuids)) return;
-  const uint64_t bit = uint64_t{1} << event.device;
-  if ((met_gpus_[vendor].load(std::memory_order_relaxed) & bit) != 0) return;
+  if (HasMetGpu(event)) return;
   const std::optional<std::string> uuid = call.gpu->Uuid(call, event.device);
   if (!uuid) return;
   const log::Ref text = session_.writer.heap().AddText(*uuid);
   const std::lock_guard lock(session_.mutex);
   uuids[event.device] = text;
-  met_gpus_[vendor] |= bit;
+  met_gpus_[vendor] |= uint64_t{1} << event.device;
 }
 
 void MistakePolicy::FailInChild(ThreadState& thread) {
@@ -71,7 +70,7 @@ void MistakePolicy::AfterCall(const Call& call, ThreadState& thread) {
   const bool for_captures = failed || CaptureWatch::Matters(event.op);
   if (!for_captures && thread.last_error.empty()) return;
   // Destructors run in no useful order, and a forked child runs its parent's.
-  if (fault || event.status == diagnose::kUnloading || IsExiting(thread)) return;
+  if (fault || event.status == diagnose::kUnloading || IsExiting(call, thread)) return;
 
   if (event.status == diagnose::kNotInitialised && IsInherited(event.vendor)) {
     // So does one that only returns from its parent's functions.

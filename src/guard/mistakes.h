@@ -15,6 +15,10 @@ class MistakePolicy {
       : session_(session), table_(session), captures_(session, table_) {}
 
   // Before a fault gets its verdict, which needs the GPU's UUID.
+  bool HasMetGpu(const log::Event& event) const {
+    const uint64_t met = met_gpus_[static_cast<size_t>(event.vendor)];
+    return event.device >= 0 && event.device < 64 && (met >> event.device & 1) != 0;
+  }
   void AfterCall(const Call& call, ThreadState& thread);
   void AfterErrorText(ThreadState& thread, int status);
   // Before the libraries end, and again after them, when the exit status is known.

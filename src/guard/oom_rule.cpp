@@ -123,8 +123,9 @@ log::OomOutcome OutcomeOf(unwind::Outcome outcome, OomMode mode) {
 Ruling RuleOn(const Call& call, OomMode mode, ThreadState& thread) {
   const unwind::Catcher catcher = FindCatcher(call, nullptr);
   const size_t crossed = IsCaught(catcher) ? catcher.depth + 1 : kNearestFrames;
+  const std::span<const uintptr_t> frames = thread.Unwind(call);
   const std::string_view recovering = FindRecoveringCaller(
-      thread.frames.first(std::min(crossed, thread.frames.size())), IsCaught(catcher), thread);
+      frames.first(std::min(crossed, frames.size())), IsCaught(catcher), thread);
   if (!recovering.empty()) return {kCallerRecovers, std::string(recovering), catcher, true};
   if (IsBeneathRuntime(call)) return {kBeneathRuntime, {}, catcher, true};
   if (mode == OomMode::kReturn)

@@ -28,8 +28,6 @@
 namespace gpuguard::guard {
 namespace {
 
-enum class Switch { kUnread, kOn, kOff };
-
 // No lock is taken for a fork. The host's fork handlers run inside ours and may make calls, or wait
 // for a thread that is making one; and _Fork and clone run no handlers at all. So a child sorts out
 // what it has inherited when it first needs it.
@@ -59,12 +57,10 @@ struct Own {
   pid_t pid = 0;
 };
 
-constinit std::atomic<Switch> main_switch = Switch::kUnread;
 constinit std::atomic<Own*> own_page = nullptr;
 constinit std::atomic<uint64_t> loaded_ns = 0;
 constinit std::atomic<uint64_t> threads = 0;
 constinit std::array<std::atomic<bool>, 2> misses_launches{};
-[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadLocals locals{};
 
 // Written under the start mutex, here or in an ancestor.
 constinit Inherited* newest_inherited = nullptr;
@@ -99,11 +95,11 @@ Inherited& Shared() {
 }
 
 void EndThread(void* state) {
-  locals.state = nullptr;
+  Locals().state = nullptr;
   Shielded([state] {
     const std::unique_ptr<ThreadState> thread(static_cast<ThreadState*>(state));
     Engine* engine = RunningEngine();
-    if (engine != nullptr && engine == locals.owner) engine->watchdog.RemoveThread(*thread);
+    if (engine != nullptr && engine == Locals().owner) engine->watchdog.RemoveThread(*thread);
   });
 }
 
@@ -111,7 +107,7 @@ void AfterForkInChild() {
   // Before Linux 4.14 the page is not wiped.
   if (Own* own = own_page; own != nullptr && own->pid != getpid()) new (own) Own;
   // A signal handler has forked, and may return to code that is writing the parent's log.
-  if (locals.in_engine && locals.owner != nullptr) locals.owner->session.file.StandIn();
+  if (Locals().in_engine && Locals().owner != nullptr) Locals().owner->session.file.StandIn();
 }
 
 [[gnu::constructor]] void AtLoad() {
@@ -187,7 +183,6 @@ void NoteLimitations(Session& session) {
 
 }  // namespace
 
-ThreadLocals& Locals() noexcept { return locals; }
 KernelNames& Names() { return Shared().names; }
 
 Scopes& OpenScopes() {
@@ -204,14 +199,11 @@ Engine* RunningEngine() noexcept {
   return own != nullptr ? own->engine.load() : nullptr;
 }
 
-bool IsEnabled() noexcept {
-  if (main_switch == Switch::kUnread) {
-    Shielded([] {
-      Switch unread = Switch::kUnread;
-      main_switch.compare_exchange_strong(
-          unread, ReadSettings(environ).enabled ? Switch::kOn : Switch::kOff);
-    });
-  }
+bool ReadSwitch() noexcept {
+  Shielded([] {
+    Switch unread = Switch::kUnread;
+    main_switch.compare_exchange_strong(unread, IsSwitchedOn(environ) ? Switch::kOn : Switch::kOff);
+  });
   return main_switch != Switch::kOff;
 }
 
@@ -242,14 +234,14 @@ Engine* StartEngine() {
 }
 
 ThreadState& ThisThread(Engine& engine) {
-  if (locals.state != nullptr && locals.owner == &engine) return *locals.state;
+  if (Locals().state != nullptr && Locals().owner == &engine) return *Locals().state;
   // The old state stays until there is a new one, since the thread's key still points to it.
-  delete std::exchange(locals.state, new ThreadState);
-  locals.owner = &engine;
-  locals.state->serial = ++threads;
-  locals.state->id = static_cast<uint32_t>(syscall(SYS_gettid));
-  if (has_thread_key) pthread_setspecific(thread_key, locals.state);
-  return *locals.state;
+  delete std::exchange(Locals().state, new ThreadState);
+  Locals().owner = &engine;
+  Locals().state->serial = ++threads;
+  Locals().state->id = static_cast<uint32_t>(syscall(SYS_gettid));
+  if (has_thread_key) pthread_setspecific(thread_key, Locals().state);
+  return *Locals().state;
 }
 
 // Without the loggers, which may be what has failed, and without allocating.
@@ -274,7 +266,7 @@ void NoteBlindSpot(log::Vendor vendor, bool hides_launches, std::string_view tex
     shared.blind_spots.emplace_back(text);
     if (Engine* engine = RunningEngine()) engine->session.Notice(text, Verbosity::kInfo);
   };
-  if (!locals.in_engine) {
+  if (!Locals().in_engine) {
     Shielded(note);
     return;
   }

@@ -41,7 +41,10 @@ struct ThreadLocals {
   bool in_engine;
 };
 
-ThreadLocals& Locals() noexcept;
+inline ThreadLocals& Locals() noexcept {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local ThreadLocals locals{};
+  return locals;
+}
 KernelNames& Names();
 // A forked child starts with none open.
 Scopes& OpenScopes();
@@ -55,7 +58,8 @@ void Fail(const char* why) noexcept;
 
 // Runs our own code on the host's thread, leaving no trace. False if `work` failed, or could not
 // start because a signal handler has interrupted our own code.
-template <class Work>
+// Only work that makes no system call can do without `kUncancellable`.
+template <bool kUncancellable = true, class Work>
 bool Shielded(Work work) noexcept {
   ThreadLocals& locals = Locals();
   if (locals.in_engine) return false;
@@ -63,7 +67,7 @@ bool Shielded(Work work) noexcept {
   const int saved_errno = errno;
   // Cancellation unwinds with the host's unwinder, which cannot run our cleanups.
   int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  if (kUncancellable) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   bool done = false;
   try {
     work();
@@ -71,7 +75,7 @@ bool Shielded(Work work) noexcept {
   } catch (const std::exception& error) {
     Fail(error.what());
   }
-  pthread_setcancelstate(cancel_state, nullptr);
+  if (kUncancellable) pthread_setcancelstate(cancel_state, nullptr);
   errno = saved_errno;
   locals.in_engine = false;
   return done;

@@ -87,6 +87,7 @@ StreamState* Progress::Find(uint32_t id) {
 }
 
 void Progress::Forget(StreamState& stream) {
+  ++generation_;
   const auto known = ids_.find(KeyOf(stream));
   if (known != ids_.end() && known->second == stream.id()) ids_.erase(known);
   std::erase(ordered_, &stream);
@@ -126,23 +127,13 @@ std::vector<uint32_t> Progress::BusyStreams(log::Vendor vendor) const {
   return busy;
 }
 
-uint64_t Progress::BeginWork(StreamState& stream) {
-  ++stream.in_flight;
-  return ++stream.record->submitted;
-}
-
-void Progress::EndWork(StreamState& stream) {
-  if (--stream.in_flight == 0) stream.settled = stream.record->submitted;
-  stream.changed = ++last_version_;
-}
-
 void Progress::AddStream(StreamState& stream, Frontier& frontier) {
   if (stream.settled > stream.record->proved) Raise(frontier, stream.id(), stream.settled);
   DropProved(stream.waits);
   Merge(stream.waits, frontier);
 }
 
-void Progress::AddImplicit(const StreamState& stream, Frontier& frontier) {
+void Progress::AddOrdered(const StreamState& stream, Frontier& frontier) {
   if (!IsDefault(stream.type) && stream.type != kBlocking) return;
   for (StreamState* other : ordered_) {
     const bool one_is_legacy = (stream.type == kLegacy) != (other->type == kLegacy);
@@ -267,6 +258,7 @@ ContextId Progress::OnlyContext(log::Vendor vendor, int device) const {
 
 void Progress::EndContext(ContextId context) {
   if (context == 0) return;
+  ++generation_;
   for (auto& [id, stream] : streams_) {
     // Its work stays unproved: the error of a fault can outlive a reset.
     if (stream.context == context) Destroy(stream);
@@ -275,6 +267,7 @@ void Progress::EndContext(ContextId context) {
 }
 
 void Progress::DoubtHandles(log::Vendor vendor, int device) {
+  ++generation_;
   for (auto& [id, stream] : streams_) {
     if (stream.record->vendor == vendor && (device < 0 || stream.device == device)) {
       stream.reachable = false;

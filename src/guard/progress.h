@@ -59,6 +59,16 @@ struct EventState {
   bool in_graph = false;  // Any replay may record it again, so it proves nothing.
 };
 
+// A thread's last context and stream, which it is likely to use again.
+struct Whereabouts {
+  uint64_t generation = 0;
+  log::Vendor vendor = log::Vendor::kCuda;
+  Context context;
+  ContextId id = 0;
+  Address handle = 0;
+  StreamState* stream = nullptr;
+};
+
 // What is known to have finished. It claims only what the vendors document. Not thread-safe.
 class Progress {
  public:
@@ -75,15 +85,45 @@ class Progress {
   // Null once the stream has been retired, which means that all its work has finished.
   StreamState* Find(uint32_t id);
   void Destroy(StreamState& stream);
+
+  // The same three, which look nothing up if `last` has the answer. Use must follow Identify.
+  ContextId Identify(log::Vendor vendor, Context context, Whereabouts& last) {
+    if (last.generation != generation_ || last.vendor != vendor ||
+        last.context.handle != context.handle || last.context.device != context.device) {
+      last = {generation_, vendor, context, Identify(vendor, context)};
+    }
+    return last.id;
+  }
+  StreamState* Use(Address handle, uint64_t thread, Whereabouts& last) {
+    if (last.stream == nullptr || last.handle != handle) {
+      last.handle = handle;
+      last.stream = Use(last.vendor, handle, last.id, last.context.device, thread);
+    }
+    return last.stream;
+  }
+  StreamState* Find(uint32_t id, const Whereabouts& last) {
+    if (id == 0) return nullptr;
+    const bool same = last.generation == generation_ && last.stream != nullptr;
+    return same && last.stream->id() == id ? last.stream : Find(id);
+  }
+
   std::vector<uint32_t> BusyStreams(log::Vendor vendor) const;
 
-  uint64_t BeginWork(StreamState& stream);
-  void EndWork(StreamState& stream);
+  uint64_t BeginWork(StreamState& stream) {
+    ++stream.in_flight;
+    return ++stream.record->submitted;
+  }
+  void EndWork(StreamState& stream) {
+    if (--stream.in_flight == 0) stream.settled = stream.record->submitted;
+    stream.changed = ++last_version_;
+  }
 
   // These add to `frontier`: what a wait on the stream covers; what the legacy stream's rules put
   // ahead of new work on it; what a wait on the context covers.
   void AddStream(StreamState& stream, Frontier& frontier);
-  void AddImplicit(const StreamState& stream, Frontier& frontier);
+  void AddImplicit(const StreamState& stream, Frontier& frontier) {
+    if (ordered_.size() > 1) AddOrdered(stream, frontier);
+  }
   void AddContext(ContextId context, Frontier& frontier);
   void AddWaits(StreamState& stream, const Frontier& frontier);
   uint64_t tick() const { return last_version_; }
@@ -120,6 +160,7 @@ class Progress {
   static Key KeyOf(const StreamState& stream);
   StreamState* Add(log::Vendor vendor, Address handle, StreamState state);
   void Forget(StreamState& stream);
+  void AddOrdered(const StreamState& stream, Frontier& frontier);
   void RetireIdleStreams();
   void Merge(const Frontier& from, Frontier& into);
   void DropProved(Frontier& frontier) const;
@@ -136,6 +177,7 @@ class Progress {
   ContextId last_context_ = 0;
   uint64_t last_version_ = 0;
   size_t retire_at_ = 0;
+  uint64_t generation_ = 1;  // Rises when a handle may have come to mean something else.
 };
 
 }  // namespace gpuguard::guard

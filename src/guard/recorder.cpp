@@ -1,6 +1,7 @@
 #include "guard/recorder.h"
 
 #include <charconv>
+#include <new>
 
 #include "diagnose/errors.h"
 #include "guard/arguments.h"
@@ -45,7 +46,7 @@ class Bookkeeper {
 
  private:
   void Adopt(const StreamState* stream);
-  StreamState* Stream() { return progress_.Find(event_.stream); }
+  StreamState* Stream() { return progress_.Find(event_.stream, thread_.whereabouts); }
   void NoteEvent();
   bool EventIsUnchanged() const;
   void ReturnFromWork(bool succeeded);
@@ -53,7 +54,7 @@ class Bookkeeper {
   void SetPeerAccess(int peer, bool granted);
   void EndContext();
 
-  const std::lock_guard<std::mutex> lock_;
+  const std::lock_guard<SpinLock> lock_;
   log::Header& header_;
   Progress& progress_;
   Ledger& ledger_;
@@ -71,15 +72,15 @@ void Bookkeeper::Adopt(const StreamState* stream) {
 }
 
 void Bookkeeper::Locate(Context context) {
-  thread_.context = progress_.Identify(event_.vendor, context);
+  thread_.context = progress_.Identify(event_.vendor, context, thread_.whereabouts);
   event_.device = static_cast<int16_t>(call_.device >= 0 ? call_.device : context.device);
   if (!UsesStream(call_)) return;
   const Address default_stream = call_.api->per_thread ? kPerThreadStream : kLegacyStream;
-  Adopt(progress_.Use(event_.vendor, call_.stream != 0 ? call_.stream : default_stream,
-                      thread_.context, context.device, thread_.serial));
+  Adopt(progress_.Use(call_.stream != 0 ? call_.stream : default_stream, thread_.serial,
+                      thread_.whereabouts));
 }
 
-void Bookkeeper::NoteEvent() {
+[[gnu::noinline]] void Bookkeeper::NoteEvent() {
   const EventState* known = progress_.FindEvent(call_.address);
   if (known == nullptr) return;
   thread_.frontier = known->frontier;
@@ -172,7 +173,7 @@ void Bookkeeper::ReturnFromWork(bool succeeded) {
   if (event_.ordinal == 0) event_.ordinal = progress_.BeginWork(*stream);
   progress_.EndWork(*stream);
   if (!succeeded) return;
-  progress_.AddWaits(*stream, thread_.frontier);
+  if (!thread_.frontier.empty()) progress_.AddWaits(*stream, thread_.frontier);
   stream->ordered_until = std::max(stream->ordered_until, thread_.version);
   stream->last_kernel = thread_.kernel;
   if (call_.blocks == Blocks::kNothing) return;
@@ -191,7 +192,7 @@ void Bookkeeper::EndContext() {
   ledger_.EndContext(context, event_);
 }
 
-void Bookkeeper::Succeed() {
+[[gnu::noinline]] void Bookkeeper::Succeed() {
   StreamState* stream = Stream();
   // Opening one may switch peer access on.
   if (event_.op == kAlloc && event_.memory == log::Memory::kIpc) SetPeerAccess(-1, true);
@@ -248,7 +249,11 @@ void Bookkeeper::Succeed() {
 }
 
 void Bookkeeper::Return(bool succeeded) {
-  ledger_.Record(call_, event_, {thread_.context, thread_.capture, thread_.version});
+  if (succeeded && event_.op == kLaunch) {
+    ledger_.accounts().Advance(event_);
+  } else {
+    ledger_.Record(call_, event_, {thread_.context, thread_.capture, thread_.version});
+  }
   if (log::IsWork(event_.op)) {
     ReturnFromWork(succeeded);
   } else if (event_.op == kCaptureEnd) {
@@ -273,40 +278,101 @@ Context ContextOf(const Call& call) {
   return other ? Context{call.address, -1} : current;
 }
 
+// Starts the thread's event afresh.
+void Begin(const Call& call, ThreadState& thread) {
+  thread.caller = call.caller;
+  // Not with braces, which would clear it by a slow string instruction.
+  log::Event& event = *new (&thread.event) log::Event;
+  event.address = call.address;
+  event.source = call.source;
+  event.bytes = call.bytes;
+  for (size_t axis = 0; axis < event.grid.size(); ++axis) {
+    event.grid[axis] = call.grid[axis];
+    event.block[axis] = call.block[axis];
+  }
+  event.thread = thread.id;
+  event.op = log::IsRecorded(call.api->op) ? call.api->op : kOther;
+  event.vendor = call.api->vendor;
+  event.memory = call.memory;
+}
+
+[[gnu::noinline]] log::Ref StoreApiName(Session& session, const Api& api, ThreadState& thread) {
+  const log::Ref name = session.writer.heap().AddText(CName(api.name));
+  thread.api_names.Add(reinterpret_cast<uintptr_t>(&api), name);
+  return name;
+}
+
+log::Ref ApiName(Session& session, const Api& api, ThreadState& thread) {
+  const log::Ref* known = thread.api_names.Find(reinterpret_cast<uintptr_t>(&api));
+  return known != nullptr ? *known : StoreApiName(session, api, thread);
+}
+
+// These two need the lock that `books` holds.
+void Locate(Session& session, Bookkeeper& books, Context context, log::Event& event) {
+  if (log::IsLaunch(event.op)) {
+    event.launch = session.launches.load(std::memory_order_relaxed) + 1;
+    session.launches.store(event.launch, std::memory_order_relaxed);
+  }
+  books.Locate(context);
+}
+
+void Append(Session& session, Bookkeeper& books, ThreadState& thread) {
+  books.Enter();
+  StoreArguments(session.writer, thread);
+  session.waits.Enter(thread.waits, thread.event);
+}
+
+// The processor's counter may have run a little ahead of the clock.
+void NoteReturn(ThreadState& thread) {
+  thread.event.end_ns = std::max(thread.clock.Now(), thread.event.start_ns);
+  thread.event.flags |= log::kReturned;
+}
+
 }  // namespace
+
+[[gnu::flatten]] bool RecordRoutineEntry(Session& session, const Call& call, ThreadState& thread) {
+  Begin(call, thread);
+  log::Event& event = thread.event;
+  event.start_ns = thread.clock.Now();
+  if (!session.sites.Recall(call, thread)) return false;
+  RecallKernel(session, call, thread);
+  if (call.has_kernel && (thread.kernel == nullptr || thread.layout == nullptr)) return false;
+  event.api = ApiName(session, *call.api, thread);
+  const Context context = ContextOf(call);
+  if (context.handle == 0) return false;
+  Bookkeeper books(session, call, thread);
+  Locate(session, books, context, event);
+  Append(session, books, thread);
+  return true;
+}
+
+[[gnu::flatten]] void RecordRoutineReturn(Session& session, const Call& call, ThreadState& thread) {
+  NoteReturn(thread);
+  if (call.out != nullptr) thread.event.address = *call.out;
+  Bookkeeper books(session, call, thread);
+  books.Return(true);
+  session.waits.Return(thread, thread.waits, thread.event);
+}
 
 void Describe(Session& session, const Call& call, ThreadState& thread) {
   log::Event& event = thread.event;
   const int16_t last_device = event.device;
-  event = {.address = call.address,
-           .source = call.source,
-           .bytes = call.bytes,
-           .grid = call.grid,
-           .block = call.block,
-           .site = {},
-           .thread = thread.id,
-           .op = log::IsRecorded(call.api->op) ? call.api->op : kOther,
-           .vendor = call.api->vendor,
-           .memory = call.memory};
+  Begin(call, thread);
   session.sites.Capture(call, thread);
-  if (log::IsLaunch(event.op)) event.launch = ++session.launches;
   RecallKernel(session, call, thread);
 
   const Context context = ContextOf(call);
-  Bookkeeper(session, call, thread).Locate(context);
+  Bookkeeper books(session, call, thread);
+  Locate(session, books, context, event);
   if (!MayAskContext(call)) event.device = last_device;
 }
 
 void RecordEntry(Session& session, const Call& call, ThreadState& thread) {
-  thread.event.start_ns = Now(CLOCK_REALTIME);
+  thread.event.start_ns = thread.clock.Now();
+  thread.event.api = ApiName(session, *call.api, thread);
   {
     Bookkeeper books(session, call, thread);
-    log::Ref& name = session.api_names[call.api];
-    if (name == log::kNone) name = session.writer.heap().AddText(CName(call.api->name));
-    thread.event.api = name;
-    books.Enter();
-    StoreArguments(session.writer, thread);
-    session.waits.Enter(thread);
+    Append(session, books, thread);
   }
   // Only now: this may load the kernel, and so block as the launch would.
   if (!LearnKernel(session, call, thread, false)) return;
@@ -317,8 +383,7 @@ void RecordEntry(Session& session, const Call& call, ThreadState& thread) {
 
 void RecordReturn(Session& session, const Call& call, ThreadState& thread, int status) {
   log::Event& event = thread.event;
-  event.end_ns = Now(CLOCK_REALTIME);
-  event.flags |= log::kReturned;
+  NoteReturn(thread);
   if (status == diagnose::kSuccess && call.out != nullptr) {
     event.address = *call.out;
     if (call.out_pitch != nullptr) event.bytes = *call.out_pitch * call.rows;
@@ -351,7 +416,7 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
   if (named_late) books.NoteHabits();
   if (got_arguments) StoreArguments(session.writer, thread);
   books.Return(succeeded);
-  session.waits.Return(thread);
+  session.waits.Return(thread, thread.waits, event);
 }
 
 void RecordKernelLoad(Session& session, const Call& call, ThreadState& thread) {

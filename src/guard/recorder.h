@@ -12,4 +12,10 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
 // Makes no event, and only notes that the thread is waiting.
 void RecordKernelLoad(Session& session, const Call& call, ThreadState& thread);
 
+// In place of the first three, for a call that needs nothing but recording; they make no system
+// call. The first does nothing, and is false, unless the call's site and kernel are known. The
+// second is for a success, and needs no word with the vendor.
+bool RecordRoutineEntry(Session& session, const Call& call, ThreadState& thread);
+void RecordRoutineReturn(Session& session, const Call& call, ThreadState& thread);
+
 }  // namespace gpuguard::guard

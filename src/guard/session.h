@@ -18,6 +18,7 @@
 #include "log/markers.h"
 #include "log/reader.h"
 #include "log/writer.h"
+#include "support/spin_lock.h"
 
 namespace gpuguard::guard {
 
@@ -46,14 +47,13 @@ struct Session {
   log::File file;
 
   // Guards the members down to the gap. Never held across a vendor's or a dl* call.
-  std::mutex mutex;
+  alignas(64) SpinLock mutex;
   log::Writer writer;
   WaitTable waits{writer};
   LabelTable labels{writer};
   Progress progress;
   History history;
   Ledger ledger;
-  std::unordered_map<const Api*, log::Ref> api_names;
   std::optional<log::MarkerFile> marker_file;
 
   SiteTable sites;

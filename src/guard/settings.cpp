@@ -150,6 +150,13 @@ const Setting* FindSetting(std::string_view name) {
   return setting != std::end(kSettings) ? setting : nullptr;
 }
 
+bool IsSwitchedOn(const char* const* environment) {
+  for (auto entry = environment; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::string_view(*entry).starts_with("GPUGUARD=")) return ReadSettings(environment).enabled;
+  }
+  return true;
+}
+
 Settings ReadSettings(const char* const* environment) {
   Settings settings;
   for (const Setting& setting : kSettings) {

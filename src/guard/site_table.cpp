@@ -67,7 +67,7 @@ log::NativeRecord SiteTable::Locate(uintptr_t address, log::Ref outer) {
   return {outer, record, address - loaded->bias};
 }
 
-log::Ref SiteTable::CaptureNative(std::span<const uintptr_t> frames) {
+log::Ref SiteTable::StoreNative(std::span<const uintptr_t> frames) {
   const uint64_t hash = HashOf(frames);
   {
     const std::lock_guard lock(mutex_);
@@ -88,7 +88,7 @@ log::Ref SiteTable::CaptureNative(std::span<const uintptr_t> frames) {
   return stack;
 }
 
-SiteTable::PythonSite SiteTable::StorePython() {
+PythonSite SiteTable::StorePython() {
   std::vector<PythonFrame> frames = callsite::PythonStack(log::kMaxFrames + 1);
   PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
                   !frames.empty() && StartsBackward(frames[0])};
@@ -100,37 +100,45 @@ SiteTable::PythonSite SiteTable::StorePython() {
   return site;
 }
 
-log::Ref SiteTable::CapturePython(const ThreadState& thread) {
+const PythonSite* SiteTable::FindPython(uint64_t fingerprint, ThreadState& thread) {
+  const std::lock_guard lock(mutex_);
+  const auto known = python_.find(fingerprint);
+  if (known == python_.end()) return nullptr;
+  thread.python_sites.Add(fingerprint, known->second);
+  return thread.python_sites.Find(fingerprint);
+}
+
+PythonSite SiteTable::CapturePython(ThreadState& thread) {
   const uint64_t fingerprint = callsite::PythonFingerprint();
-  if (fingerprint == 0) return log::kNone;
-  std::unique_lock lock(mutex_);
-  PythonSite site;
-  if (const auto known = python_.find(fingerprint); known != python_.end()) {
-    site = known->second;
-  } else {
-    lock.unlock();
-    site = StorePython();
-    lock.lock();
-    Remember(python_, fingerprint, site);
+  if (const PythonSite* known = Recall(fingerprint, thread)) return *known;
+  const PythonSite site = StorePython();
+  const std::lock_guard lock(mutex_);
+  Remember(python_, fingerprint, site);
+  return site;
+}
+
+log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
+  if (const uint32_t unloads = callsite::UnloadCount(); unloads != thread.unloads) {
+    thread.unloads = unloads;
+    thread.native_sites.Clear();
   }
-  // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
-  if (site.in_backward && !thread.runs_autograd.value_or(false)) backward_ = site.stack;
-  return site.stack;
+  const callsite::Origin origin{call.frame, call.base, call.caller};
+  if (const log::Ref known = thread.native_sites.Recall(origin)) return known;
+  const std::span<const uintptr_t> frames = thread.Unwind(call);
+  const log::Ref stack = StoreNative(frames);
+  // dladdr waits for any dlopen, whose constructors may be waiting for this thread.
+  if (!thread.runs_autograd && !callsite::LoaderIsBusy()) {
+    thread.runs_autograd = IsAutogradThread(frames);
+  }
+  if (thread.runs_autograd) {
+    thread.native_sites.Remember(origin, frames, frames.size() > log::kMaxFrames, stack);
+  }
+  return stack;
 }
 
 void SiteTable::Capture(const Call& call, ThreadState& thread) {
-  thread.frames = {thread.frame_buffer.data(),
-                   callsite::CaptureNative(call.caller, thread.frame_buffer)};
-  // dladdr waits for any dlopen, whose constructors may be waiting for this thread.
-  if (!thread.runs_autograd && !callsite::LoaderIsBusy()) {
-    thread.runs_autograd = IsAutogradThread(thread.frames);
-  }
-  log::Event& event = thread.event;
-  event.site = {CaptureNative(thread.frames), CapturePython(thread)};
-  if (event.site.python == log::kNone && thread.runs_autograd.value_or(false)) {
-    event.site.python = backward_;
-    if (event.site.python != log::kNone) event.flags |= log::kPythonInferred;
-  }
+  thread.event.site.native = CaptureNative(call, thread);
+  SetPython(CapturePython(thread), thread);
 }
 
 }  // namespace gpuguard::guard

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "callsite/native.h"
+#include "callsite/python.h"
 #include "guard/call.h"
 #include "guard/thread_state.h"
 #include "log/heap.h"
@@ -18,23 +19,51 @@ class SiteTable {
  public:
   explicit SiteTable(log::HeapWriter& heap) : heap_(heap) {}
 
-  // Sets the site of `thread.event`, and `thread.frames`.
+  // Sets the site of `thread.event`.
   void Capture(const Call& call, ThreadState& thread);
+  // The same without a system call, if the thread has been there before and no code has been
+  // unloaded since its last Capture.
+  [[gnu::always_inline]] bool Recall(const Call& call, ThreadState& thread) {
+    log::Site& site = thread.event.site;
+    site.native = thread.native_sites.Recall({call.frame, call.base, call.caller});
+    if (site.native == log::kNone) return false;
+    const PythonSite* python = Recall(callsite::PythonFingerprint(), thread);
+    if (python != nullptr) SetPython(*python, thread);
+    return python != nullptr;
+  }
   // Notes whether this thread is about to hand work to PyTorch's autograd thread.
-  void WatchForBackward(ThreadState& thread) { CapturePython(thread); }
+  void WatchForBackward(ThreadState& thread) { NoteBackward(CapturePython(thread), thread); }
 
  private:
-  struct PythonSite {
-    log::Ref stack = log::kNone;
-    bool in_backward = false;
-  };
   struct KnownModule {
     callsite::LoadedModule loaded;
     log::Ref record;
   };
 
-  log::Ref CaptureNative(std::span<const uintptr_t> frames);
-  log::Ref CapturePython(const ThreadState& thread);
+  const PythonSite* Recall(uint64_t fingerprint, ThreadState& thread) {
+    const PythonSite* known = thread.python_sites.Find(fingerprint);
+    return known != nullptr ? known : FindPython(fingerprint, thread);
+  }
+
+  // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
+  void NoteBackward(const PythonSite& site, const ThreadState& thread) {
+    if (site.in_backward && !thread.runs_autograd.value_or(false)) backward_ = site.stack;
+  }
+
+  void SetPython(const PythonSite& site, ThreadState& thread) {
+    NoteBackward(site, thread);
+    log::Event& event = thread.event;
+    event.site.python = site.stack;
+    if (site.stack == log::kNone && thread.runs_autograd.value_or(false)) {
+      event.site.python = backward_;
+      if (event.site.python != log::kNone) event.flags |= log::kPythonInferred;
+    }
+  }
+
+  log::Ref CaptureNative(const Call& call, ThreadState& thread);
+  log::Ref StoreNative(std::span<const uintptr_t> frames);
+  const PythonSite* FindPython(uint64_t fingerprint, ThreadState& thread);
+  PythonSite CapturePython(ThreadState& thread);
   log::NativeRecord Locate(uintptr_t address, log::Ref outer);
   PythonSite StorePython();
 

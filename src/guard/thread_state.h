@@ -8,18 +8,27 @@
 #include <unordered_map>
 #include <vector>
 
+#include "callsite/native.h"
+#include "callsite/stack_memory.h"
+#include "guard/kernel_table.h"
 #include "guard/last_error_state.h"
 #include "guard/modes.h"
 #include "guard/progress.h"
 #include "guard/wait_table.h"
 #include "log/details.h"
 #include "log/format.h"
+#include "support/clock.h"
+#include "support/memo.h"
 #include "symbols/symbolizer.h"
 
 namespace gpuguard::guard {
 
 struct GraphInHand;
-struct Layout;
+
+struct PythonSite {
+  log::Ref stack = log::kNone;
+  bool in_backward = false;
+};
 
 // An allocation failure that its thread may yet retry.
 struct PendingOom {
@@ -60,8 +69,20 @@ struct ThreadState {
   Frontier frontier;
   uint64_t version = 0;  // Of the event or block that it uses; for work, the tick at entry.
   uint64_t capture = 0;
-  std::array<uintptr_t, log::kMaxFrames + 1> frame_buffer{};
-  std::span<const uintptr_t> frames;
+  uintptr_t caller = 0;
+  bool is_routine = false;  // No policy has had anything to do with it.
+
+  // What it knows without taking a lock.
+  uint64_t loader_stamp = 0;   // As its last call that was not routine began.
+  uint64_t settled_stamp = 0;  // The same, or 0 if a policy needs to see its next call.
+  uint32_t unloads = 0;
+  uint64_t kernel_generation = 0;
+  QuickClock clock;
+  Whereabouts whereabouts;
+  callsite::StackMemory native_sites;
+  Memo<log::Ref, 64> api_names;
+  Memo<KernelHandle, 256> kernels;
+  Memo<PythonSite, 512> python_sites;
 
   // Sync mode's share of it.
   bool stream_was_idle = false;
@@ -80,7 +101,13 @@ struct ThreadState {
     return *symbolizer_;
   }
 
+  // Unwinds the whole stack of the call in progress. Not from a stack of our own.
+  std::span<const uintptr_t> Unwind(const Call& call) {
+    return {frames_.data(), callsite::CaptureNative(call.caller, frames_)};
+  }
+
  private:
+  std::array<uintptr_t, log::kMaxFrames + 1> frames_{};
   std::unique_ptr<symbols::Symbolizer> symbolizer_;
 };
 

@@ -42,27 +42,20 @@ WaitTable::WaitTable(log::Writer& writer)
   section_.used = sizeof summary_;
 }
 
-void WaitTable::Open(log::Wait*& slot, const log::Wait& wait) {
-  Close(slot);
-  if (!free_.empty()) {
-    slot = free_.back();
-    free_.pop_back();
-  } else if (used_ < slots_.size()) {
-    slot = &slots_[used_++];
-    section_.used += sizeof(log::Wait);
-  } else {
+bool WaitTable::Grow() {
+  if (used_ == slots_.size()) {
     ++section_.dropped;
-    return;
+    return false;
   }
-  log::Fence();
-  *slot = wait;
-  log::Publish(slot->id, ++last_id_);
+  free_.push_back(&slots_[used_++]);
+  section_.used += sizeof(log::Wait);
+  return true;
 }
 
-void WaitTable::Close(log::Wait*& slot) {
-  if (slot == nullptr) return;
-  log::Publish(slot->id, 0);
-  free_.push_back(std::exchange(slot, nullptr));
+void WaitTable::Open(log::Wait*& slot, const log::Wait& wait) {
+  if (!Claim(slot)) return;
+  *slot = wait;
+  log::Publish(slot->id, ++last_id_);
 }
 
 void WaitTable::EndLoop(ThreadWaits& waits) {
@@ -78,19 +71,13 @@ void WaitTable::EndThread(ThreadState& thread) {
   EndLoop(thread.waits);
 }
 
-void WaitTable::Enter(ThreadState& thread) {
-  ThreadWaits& waits = thread.waits;
-  log::Event& event = thread.event;
+bool WaitTable::HoldBack(ThreadWaits& waits, log::Event& event) {
   if (!FitsInLoop(event.op)) EndLoop(waits);
   const auto earlier = waits.answers.find(KeyOf(event));
-  waits.held_back = earlier != waits.answers.end();
-  if (waits.held_back) {
-    event.sequence = earlier->second.sequence;
-    writer_.header().last_ns = event.start_ns;
-  } else {
-    writer_.Append(event);
-  }
-  Open(waits.call, {.since_ns = event.start_ns, .call = event});
+  if (earlier == waits.answers.end()) return false;
+  event.sequence = earlier->second.sequence;
+  writer_.header().last_ns = event.start_ns;
+  return true;
 }
 
 void WaitTable::OpenUnrecorded(log::Wait*& slot, log::Event call) {
@@ -157,7 +144,7 @@ void WaitTable::CountPoll(ThreadState& thread) {
   if (loop->call.site != event.site) loop->call = event;
 }
 
-void WaitTable::Return(ThreadState& thread) {
+void WaitTable::ReturnAmidPolls(ThreadState& thread) {
   ThreadWaits& waits = thread.waits;
   const log::Event& event = thread.event;
   Record(thread);

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "log/waits.h"
@@ -39,20 +40,50 @@ class WaitTable {
   explicit WaitTable(log::Writer& writer);
 
   // These stand for Writer::Append and Writer::Update of the thread's event.
-  void Enter(ThreadState& thread);
-  void Return(ThreadState& thread);
+  void Enter(ThreadWaits& waits, log::Event& event) {
+    waits.held_back = !waits.pending.empty() && HoldBack(waits, event);
+    if (!waits.held_back) writer_.Append(event);
+    if (!Claim(waits.call)) return;
+    log::Wait& wait = *waits.call;
+    wait.since_ns = event.start_ns;
+    wait.watched_ns = wait.polls = wait.polled_ns = 0;
+    wait.watched_at_poll_ns = wait.longest_pause_ns = 0;
+    wait.call = event;
+    log::Publish(wait.id, ++last_id_);
+  }
+  void Return(ThreadState& thread, ThreadWaits& waits, const log::Event& event) {
+    if (!waits.pending.empty() || event.status != 0) return ReturnAmidPolls(thread);
+    writer_.Update(event);
+    Close(waits.call);
+  }
   void EndThread(ThreadState& thread);
 
   // Around a vendor's call that is no event, but can block. `call` stands for it in a verdict.
   void OpenUnrecorded(log::Wait*& slot, log::Event call);
-  void Close(log::Wait*& slot);
+  void Close(log::Wait*& slot) {
+    if (slot == nullptr) return;
+    log::Publish(slot->id, 0);
+    free_.push_back(std::exchange(slot, nullptr));
+  }
 
   // Adds to the time of every wait that the previous call saw too. True if one is then a hang.
   bool Watch(uint64_t elapsed_ns, uint64_t now_ns);
   log::WaitSummary& summary() { return summary_; }
 
  private:
+  // False if the table is full.
+  bool Claim(log::Wait*& slot) {
+    Close(slot);
+    if (free_.empty() && !Grow()) return false;
+    slot = free_.back();
+    free_.pop_back();
+    log::Fence();
+    return true;
+  }
+  bool Grow();
   void Open(log::Wait*& slot, const log::Wait& wait);
+  bool HoldBack(ThreadWaits& waits, log::Event& event);
+  void ReturnAmidPolls(ThreadState& thread);
   void EndLoop(ThreadWaits& waits);
   uint64_t StampOf(const ThreadState& thread);
   bool IsBreak(const log::Wait& loop, uint64_t pause_ns) const;

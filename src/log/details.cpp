@@ -8,15 +8,6 @@
 namespace gpuguard::log {
 namespace {
 
-// Positions count these from the start of the run, so that 32 bits cover many laps.
-constexpr uint64_t kUnit = 8;
-
-struct Entry {
-  uint64_t owner;
-  Ref layout;
-  uint32_t size;
-};
-
 struct NodeSizes {
   uint32_t after;
   Ref layout;
@@ -70,28 +61,14 @@ std::string Encode(const Graph& graph, size_t limit) {
   return {};
 }
 
-uint32_t DetailsWriter::Add(uint64_t owner, Ref layout, std::string_view bytes) {
-  const uint64_t size = (sizeof(Entry) + bytes.size() + kUnit - 1) / kUnit * kUnit;
-  uint64_t start = section_.used;
-  if (static_cast<uint32_t>(start / kUnit) == 0) start += kUnit;
-  if (const uint64_t room = ring_.size() - start % ring_.size(); room < size) start += room;
-  // First, so that a reader who looks again after copying knows what has been overwritten.
-  Publish(section_.used, start + size);
-  Fence();
-  char* at = &ring_[start % ring_.size()];
-  const Entry entry{owner, layout, static_cast<uint32_t>(bytes.size())};
-  std::memcpy(at, &entry, sizeof entry);
-  std::ranges::copy(bytes, at + sizeof entry);
-  return static_cast<uint32_t>(start / kUnit);
-}
-
 std::optional<Arguments> DetailsView::ArgumentsOf(const Event& launch) const {
   if (launch.details == 0 || ring_.empty()) return std::nullopt;
   const uint64_t written = Acquire(*written_);
-  const uint64_t start = written - static_cast<uint32_t>(written / kUnit - launch.details) * kUnit;
+  const uint64_t start =
+      written - static_cast<uint32_t>(written / kDetailsUnit - launch.details) * kDetailsUnit;
   std::string_view rest(ring_.data(), ring_.size());
   rest.remove_prefix(start % ring_.size());
-  Entry entry{};
+  DetailsEntry entry{};
   if (!Take(rest, entry) || entry.owner != launch.address || entry.size > rest.size()) {
     return std::nullopt;
   }

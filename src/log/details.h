@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -7,6 +9,7 @@
 #include <vector>
 
 #include "log/format.h"
+#include "log/shared_memory.h"
 
 // What a launch was given: a kernel's arguments, or a graph's nodes. They go round a ring of bytes.
 namespace gpuguard::log {
@@ -64,6 +67,16 @@ struct Graph {
 // Leaves the arguments out if it would take more than `limit` bytes; empty if it still does.
 std::string Encode(const Graph& graph, size_t limit);
 
+// Positions count these from the start of the run, so that 32 bits cover many laps.
+inline constexpr uint64_t kDetailsUnit = 8;
+
+// Its bytes follow it.
+struct DetailsEntry {
+  uint64_t owner;
+  Ref layout;
+  uint32_t size;
+};
+
 // Not thread-safe.
 class DetailsWriter {
  public:
@@ -71,7 +84,23 @@ class DetailsWriter {
 
   size_t limit() const { return ring_.size() / 2; }
   // Returns the value for Event::details. `owner` is the event's address.
-  uint32_t Add(uint64_t owner, Ref layout, std::string_view bytes);
+  uint32_t Add(uint64_t owner, Ref layout, std::string_view bytes) {
+    const DetailsEntry entry{owner, layout, static_cast<uint32_t>(bytes.size())};
+    const uint64_t size = (sizeof entry + bytes.size() + kDetailsUnit - 1) & -kDetailsUnit;
+    uint64_t start = section_.used;
+    if (static_cast<uint32_t>(start / kDetailsUnit) == 0) start += kDetailsUnit;
+    if (start + size > lap_end_) [[unlikely]] {
+      start = std::max(start, lap_end_);
+      lap_end_ += ring_.size();
+    }
+    // First, so that a reader who looks again after copying knows what has been overwritten.
+    Publish(section_.used, start + size);
+    Fence();
+    char* at = ring_.data() + ring_.size() - (lap_end_ - start);
+    std::memcpy(at, &entry, sizeof entry);
+    std::memcpy(at + sizeof entry, bytes.data(), bytes.size());
+    return static_cast<uint32_t>(start / kDetailsUnit);
+  }
   // For what is stored once and used by many events: the position of the next Add, and whether
   // something that was added at `position` will last for a while yet.
   uint64_t position() const { return section_.used; }
@@ -80,6 +109,7 @@ class DetailsWriter {
  private:
   std::span<char> ring_;
   Section& section_;
+  uint64_t lap_end_ = ring_.size();
 };
 
 // Reads in place, and gives nothing for what has been overwritten.

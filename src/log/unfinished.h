@@ -7,6 +7,13 @@
 namespace gpuguard::log {
 
 // Whether `event` is work that nothing has proved finished. `streams` is the whole table.
-bool IsUnproved(const Event& event, std::span<const Stream> streams);
+inline bool IsUnproved(const Event& event, std::span<const Stream> streams) {
+  if (!IsWork(event.op) || (event.flags & kCaptured) != 0) return false;
+  if (event.ordinal == 0 || streams.empty()) return (event.flags & kNoSuspect) == 0;
+  // Most programs have too few streams to need the division.
+  const Stream& stream =
+      streams[event.stream < streams.size() ? event.stream : event.stream % streams.size()];
+  return stream.id == event.stream && event.ordinal > stream.proved;
+}
 
 }  // namespace gpuguard::log

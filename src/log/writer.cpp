@@ -1,11 +1,9 @@
 #include "log/writer.h"
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 
 #include "log/shared_memory.h"
-#include "log/unfinished.h"
 
 namespace gpuguard::log {
 namespace {
@@ -40,16 +38,6 @@ Header& LayOut(std::span<char> memory) {
   return header;
 }
 
-// A reader takes a slot only if it saw the same sequence number before and after copying it.
-void Store(Event& slot, const Event& event) {
-  constexpr size_t kBody = sizeof event.sequence;
-  Publish(slot.sequence, 0);
-  Fence();
-  std::memcpy(reinterpret_cast<char*>(&slot) + kBody, reinterpret_cast<const char*>(&event) + kBody,
-              sizeof event - kBody);
-  Publish(slot.sequence, event.sequence);
-}
-
 }  // namespace
 
 Writer::Writer(std::span<char> memory)
@@ -62,51 +50,21 @@ Writer::Writer(std::span<char> memory)
       details_(Table<char>(kDetails), header_.sections[kDetails]),
       live_(LayOutLiveSection(Table<char>(kLive), memory.size())) {}
 
-bool Writer::MustKeep(const Event& event) const {
-  return event.sequence != 0 && ((event.flags & kReturned) == 0 || IsUnproved(event, streams_));
-}
-
-// A persistent kernel outlives many laps of the ring. Only a few slots are tried, so that a
-// program that never waits for the GPU pays the same for every call.
+// A persistent kernel outlives many laps of the ring. Only a few slots are tried, and one while
+// they seem all taken, so that a program that never waits for the GPU pays little for it.
 void Writer::Hold(const Event& event) {
-  for (int tries = 0; tries < 8; ++tries) {
+  for (int tries = held_is_full_ ? 1 : 8; tries > 0; --tries) {
     Event& slot = held_[next_held_];
-    next_held_ = (next_held_ + 1) % held_.size();
-    if (!MustKeep(slot)) return Store(slot, event);
+    if (++next_held_ == held_.size()) next_held_ = 0;
+    held_is_full_ = MustKeep(slot);
+    if (!held_is_full_) return Store(slot, event);
   }
   ++header_.sections[kHeld].dropped;
 }
 
-void Writer::Append(Event& event) {
-  Section& section = header_.sections[kEvents];
-  event.sequence = section.used + 1;
-  Event& slot = ring_[event.sequence % ring_.size()];
-  if (slot.sequence != 0) ++section.dropped;
-  if (MustKeep(slot)) Hold(slot);
-  Store(slot, event);
-  Publish(section.used, event.sequence);
-  header_.last_ns = event.start_ns;
-}
-
-void Writer::Update(const Event& event) {
-  Event* slot = &ring_[event.sequence % ring_.size()];
-  if (slot->sequence != event.sequence) {
-    const auto held = std::ranges::find(held_, event.sequence, &Event::sequence);
-    if (held == held_.end()) return;
-    slot = &*held;
-  }
-  // The sequence number stays, so that a kill in the middle of this cannot lose the call.
-  slot->end_ns = event.end_ns;
-  slot->address = event.address;
-  slot->bytes = event.bytes;
-  slot->kernel = event.kernel;
-  slot->device = event.device;
-  slot->stream = event.stream;
-  slot->stream_type = event.stream_type;
-  slot->ordinal = event.ordinal;
-  slot->details = event.details;
-  slot->status = event.status;
-  Publish(slot->flags, event.flags);
+Event* Writer::FindHeld(uint64_t sequence) {
+  const auto held = std::ranges::find(held_, sequence, &Event::sequence);
+  return held != held_.end() ? &*held : nullptr;
 }
 
 }  // namespace gpuguard::log

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <span>
 
 #include "log/details.h"
@@ -7,6 +8,7 @@
 #include "log/heap.h"
 #include "log/live.h"
 #include "log/shared_memory.h"
+#include "log/unfinished.h"
 
 namespace gpuguard::log {
 
@@ -44,8 +46,12 @@ class Writer {
   void Update(const Event& event);
 
  private:
-  bool MustKeep(const Event& event) const;
+  static void Store(Event& slot, const Event& event);
+  bool MustKeep(const Event& event) const {
+    return event.sequence != 0 && ((event.flags & kReturned) == 0 || IsUnproved(event, streams_));
+  }
   void Hold(const Event& event);
+  Event* FindHeld(uint64_t sequence);
 
   std::span<char> memory_;
   Header& header_;
@@ -55,7 +61,53 @@ class Writer {
   HeapWriter heap_;
   DetailsWriter details_;
   LiveSection live_;
+  size_t newest_ = 0;  // The slot of the newest event, which saves a division.
   size_t next_held_ = 0;
+  bool held_is_full_ = false;
 };
+
+// A reader takes a slot only if it saw the same sequence number before and after copying it.
+inline void Writer::Store(Event& slot, const Event& event) {
+  constexpr size_t kBody = sizeof event.sequence;
+  Publish(slot.sequence, 0);
+  Fence();
+  std::memcpy(reinterpret_cast<char*>(&slot) + kBody, reinterpret_cast<const char*>(&event) + kBody,
+              sizeof event - kBody);
+  Publish(slot.sequence, event.sequence);
+}
+
+inline void Writer::Append(Event& event) {
+  Section& section = header_.sections[kEvents];
+  event.sequence = section.used + 1;
+  if (++newest_ == ring_.size()) newest_ = 0;
+  Event& slot = ring_[newest_];
+  // The ring is larger than the nearer caches. Other sections follow it, so this is in the log.
+  __builtin_prefetch(&(&slot + 2)->sequence, 1);
+  __builtin_prefetch(&(&slot + 2)->status, 1);
+  if (slot.sequence != 0) ++section.dropped;
+  if (MustKeep(slot)) Hold(slot);
+  Store(slot, event);
+  Publish(section.used, event.sequence);
+  header_.last_ns = event.start_ns;
+}
+
+inline void Writer::Update(const Event& event) {
+  Event* slot = &ring_[newest_];
+  if (slot->sequence != event.sequence) slot = &ring_[event.sequence % ring_.size()];
+  if (slot->sequence != event.sequence) slot = FindHeld(event.sequence);
+  if (slot == nullptr) return;
+  // The sequence number stays, so that a kill in the middle of this cannot lose the call.
+  slot->end_ns = event.end_ns;
+  slot->address = event.address;
+  slot->bytes = event.bytes;
+  slot->kernel = event.kernel;
+  slot->device = event.device;
+  slot->stream = event.stream;
+  slot->stream_type = event.stream_type;
+  slot->ordinal = event.ordinal;
+  slot->details = event.details;
+  slot->status = event.status;
+  Publish(slot->flags, event.flags);
+}
 
 }  // namespace gpuguard::log

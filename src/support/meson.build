@@ -1,3 +1,3 @@
 support_lib = static_library('support', 'clock.cpp', 'descriptor.cpp', 'dl_error.cpp',
-  'plain_path.cpp', 'text.cpp',
+  'plain_path.cpp', 'spin_lock.cpp', 'text.cpp',
   include_directories: includes, dependencies: system_deps, gnu_symbol_visibility: 'inlineshidden')

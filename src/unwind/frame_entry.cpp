@@ -20,19 +20,22 @@ struct CommonEntry {
   bool augmented = false;
   uint8_t address_encoding = 0;
   uint8_t lsda_encoding = Reader::kOmitted;
-  uintptr_t personality = 0;
+  FrameEntry shared;
 };
 
 std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
-  reader.Fixed<uint64_t>();  // Length and id.
+  CommonEntry common;
+  FrameEntry& shared = common.shared;
+  const auto length = reader.Fixed<uint32_t>();
+  shared.common_program.end = reader.address() + length;
+  reader.Fixed<uint32_t>();  // Its id.
   const uint8_t version = reader.Byte();
   if (version != 1 && version != 3) return std::nullopt;
   const std::string_view augmentation = reader.Text();
-  reader.Uleb();  // Code alignment.
-  reader.Sleb();  // Data alignment.
+  shared.code_alignment = reader.Uleb();
+  shared.data_alignment = reader.Sleb();
   reader.Uleb();  // Return address register.
 
-  CommonEntry common;
   for (const char letter : augmentation) {
     switch (letter) {
       case 'z':
@@ -40,7 +43,7 @@ std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
         reader.Uleb();
         break;
       case 'P':
-        common.personality = reader.Pointer(reader.Byte());
+        shared.personality = reader.Pointer(reader.Byte());
         break;
       case 'L':
         common.lsda_encoding = reader.Byte();
@@ -48,8 +51,10 @@ std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
       case 'R':
         common.address_encoding = reader.Byte();
         break;
-      case 'S':  // A signal frame, and Arm's pointer authentication and memory tagging: no data.
-      case 'B':
+      case 'S':
+        shared.is_signal = true;
+        break;
+      case 'B':  // Arm's pointer authentication and memory tagging: no data.
       case 'G':
         break;
       default:
@@ -57,25 +62,27 @@ std::optional<CommonEntry> ReadCommonEntry(Reader reader) {
     }
   }
   if (!reader.ok()) return std::nullopt;
+  shared.common_program.begin = reader.address();
   return common;
 }
 
 }  // namespace
 
 std::optional<FrameEntry> ReadFrameEntry(const Module& module, uintptr_t address) {
-  Reader reader(module, address + sizeof(uint32_t));
+  Reader reader(module, address);
+  const auto length = reader.Fixed<uint32_t>();
   const uintptr_t link = reader.address();
   const std::optional<CommonEntry> common =
       ReadCommonEntry(Reader(module, link - reader.Fixed<int32_t>()));
   if (!common) return std::nullopt;
 
-  FrameEntry entry;
-  entry.personality = common->personality;
+  FrameEntry entry = common->shared;
   entry.begin = reader.Pointer(common->address_encoding);
   entry.end = entry.begin + reader.Number(common->address_encoding);
   if (common->augmented) reader.Uleb();
   if (common->lsda_encoding != Reader::kOmitted) entry.lsda = reader.Pointer(common->lsda_encoding);
   if (!reader.ok()) return std::nullopt;
+  entry.program = {reader.address(), link + length};
   return entry;
 }
 

@@ -54,6 +54,18 @@ INSTANTIATE_TEST_SUITE_P(Situations, NativeStacks,
                                          "ReplacedPlugin", "ReusedDescriptors", "AtThreadExit"),
                          [](const auto& info) { return info.param; });
 
+// The programs were built with and without frame pointers.
+TEST(RememberedStacks, EqualAFullUnwind) {
+  for (const char* program : {"remembered_with", "remembered_without"}) {
+    const Result result =
+        RunCommand({Built(program), "8", Built("libframed.so"), Built("libunframed.so")});
+    ASSERT_EQ(result.status, 0) << program << ": " << result.out << result.err;
+    for (const std::string kind : {"twin", "recursion", "alloca", "plugin", "coroutine", "deep"}) {
+      EXPECT_THAT(result.out, testing::ContainsRegex(kind + " [0-9]{3}")) << program;
+    }
+  }
+}
+
 TEST(Libunwind, StaysOutOfTheGlobalScope) {
   ASSERT_TRUE(callsite::UsesLibunwind());
   EXPECT_EQ(dlsym(RTLD_DEFAULT, "unw_backtrace"), nullptr);

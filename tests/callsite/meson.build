@@ -15,6 +15,11 @@ callsite_fixtures = [
     include_directories: includes, link_with: callsite_lib, link_args: private_runtime,
     cpp_args: ['-O1', '-fno-optimize-sibling-calls'], export_dynamic: true),
 ]
+foreach name, flag : {'with': '-fno-omit-frame-pointer', 'without': '-fomit-frame-pointer'}
+  callsite_fixtures += executable('remembered_' + name, 'remembered_stacks.cpp',
+    include_directories: includes, link_with: callsite_lib, link_args: private_runtime,
+    dependencies: system_deps, cpp_args: ['-O1', '-fno-optimize-sibling-calls', flag])
+endforeach
 
 callsite_test = executable('callsite_test', 'callsite_test.cpp',
   link_with: callsite_lib, dependencies: test_support)

@@ -1,5 +1,6 @@
 test('unit', executable('unit_test',
   '../../src/cli/budget.cpp',
+  'block_table_test.cpp',
   'budget_test.cpp',
   'diagnose_test.cpp',
   'ledger_test.cpp',
@@ -7,5 +8,6 @@ test('unit', executable('unit_test',
   'progress_test.cpp',
   'ranks_test.cpp',
   'settings_test.cpp',
+  'support_test.cpp',
   'text_test.cpp',
   link_with: guard_lib, dependencies: test_support))

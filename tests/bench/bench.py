@@ -1,0 +1,253 @@
+"""Run by scripts/bench. Each figure is the median of ratios, one from each round."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from statistics import median, quantiles
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+BUILD = Path(os.environ["BUILD_DIR"])
+BENCH = BUILD / "tests/bench"
+CLIENT = str(Path(os.environ["DOWNLOADS_DIR"]) / "clients/bin/python")
+SIMULATE = [str(HERE.parents[1] / "scripts/simulate"), "--instant"]
+GUARDED = {"LD_PRELOAD": str(BUILD / "libgpuguard.so")}
+VARIANTS = {
+    "bare": {},
+    "guarded": GUARDED,
+    "off": GUARDED | {"GPUGUARD": "0"},
+    "sync": GUARDED | {"GPUGUARD_SYNC": "1"},
+    "markers": GUARDED | {"GPUGUARD_MARKERS": "1"},
+    "large log": GUARDED | {"GPUGUARD_LOG_SIZE": "160M"},
+    **{name: {"LD_PRELOAD": f"{BENCH}/lib{name}.so"} for name in ("forward", "floor", "backtrace")},
+}
+
+
+def environment(variant: str, logs: str) -> dict[str, str]:
+    ours = ("GPUGUARD", "LD_PRELOAD", "PYTHONDONTWRITEBYTECODE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    places = {"GPUGUARD_DIR": logs, "PYTHONPYCACHEPREFIX": str(BUILD / "pycache")}
+    return kept | places | VARIANTS[variant]
+
+
+def in_turn(variants: Sequence[str], turn: int) -> Sequence[str]:
+    return variants if turn % 2 else variants[::-1]
+
+
+def show(what: str, values: Iterable[float], goal: float | None = None, unit: str = "") -> None:
+    numbers = list(values)
+    middle = median(numbers)
+    low, _, high = quantiles(numbers, method="inclusive") if len(numbers) > 1 else [middle] * 3
+    line = f"{what:<58}{middle:8.3f} {unit:<4}({low:.3f} to {high:.3f})"
+    if goal is not None:
+        line = f"{line:<94}goal {goal:g}: {'met' if middle <= goal else 'MISSED'}"
+    print(line, flush=True)
+
+
+def ratios(above: Sequence[float], below: Sequence[float]) -> list[float]:
+    return [a / b for a, b in zip(above, below)]
+
+
+def less(values: Sequence[float], bare: Sequence[float]) -> list[float]:
+    return [a - b for a, b in zip(values, bare)]
+
+
+def newest_launch(logs: str) -> Any:
+    """Shows that the work that was timed was also recorded."""
+    command = [str(BUILD / "gpuguard"), "events", "--json", "--last", "50", logs]
+    events = map(json.loads, subprocess.check_output(command).splitlines())
+    return [event for event in events if event["kind"] == "launch"][-1]
+
+
+def run_calls(variant: str, names: str, *options: str) -> list[Any]:
+    command = [str(BENCH / "calls"), f"--benchmark_filter=^({names})(/|$)", *options]
+    command += ["--benchmark_format=json", "--benchmark_min_time=0.05"]
+    with tempfile.TemporaryDirectory() as logs:
+        output = subprocess.check_output(command, env=environment(variant, logs))
+        if variant == "guarded" and names == "Launch":
+            depth = len(newest_launch(logs)["site"]["native"])
+            if depth != 32:
+                sys.exit(f"the launch was recorded {depth} frames deep, not 32")
+    return [run for run in json.loads(output)["benchmarks"] if run["run_type"] == "iteration"]
+
+
+def calls(rounds: int) -> None:
+    plan = {
+        "Launch": ["bare", "guarded", "backtrace", "floor", "forward", "off"],
+        "LaunchAndNeverWait": ["bare", "guarded"],
+        "LaunchFromManySites": ["bare", "guarded"],
+        "LaunchFromTwoThreads": ["bare", "guarded", "floor"],
+        "FreeAndAllocate": ["bare", "guarded"],
+        "GetLastError": ["guarded", "forward", "off"],
+    }
+    ns: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for turn in range(rounds):
+        for name, variants in plan.items():
+            for variant in in_turn(variants, turn):
+                (run,) = run_calls(variant, name)
+                # With threads, each one's own wait for a call to return, asleep or not.
+                cost = run["cpu_time"] if run["threads"] == 1 else run["real_time"] * run["threads"]
+                ns[name, variant].append(cost)
+
+    def added(name: str, variant: str = "guarded") -> list[float]:
+        return less(ns[name, variant], ns[name, "bare"])
+
+    launch, unwind = added("Launch"), added("Launch", "backtrace")
+    show("Added to a launch 32 frames deep", launch, unit="ns")
+    show("  by one unw_backtrace", unwind, unit="ns")
+    show("  by the floor: a timestamp and a ring write", added("Launch", "floor"), unit="ns")
+    show("  over unw_backtrace", ratios(launch, unwind), 0.35)
+    show("  over the floor", ratios(launch, added("Launch", "floor")))
+    show("From 10,000 sites, over one", ratios(added("LaunchFromManySites"), launch), 1.5)
+    show("With no sync ever, over that", ratios(added("LaunchAndNeverWait"), launch))
+    both = added("LaunchFromTwoThreads")
+    show("From 2 threads, over one: each thread's wait", ratios(both, launch), 1.5)
+    show("  the process's time for each call", ratios([cost / 2 for cost in both], launch))
+    show("  the floor's wait", added("LaunchFromTwoThreads", "floor"), unit="ns")
+
+    runs = run_calls("guarded", "Launch|LaunchAfterManyCalls", f"--benchmark_repetitions={rounds}")
+    young, old = runs[:rounds], runs[rounds:]
+    costs = [[run["cpu_time"] for run in age] for age in (old, young)]
+    show("After 100 million calls, over before", ratios(*costs), 1.5)
+    show("  memory gained", [old[-1]["memory_kib"] - young[-1]["memory_kib"]], unit="KiB")
+
+    each = [pair / 2 for pair in added("FreeAndAllocate")]
+    show("An allocation or free among 100,000, over unw_backtrace", ratios(each, unwind), 1)
+    for what, name, variant in (
+        ("A launch with GPUGUARD=0", "Launch", "off"),
+        ("cudaGetLastError with GPUGUARD=0", "GetLastError", "off"),
+        ("A successful cudaGetLastError", "GetLastError", "guarded"),
+    ):
+        show(f"{what}, over forwarding", ratios(ns[name, variant], ns[name, "forward"]), 2)
+    for variant in ("guarded", "sync", "markers"):
+        show(f"Driver calls a launch, {variant}", [run_calls(variant, "Launch")[0]["driver_calls"]])
+
+
+def seconds(command: list[str], variables: dict[str, str], status: int = 0) -> float:
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if status else []
+    start = time.perf_counter()
+    _, ending = os.waitpid(os.posix_spawn(command[0], command, variables, file_actions=quiet), 0)
+    elapsed = time.perf_counter() - start
+    if os.waitstatus_to_exitcode(ending) != status:
+        sys.exit(f"{' '.join(command)} failed")
+    return elapsed
+
+
+def time_in_turns(command: list[str], variants: list[str], rounds: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as logs:
+        variables = {variant: environment(variant, logs) for variant in variants}
+        for turn in range(rounds + 1):
+            for variant in in_turn(variants, turn):
+                times[variant].append(seconds(command, variables[variant]))
+    return {variant: values[1:] for variant, values in times.items()}
+
+
+def start(rounds: int) -> None:
+    times = time_in_turns(["/bin/true"], ["bare", "guarded", "forward"], 100 * rounds)
+    show("Starting /bin/true", [value * 1e6 for value in times["bare"]], unit="us")
+    show("  guarded, over bare", ratios(times["guarded"], times["bare"]), 1.3)
+    show("  with the forwarding preload, over bare", ratios(times["forward"], times["bare"]))
+
+
+def report(rounds: int) -> None:
+    times: dict[str, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        folders = {"guarded": small, "large log": large}
+        for variant, logs in folders.items():
+            command = [str(BENCH / "calls"), "--benchmark_filter=FillTheLog"]
+            subprocess.run(command, env=environment(variant, logs), check=True, capture_output=True)
+        for _ in range(rounds):
+            for variant, logs in folders.items():
+                command = [str(BUILD / "gpuguard"), "report"]
+                times[variant].append(seconds(command, environment("bare", logs), status=1))
+    show("gpuguard report on a full log", times["guarded"], 1, "s")
+    show("  on one ten times the size, over that", ratios(times["large log"], times["guarded"]), 10)
+
+
+class Worker:
+    """A PyTorch process that works only when it is its turn."""
+
+    def __init__(self, variant: str, logs: str) -> None:
+        script = str(HERE / "pytorch_work.py")
+        self.process = subprocess.Popen(
+            [*SIMULATE, "--fault", "*sigmoid*", "--", CLIENT, script],
+            env=environment(variant, logs),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def ask(self, request: str) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(request, file=self.process.stdin, flush=True)
+        return float(self.process.stdout.readline() or sys.exit(self.end()))
+
+    def end(self) -> str:
+        return self.process.communicate()[1]
+
+
+def pytorch(rounds: int) -> None:
+    variants = ["bare", "guarded", "backtrace"]
+    results: dict[tuple[str, str], list[float]] = defaultdict(list)
+    # A process is quick or slow by a few percent for life, so each round has new ones.
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as logs:
+            workers = {variant: Worker(variant, logs) for variant in variants}
+            for work in ("step", "op"):
+                times: dict[str, list[float]] = defaultdict(list)
+                for turn in range(60):
+                    for variant in in_turn(variants, turn):
+                        times[variant].append(workers[variant].ask(work))
+                for variant in variants:
+                    results[work, variant].append(median(times[variant][20:]))
+            for variant in variants:
+                results["memory", variant].append(workers[variant].ask("memory") / 2**20)
+            if not all(newest_launch(logs)["site"][stack] for stack in ("python", "native")):
+                sys.exit("PyTorch's launches were recorded without their stacks")
+            results["verdict", "guarded"].append(workers["guarded"].ask("verdict"))
+            if ["Full report" in workers[name].end() for name in variants] != [False, True, False]:
+                sys.exit("there was no verdict")
+
+    for what, work, goal in (("A training step", "step", 1.05), ("A small op", "op", 1.08)):
+        bare = results[work, "bare"]
+        show(what, [value * 1e6 for value in bare], unit="us")
+        show("  guarded, over bare", ratios(results[work, "guarded"], bare), goal)
+        show("  with unw_backtrace alone, over bare", ratios(results[work, "backtrace"], bare))
+    gained = less(results["memory", "guarded"], results["memory", "bare"])
+    show("Memory beyond the log", gained, 16, "MiB")
+    show("The verdict", results["verdict", "guarded"], 1, "s")
+    command = [*SIMULATE, "--", CLIENT, "-c", "import torch"]
+    imports = time_in_turns(command, ["bare", "guarded"], 2 * rounds)
+    show("import torch, over bare", ratios(imports["guarded"], imports["bare"]), 1.02)
+
+
+PARTS: dict[str, Callable[[int], None]] = {
+    part.__name__: part for part in (calls, start, report, pytorch)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    arguments = parser.parse_args()
+    if arguments.rounds < 1 or not set(arguments.parts) <= set(PARTS):
+        parser.error(f"it takes at least one round, and parts among {', '.join(PARTS)}")
+    print("Medians, with the middle half of the rounds in brackets")
+    for name in arguments.parts or PARTS:
+        PARTS[name](arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+#include <gtest/gtest.h>
+
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "support/clock.h"
+#include "support/memo.h"
+#include "support/spin_lock.h"
+
+namespace gpuguard {
+namespace {
+
+TEST(Memo, NeverGivesAnotherKeysAnswer) {
+  Memo<uint64_t, 16> memo;
+  for (uint64_t key = 1; key < 1000; ++key) {
+    memo.Add(key, key * key);
+    ASSERT_NE(memo.Find(key), nullptr);
+    for (uint64_t other = 0; other < 1000; ++other) {
+      const uint64_t* answer = memo.Find(other);
+      ASSERT_TRUE(answer == nullptr || (other <= key && *answer == other * other));
+    }
+  }
+  memo.Clear();
+  EXPECT_EQ(memo.Find(999), nullptr);
+}
+
+TEST(SpinLock, LetsOneThreadInAtATime) {
+  SpinLock lock;
+  uint64_t count = 0;
+  std::vector<std::thread> threads(8);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (int i = 0; i < 20'000; ++i) {
+        const std::lock_guard held(lock);
+        const uint64_t before = count;
+        if (i % 2'000 == 0) std::this_thread::yield();
+        count = before + 1;
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(count, 160'000);
+}
+
+TEST(QuickClock, KeepsToTheSystemsClock) {
+  constexpr uint64_t kSlackNs = 20'000;
+  QuickClock clock;
+  for (int i = 0; i < 500'000; ++i) {
+    const uint64_t before = Now(CLOCK_REALTIME);
+    const uint64_t now = clock.Now();
+    ASSERT_GE(now + kSlackNs, before);
+    ASSERT_LE(now, Now(CLOCK_REALTIME) + kSlackNs);
+  }
+}
+
+}  // namespace
+}  // namespace gpuguard
