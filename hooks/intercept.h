@@ -67,8 +67,7 @@ template <class... Args>
     return status == 0 ? 0 : RecordAfterwards(*target.row, target.real, target.caller, status);
   }
 
-  // With braces it would first be cleared by a string instruction, which takes longer than all
-  // this.
+  // With braces, a slow string instruction would first clear it.
   guard::Call call;
   call.api = &api;
   call.gpu = &GpuOf(api.vendor);

@@ -139,9 +139,11 @@ int Run(int argc, char** argv) {
   CLI::App* events = app.add_subcommand("events", "List the recorded calls, oldest first");
   CLI::App* memory = app.add_subcommand("memory", "Show who holds memory, and what keeps growing");
   CLI::App* trace = app.add_subcommand("export", "Write the calls as a trace that Perfetto opens");
-  for (CLI::App* command : {report, events, trace, memory}) {
+  CLI::App* list = app.add_subcommand("list", "Show the runs, and how each ended");
+  for (CLI::App* command : {report, events, trace, memory, list}) {
     command->add_option("logs", options.paths,
-                        "Log files or folders; by default the newest run in the log folder");
+                        Cat("Log files or folders; by default ",
+                            command != list ? "the newest run in " : "", "the log folder"));
     command->add_flag_callback("--trust", TrustAllLogs,
                                "For a log from elsewhere: quote local source lines, lift the caps");
   }
@@ -153,8 +155,6 @@ int Run(int argc, char** argv) {
       ->check([](const std::string& text) -> std::string {
         return guard::ParseWhole(text) > 0U ? "" : "needs a number from 1, not " + Printable(text);
       });
-  CLI::App* list = app.add_subcommand("list", "Show the runs, and how each ended");
-  list->add_option("logs", options.paths, "Log files or folders; by default the log folder");
   list->add_flag("--json", options.json, "Print one JSON document");
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/logs.h"
-#include "diagnose/diagnose.h"
+#include "log/usage.h"
 #include "report/json.h"
 #include "report/memory_text.h"
 #include "report/text.h"
@@ -22,24 +22,18 @@ int Memory(const Options& options) {
     if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
     report::SiteNamer namer(symbolizer, log);
     const std::string command = log.heap.Text(log.header.command);
-    // Only after the sites is it known which binaries they needed.
-    const auto notices = [&] {
-      std::vector<std::string> all = diagnose::Notices(log);
-      std::ranges::move(namer.StaleFiles(), std::back_inserter(all));
-      return all;
-    };
     if (options.json) {
       report::Json json = report::ProcessJson(log);
       json.update({{"command", command}, {"log", log.path}, {"state", StateName(log)}});
       json.update(report::MemoryJson(*usage, log, namer));
-      json["notices"] = notices();
+      json["notices"] = report::NotesOn(log, namer);
       processes.push_back(std::move(json));
       return;
     }
     std::cout << (read++ != 0 ? "\n" : "") << "Process: " << report::ProcessText(log) << " ("
               << StateName(log) << ")\nCommand: " << Printable(Shorten(command, 200)) << "\n\n"
               << report::MemoryText(*usage, log, namer);
-    for (const std::string& note : notices()) std::cout << "Note: " << Printable(note) << '\n';
+    for (const std::string& note : report::NotesOn(log, namer)) std::cout << "Note: " << Printable(note) << '\n';
   });
 
   if (!processes.empty()) {

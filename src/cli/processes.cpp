@@ -44,7 +44,7 @@ void AddMapping(std::string_view line, pid_t own_pid, Mappings& found) {
   }
   // The one character that the kernel escapes.
   for (size_t at = 0; (at = path.find("\\012", at)) != std::string::npos;)
-    path.replace(at, 4, "\n");
+    path.replace(at, 4, 1, '\n');
   found.log = path;
   found.log_deleted = deleted;
 }

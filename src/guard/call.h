@@ -99,4 +99,9 @@ struct Call {
   size_t* out_total = nullptr;
 };
 
+// Never 0: the default stream is spelled out.
+inline Address StreamOf(const Call& call) {
+  return call.stream != 0 ? call.stream : call.api->per_thread ? kPerThreadStream : kLegacyStream;
+}
+
 }  // namespace gpuguard::guard

@@ -128,8 +128,7 @@ void CheckPolicy::Prepare(const Call& call, ThreadState& thread) {
       std::memset(reinterpret_cast<void*>(range.address), value, range.bytes);
     }
   } else if (call.has_stream) {
-    const Address by_default = call.api->per_thread ? kPerThreadStream : kLegacyStream;
-    filled = api->FillInOrder(call.stream != 0 ? call.stream : by_default, fills);
+    filled = api->FillInOrder(StreamOf(call), fills);
   } else {
     filled = api->FillNow(fills);
   }

@@ -75,9 +75,7 @@ void Bookkeeper::Locate(Context context) {
   thread_.context = progress_.Identify(event_.vendor, context, thread_.whereabouts);
   event_.device = static_cast<int16_t>(call_.device >= 0 ? call_.device : context.device);
   if (!UsesStream(call_)) return;
-  const Address default_stream = call_.api->per_thread ? kPerThreadStream : kLegacyStream;
-  Adopt(progress_.Use(call_.stream != 0 ? call_.stream : default_stream, thread_.serial,
-                      thread_.whereabouts));
+  Adopt(progress_.Use(StreamOf(call_), thread_.serial, thread_.whereabouts));
 }
 
 [[gnu::noinline]] void Bookkeeper::NoteEvent() {

@@ -1,5 +1,6 @@
 #include "report/text.h"
 
+#include "diagnose/diagnose.h"
 #include "report/page.h"
 
 namespace gpuguard::report {
@@ -16,6 +17,12 @@ std::string FindingText(const diagnose::Finding& finding, const log::Snapshot& l
   Page page(log, namer, length);
   std::visit([&page](const auto& which) { Write(page, which); }, finding);
   return page.Finish();
+}
+
+std::vector<std::string> NotesOn(const log::Snapshot& log, const SiteNamer& namer) {
+  std::vector<std::string> notes = diagnose::Notices(log);
+  std::ranges::move(namer.StaleFiles(), std::back_inserter(notes));
+  return notes;
 }
 
 }  // namespace gpuguard::report

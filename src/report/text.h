@@ -22,4 +22,7 @@ std::string ProcessText(const log::Snapshot& log);
 std::string FindingText(const diagnose::Finding& finding, const log::Snapshot& log,
                         SiteNamer& namer, Length length);
 
+// Ask last: only then is it known which binaries were needed.
+std::vector<std::string> NotesOn(const log::Snapshot& log, const SiteNamer& namer);
+
 }  // namespace gpuguard::report

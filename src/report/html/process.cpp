@@ -49,11 +49,10 @@ Html Facts(const log::Snapshot& log, SiteNamer& namer) {
     errors.push_back(Cat(WorkName(event, namer, kVerdictNameWidth), ": ", ResultText(event), " at ",
                          namer.Place(event), Repeats(count)));
   }
-  std::vector<std::string> notes = diagnose::Notices(log);
+  std::vector<std::string> notes = NotesOn(log, namer);
   if (log.header.recovered_ooms != 0) {
     notes.push_back("retries recovered " + Count(log.header.recovered_ooms, "failed allocation"));
   }
-  std::ranges::move(namer.StaleFiles(), std::back_inserter(notes));
   return Tag("dl", "card", facts, Fact("Other errors", errors), Fact("Notes", notes));
 }
 
@@ -77,7 +76,10 @@ Process Describe(const log::Snapshot& log, SiteNamer& namer, std::string_view he
   process.name = ProcessText(log);
   if (texts.empty()) {
     const bool whole = log::StateOf(log) != log::State::kUnknown && !log.running;
-    texts.push_back(Cat(whole ? "No failure found, " : "No failure so far, ", process.name, '\n'));
+    const char* headline = !log.damage.empty() ? "No failure found in what is left of a damaged log, "
+                           : whole             ? "No failure found, "
+                                               : "No failure so far, ";
+    texts.push_back(Cat(headline, process.name, '\n'));
   }
   process.headline = Headline(texts[0], process.name);
   for (const std::string& text : texts) {
