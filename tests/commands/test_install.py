@@ -136,8 +136,8 @@ def test_a_faulting_kernel_is_named_with_its_source_line(guard, command):
 
 
 def test_doctor_and_selftest_pass(guard, command):
-    for subcommand in ("doctor", "selftest"):
-        result = guard.execute(guard.simulated(command, subcommand), timeout=600)
+    for subcommand in (["doctor"], ["selftest", "--yes"]):
+        result = guard.execute(guard.simulated(command, *subcommand), timeout=600)
         assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -23,9 +23,9 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
     const std::vector<Json> events = Events();
     Names kinds;
     for (const Json& event : events) kinds.push_back(event["kind"]);
+    // Reading the last error is an event only when there is one.
     ASSERT_THAT(kinds, testing::ElementsAreArray(
-                           {"device",     "alloc",   "stream",    "event",        "set",  "launch",
-                            "last-error", "event",   "sync",      "query",        "copy", "capture",
+                           {"device", "alloc", "stream", "event", "set", "launch", "event", "sync", "query", "copy", "capture",
                             "launch",     "capture", "graph",     "graph-launch", "sync", "stream",
                             "free",       "device",  "last-error"}));
     const Json& alloc = events[1];
@@ -34,7 +34,7 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
     EXPECT_EQ(alloc["device"], 1);
     EXPECT_EQ(alloc["status"], 0);
     EXPECT_EQ(alloc["thread"], alloc["pid"]);
-    EXPECT_EQ(alloc["address"], events[18]["address"]);
+    EXPECT_EQ(alloc["address"], events[17]["address"]);
     EXPECT_THAT(alloc["site"]["summary"], StartsWith(SiteOf("every_kind.cu", "malloc")));
 
     const Json& launch = events[5];
@@ -45,9 +45,9 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
     EXPECT_EQ(launch["shared_bytes"], 64);
     EXPECT_EQ(launch["stream"], events[2]["stream"]);
     EXPECT_FALSE(launch.contains("captured"));
-    EXPECT_EQ(events[12]["captured"], true);
-    EXPECT_EQ(events[10]["default_stream"], "legacy");
-    EXPECT_EQ(events[19]["status"], 101);
+    EXPECT_EQ(events[11]["captured"], true);
+    EXPECT_EQ(events[9]["default_stream"], "legacy");
+    EXPECT_EQ(events[18]["status"], 101);
   }
 }
 
