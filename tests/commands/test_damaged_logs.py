@@ -249,3 +249,10 @@ def test_the_command_reads_a_log_while_it_is_written(guard):
             assert (process["state"], process["damage"]) == ("running", [])
         finally:
             writer.kill()
+
+
+def test_the_page_of_a_damaged_log_does_not_say_that_all_was_well(guard):
+    path = cut(guard, "healthy", lambda sections: sections[layout.HEAP].offset)
+    result = guard.cli("report", "--html", "-", path)
+    assert result.returncode == 2
+    assert "No failure found in what is left of a damaged log" in result.stdout
