@@ -34,8 +34,12 @@ bool Copy(const Call& call, const Layout& layout, std::string& bytes) {
   if (bytes.size() != layout.bytes) bytes.resize(layout.bytes);
   char* const buffer = bytes.data();
   const auto* argument = reinterpret_cast<const char* const*>(call.arguments);
+  size_t end = 0;
   for (const log::Parameter& parameter : layout.parameters) {
     if (*argument == nullptr) return false;
+    // What an earlier launch left in a gap could pass for half of a pointer.
+    if (parameter.offset > end) std::memset(buffer + end, 0, parameter.offset - end);
+    end = std::max<size_t>(end, parameter.offset + parameter.size);
     char* const to = buffer + parameter.offset;
     // A size that the compiler knows needs no call.
     if (parameter.size == sizeof(uint64_t)) {

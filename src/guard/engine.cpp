@@ -138,14 +138,16 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
 
 }  // namespace
 
-// Nearly all calls are routine, and skip the policies.
+// Nearly all calls are routine, and skip the policies. Whose engine it is counts only under the
+// shield: outside it, a signal handler's fork leaves the child without the log.
 [[gnu::flatten]] bool Enter(const Call& call, Change& change) noexcept {
   if (IsNested(call)) return false;
-  ThreadLocals& locals = Locals();
-  ThreadState* thread = IsRoutine(call) && main_switch == Switch::kOn ? SettledThread() : nullptr;
   bool entered = false;
-  if (thread != nullptr) {
+  if (IsRoutine(call) && main_switch == Switch::kOn) {
     Shielded<false>([&] {
+      ThreadState* thread = SettledThread();
+      if (thread == nullptr) return;
+      ThreadLocals& locals = Locals();
       entered = thread->is_routine = RecordRoutineEntry(locals.owner->session, call, *thread);
       if (entered) locals.open_frame = call.frame;
     });
@@ -154,19 +156,20 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
 }
 
 [[gnu::flatten]] Next Leave(const Call& call, int status) noexcept {
-  ThreadLocals& locals = Locals();
-  ThreadState* thread = locals.state;
-  if (status != diagnose::kSuccess || locals.open_frame != call.frame || thread == nullptr ||
-      !thread->is_routine || locals.owner != RunningEngine() || main_switch != Switch::kOn ||
-      (thread->event.flags & log::kCaptured) != 0 ||
-      !locals.owner->mistakes.HasMetGpu(thread->event)) {
-    return LeaveFully(call, status);
+  bool left = false;
+  if (status == diagnose::kSuccess && main_switch == Switch::kOn) {
+    Shielded<false>([&] {
+      ThreadLocals& locals = Locals();
+      ThreadState* thread = locals.state;
+      left = locals.open_frame == call.frame && thread != nullptr && thread->is_routine &&
+             locals.owner == RunningEngine() && (thread->event.flags & log::kCaptured) == 0 &&
+             locals.owner->mistakes.HasMetGpu(thread->event);
+      if (!left) return;
+      locals.open_frame = 0;
+      RecordRoutineReturn(locals.owner->session, call, *thread);
+    });
   }
-  Shielded<false>([&] {
-    locals.open_frame = 0;
-    RecordRoutineReturn(locals.owner->session, call, *thread);
-  });
-  return Next::kReturn;
+  return left ? Next::kReturn : LeaveFully(call, status);
 }
 
 bool EnterKernelLoad(const Call& call) noexcept {

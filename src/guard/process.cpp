@@ -254,7 +254,11 @@ void Fail(const char* why) noexcept {
   std::array<char, 200> line{};
   snprintf(line.data(), line.size(),
            "gpuguard: switching off after a failure of its own (%.100s)\n", why);
+  // A routine call has left cancellation on.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   WriteToStderr(line.data());
+  pthread_setcancelstate(cancel_state, nullptr);
 }
 
 void NoteBlindSpot(log::Vendor vendor, bool hides_launches, std::string_view text) noexcept {

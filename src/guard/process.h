@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cerrno>
 #include <exception>
 
@@ -64,6 +65,7 @@ bool Shielded(Work work) noexcept {
   ThreadLocals& locals = Locals();
   if (locals.in_engine) return false;
   locals.in_engine = true;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   const int saved_errno = errno;
   // Cancellation unwinds with the host's unwinder, which cannot run our cleanups.
   int cancel_state = 0;
@@ -77,6 +79,7 @@ bool Shielded(Work work) noexcept {
   }
   if (kUncancellable) pthread_setcancelstate(cancel_state, nullptr);
   errno = saved_errno;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   locals.in_engine = false;
   return done;
 }

@@ -87,14 +87,14 @@ class DetailsWriter {
   uint32_t Add(uint64_t owner, Ref layout, std::string_view bytes) {
     const DetailsEntry entry{owner, layout, static_cast<uint32_t>(bytes.size())};
     const uint64_t size = (sizeof entry + bytes.size() + kDetailsUnit - 1) & -kDetailsUnit;
-    uint64_t start = section_.used;
+    uint64_t start = used_;
     if (static_cast<uint32_t>(start / kDetailsUnit) == 0) start += kDetailsUnit;
     if (start + size > lap_end_) [[unlikely]] {
       start = std::max(start, lap_end_);
       lap_end_ += ring_.size();
     }
     // First, so that a reader who looks again after copying knows what has been overwritten.
-    Publish(section_.used, start + size);
+    Publish(section_.used, used_ = start + size);
     Fence();
     char* at = ring_.data() + ring_.size() - (lap_end_ - start);
     std::memcpy(at, &entry, sizeof entry);
@@ -103,12 +103,14 @@ class DetailsWriter {
   }
   // For what is stored once and used by many events: the position of the next Add, and whether
   // something that was added at `position` will last for a while yet.
-  uint64_t position() const { return section_.used; }
-  bool IsFresh(uint64_t position) const { return section_.used - position <= limit(); }
+  uint64_t position() const { return used_; }
+  bool IsFresh(uint64_t position) const { return used_ - position <= limit(); }
 
  private:
   std::span<char> ring_;
   Section& section_;
+  // Not read back from the log, which is all zeros in the child of a signal handler.
+  uint64_t used_ = section_.used;
   uint64_t lap_end_ = ring_.size();
 };
 

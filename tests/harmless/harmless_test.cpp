@@ -230,17 +230,20 @@ TEST_F(Signals, TheHostHandlesSegvItself) {
   EXPECT_THAT(Messages(result), ElementsAre(OomReport(), Verdict()));
 }
 
+// With the trace on, even a reading of the last error is recorded.
 TEST_F(Signals, AHandlerMayMakeCalls) {
-  const Result result = Compare({Host("calls_in_signal_handler")});
-  EXPECT_EQ(result.out, "0 0\n");
-  EXPECT_EQ(result.err, "");
+  for (const std::string trace : {"", "/dev/null"}) {
+    const Result result = Compare({Host("calls_in_signal_handler")}, {{"GPUGUARD_TRACE", trace}});
+    EXPECT_EQ(result.out, "0 0\n");
+    EXPECT_EQ(result.err, "");
+  }
 }
 
 TEST_F(Signals, AHandlerMayForkWhileWeRecord) {
-  const Result result = Compare({Host("forks_in_signal_handler")});
+  const Result result = Compare({Host("forks_in_signal_handler")}, {{"GPUGUARD_LOG_SIZE", "256K"}});
   EXPECT_EQ(result.out, "child 0\n");
   EXPECT_EQ(result.err, "");
-  EXPECT_THAT(Events(), SizeIs(6 + 1));
+  EXPECT_EQ(Events().back()["sequence"], 500 + 1);
 }
 
 class Storage : public Harmless {

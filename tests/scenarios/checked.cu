@@ -27,6 +27,7 @@ __global__ void copy(float* out, const float* in, int count) {
   for (int i = 0; i < count; ++i) out[i] = in[i];
 }
 __global__ void add_bias(float* out, const float* bias) { out[0] += bias != nullptr ? bias[0] : 0; }
+__global__ void ignore(unsigned /*number*/, const float* /*in*/) {}
 __global__ void measure(View view, float* out) { out[0] = view.count; }
 __global__ void sum_range(const float* begin, const float* end, float* out) {
   for (out[0] = 0; begin != end; ++begin) out[0] += *begin;
@@ -176,6 +177,8 @@ float* Overrun() {
   Fill(in);
   copy<<<1, 1>>>(out, in, kCount + 2);  // site: overrun
   add_bias<<<1, 1>>>(out, in);
+  // This never gets `out`, though its first argument is half of it and a gap follows.
+  ignore<<<1, 1>>>(static_cast<unsigned>(reinterpret_cast<size_t>(out)), in);
   return out;
 }
 

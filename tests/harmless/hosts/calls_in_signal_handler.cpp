@@ -31,6 +31,6 @@ int main() {
   sigaction(SIGALRM, &action, nullptr);
   ArmTimer();
   int status = 0;
-  while (handled < 2000) status |= cudaPeekAtLastError();
+  while (handled < 2000) status |= cudaSetDevice(0) | cudaPeekAtLastError();
   printf("%d %d\n", status, Work());
 }

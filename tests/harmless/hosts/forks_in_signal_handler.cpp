@@ -1,6 +1,7 @@
 // The signal comes while the preload reads the clock, and the child returns to that place too.
 #include <sys/syscall.h>
 
+#include <array>
 #include <csignal>
 #include <ctime>
 
@@ -24,12 +25,20 @@ extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   return static_cast<int>(syscall(SYS_clock_gettime, clock, time));
 }
 
+// The last launch is routine, and comes when the log's rings have gone round many times.
 int main() {
-  Work();
+  using Large = std::array<char, 1024>;
+  constexpr int kLaunches = 500;
+  const gpuguard::sim::ForeignKernel kernel("healthy", gpuguard::sim::Parameters<Large>());
   signal(SIGUSR1, [](int) { child = fork(); });
-  armed = true;
-  cudaPeekAtLastError();
-  Interrupt();
+  for (int launch = 1; launch <= kLaunches; ++launch) {
+    // After this long, the preload asks the kernel for the time.
+    if (launch == kLaunches) usleep(5000);
+    armed = launch == kLaunches;
+    kernel.LaunchWith(nullptr, Large());
+    Interrupt();
+  }
   if (child == 0) _exit(0);
   printf("child %d\n", StatusOf(child));
+  return cudaDeviceSynchronize();
 }
