@@ -131,7 +131,7 @@ bool Same(const Layout& left, const Layout& right) {
 }
 
 size_t HashOf(std::string_view name) { return std::hash<std::string_view>()(name); }
-uint64_t Padded(uint64_t size) { return (size + 3) / 4 * 4; }
+uint64_t Aligned(uint64_t size) { return (size + 3) / 4 * 4; }
 
 }  // namespace
 
@@ -167,8 +167,8 @@ void Layouts::ReadElf(std::string_view file) {
     Cursor notes(Part(file, segment.p_offset, segment.p_filesz));
     while (!notes.empty()) {
       const auto note = notes.Take<Elf64_Nhdr>();
-      const std::string_view owner = notes.Take(Padded(note.n_namesz));
-      const std::string_view content = notes.Take(Padded(note.n_descsz));
+      const std::string_view owner = notes.Take(Aligned(note.n_namesz));
+      const std::string_view content = notes.Take(Aligned(note.n_descsz));
       if (note.n_type != kMetadataNote || !owner.starts_with(kNoteOwner)) continue;
       ReadMetadata(content);
       described = true;

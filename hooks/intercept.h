@@ -4,11 +4,11 @@
 #include "hooks/describer.h"
 #include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
+#include "hooks/link.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
 #include "hooks/resize.h"
 #include "hooks/row.h"
-#include "relink/link.h"
 
 // The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
 namespace gpuguard::hooks {

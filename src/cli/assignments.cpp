@@ -18,10 +18,10 @@ template <class... Parts>
 }
 
 const guard::Setting& SettingNamed(std::string_view typed) {
-  std::string name = guard::Lower(Trim(typed));
+  std::string name = Lower(Trim(typed));
   std::ranges::replace(name, '-', '_');
   for (const guard::Setting& setting : guard::AllSettings()) {
-    if (name != guard::Lower(setting.name) && name != report::ShortSettingName(setting.name)) {
+    if (name != Lower(setting.name) && name != report::ShortSettingName(setting.name)) {
       continue;
     }
     if (setting.live) return setting;

@@ -23,6 +23,7 @@
 #include "cli/subprocess.h"
 #include "guard/settings.h"
 #include "log/folder.h"
+#include "selftest/library.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 #include "symbols/private_libdw.h"
@@ -112,8 +113,8 @@ void CheckVendors(Checklist& list) {
     list.Ok("CUDA", Cat(PathOf(driver),
                         known ? Cat(", for CUDA ", version / 1000, '.', version / 10 % 100) : ""));
   }
-  for (const char* name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}) {
-    void* runtime = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+  for (const std::string& file : selftest::PlacesOf(log::Vendor::kHip)) {
+    void* runtime = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (runtime == nullptr) continue;
     if (access("/dev/kfd", R_OK | W_OK) == 0) {
       list.Ok("HIP", PathOf(runtime));

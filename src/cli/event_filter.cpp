@@ -21,7 +21,7 @@ std::vector<std::string> Items(const std::vector<std::string>& lists) {
   for (const std::string& list : lists) {
     for (size_t start = 0; start <= list.size();) {
       const size_t comma = std::min(list.find(',', start), list.size());
-      items.push_back(guard::Lower(Trim(std::string_view(list).substr(start, comma - start))));
+      items.push_back(Lower(Trim(std::string_view(list).substr(start, comma - start))));
       start = comma + 1;
     }
   }

@@ -30,7 +30,7 @@ int Events(const Options& options) {
   const EventFilter filter(options);
   const bool colour = WantsColour();
   bool none_chosen = true;
-  Logs logs(options.paths);
+  Logs logs(options.paths, options.run);
   symbols::Symbolizer symbolizer;
   logs.ForEach([&](const log::Snapshot& log) {
     report::SiteNamer namer(symbolizer, log);
@@ -41,11 +41,12 @@ int Events(const Options& options) {
                 << '\n';
     }
 
+    const report::Json process = report::ProcessJson(log);
     std::map<log::Site, std::string> sites;
     for (const log::Event& event : events) {
       if (options.json) {
         report::Json json = report::EventJson(event, namer);
-        json["pid"] = log.header.pid;
+        json.update(process);
         std::cout << report::Dump(json) << '\n';
         continue;
       }
@@ -55,8 +56,7 @@ int Events(const Options& options) {
       std::cout << (colour ? PaintEvent(event, line) : line) << '\n';
     }
 
-    for (const std::string& note : namer.StaleFiles())
-      std::cerr << "gpuguard: " << Printable(note) << '\n';
+    PrintNotes(log, report::NotesOn(log, namer));
   });
   if (none_chosen && filter.narrows() && options.last != 0 && !logs.had_errors()) {
     std::cerr << "gpuguard: no call passes these filters"

@@ -1,13 +1,13 @@
 #include <unistd.h>
 
-#include <iostream>
+#include <stdexcept>
 
 #include "cli/commands.h"
 #include "cli/event_filter.h"
 #include "cli/logs.h"
 #include "cli/output_file.h"
+#include "report/text.h"
 #include "report/trace.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 
@@ -17,7 +17,7 @@ int Export(const Options& options) {
     throw std::runtime_error("a trace is not for a terminal; give -o FILE, or redirect the output");
   }
   OutputFile file(options.output.value_or("-"));
-  Logs logs(options.paths);
+  Logs logs(options.paths, options.run);
   symbols::Symbolizer symbolizer;
   std::optional<report::TraceWriter> trace;
   logs.ForEach([&](const log::Snapshot& log) {
@@ -26,9 +26,7 @@ int Export(const Options& options) {
       trace.emplace([&](std::string_view text) { file.Write(text); }, log.header.loaded_ns);
     report::SiteNamer namer(symbolizer, log);
     trace->Add(log, filter.Choose(log), namer);
-    for (const std::string& note : namer.StaleFiles()) {
-      std::cerr << "gpuguard: " << Printable(note) << '\n';
-    }
+    PrintNotes(log, report::NotesOn(log, namer));
   });
   if (trace && trace->Finish()) file.Finish();
   return logs.had_errors() ? kCouldNotRun : kAllWell;

@@ -65,6 +65,9 @@ class Judge {
     Visit(process, [&](const log::Snapshot& log, const auto& findings, report::SiteNamer& namer) {
       members_.push_back(report::Describe(log, findings, namer));
       by_file_[log.path] = &process;
+      if (status_ == 0 || log.damage.empty()) return;
+      text_ +=
+          Cat("gpuguard: ", Printable(log.path), ": ", Printable(Join(log.damage, "; ")), '\n');
     });
   }
 

@@ -16,7 +16,6 @@ namespace {
 
 using diagnose::Job;
 using diagnose::Member;
-using report::Padded;
 
 constexpr size_t kCommandWidth = 80;
 

@@ -23,6 +23,14 @@ using log::Identity;
 // Enough for JOB/HOST/gpuguard-UID.
 constexpr int kDeepestSubfolder = 3;
 
+// Someone else may have put a link or a folder in the place of the user's log folder.
+void RefuseIfPlanted(const std::string& folder) {
+  if (access(folder.c_str(), F_OK) != 0) return;
+  if (const std::string why = log::DistrustOf(folder); !why.empty()) {
+    throw std::runtime_error(Cat(folder, ": ", why, ", so it is not taken for your log folder"));
+  }
+}
+
 // A log that cannot be read has only its name to say when it began.
 Identity Identify(const std::string& path) {
   if (auto glance = log::GlanceAt(path)) return log::Freshest(std::move(glance->identity));
@@ -63,10 +71,19 @@ std::vector<Identity> OldestFirst(const std::vector<std::string>& files) {
 
 }  // namespace
 
+void PrintNotes(const log::Snapshot& log, const std::vector<std::string>& notes) {
+  for (const std::string& note : notes) {
+    if (std::ranges::find(log.damage, note) != log.damage.end()) continue;
+    std::cerr << "gpuguard: " << Printable(log.path) << ": " << Printable(note) << '\n';
+  }
+}
+
 void Logs::Complain(const std::string& path, std::string_view problem) {
+  had_errors_ = true;
+  // A report reads some logs twice.
+  if (!complaints_.emplace(path, problem).second) return;
   ProgressLine::Clear();
   std::cerr << "gpuguard: " << Printable(path) << ": " << Printable(problem) << '\n';
-  had_errors_ = true;
 }
 
 void Logs::AddFolder(const std::string& folder, int depth, std::vector<std::string>& files) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cli/visit_log.h"
@@ -12,7 +14,8 @@
 
 namespace gpuguard::cli {
 
-inline std::string_view StateName(const log::Snapshot& log) { return NameOf(log::StateOf(log)); }
+// On stderr. Logs itself tells of damage.
+void PrintNotes(const log::Snapshot& log, const std::vector<std::string>& notes);
 
 // The log files that a command was asked for, oldest first.
 class Logs {
@@ -59,6 +62,7 @@ class Logs {
   std::vector<std::string> files_;
   std::vector<log::Identity> identities_;
   std::vector<diagnose::Run> runs_;
+  std::set<std::pair<std::string, std::string>> complaints_;
   bool from_folders_ = false;
   bool had_errors_ = false;
 };

@@ -150,11 +150,14 @@ int Run(int argc, char** argv) {
   report->add_flag("--json", options.json, "Print one JSON document");
   report->add_flag("--all", options.all, "Show every rank in full, not one of each kind");
   std::string run;
-  report->add_option("--run", run, "Only the run with this number in gpuguard list")
-      ->type_name("N")
-      ->check([](const std::string& text) -> std::string {
-        return guard::ParseWhole(text) > 0U ? "" : "needs a number from 1, not " + Printable(text);
-      });
+  for (CLI::App* command : {report, events, trace, memory}) {
+    command->add_option("--run", run, "Only the run with this number in gpuguard list")
+        ->type_name("N")
+        ->check([](const std::string& text) -> std::string {
+          return guard::ParseWhole(text) > 0U ? ""
+                                              : "needs a number from 1, not " + Printable(text);
+        });
+  }
   list->add_flag("--json", options.json, "Print one JSON document");
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");

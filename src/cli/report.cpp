@@ -5,7 +5,6 @@
 #include "cli/commands.h"
 #include "cli/logs.h"
 #include "cli/output_file.h"
-#include "cli/process_report.h"
 #include "cli/progress_line.h"
 #include "cli/young_waits.h"
 #include "diagnose/diagnose.h"
@@ -15,6 +14,8 @@
 #include "report/job_text.h"
 #include "report/json.h"
 #include "report/live_text.h"
+#include "report/process_json.h"
+#include "report/process_text.h"
 #include "report/story.h"
 #include "report/text.h"
 #include "support/text.h"
@@ -25,6 +26,7 @@ namespace {
 using diagnose::Job;
 using diagnose::Member;
 using report::Json;
+using Findings = std::vector<diagnose::Finding>;
 
 // Of a job's groups, how many are shown in full.
 constexpr size_t kMostExamples = 4;
@@ -60,7 +62,7 @@ class Reporter {
  public:
   explicit Reporter(const Options& options)
       : logs_(options.paths, options.run), all_(options.all), progress_("reading", logs_.size()) {
-    WatchYoungWaits(logs_.files());
+    WatchYoungWaits(logs_.identities());
   }
 
   void PrintJson() {
@@ -70,7 +72,7 @@ class Reporter {
       Examine(i, members,
               [&](const log::Snapshot& log, const Findings& findings, auto& namer,
                   const Member& member) {
-                const Json process = ProcessJson(log, findings, member, namer);
+                const Json process = report::WholeProcessJson(log, findings, member, namer);
                 if (on_terminal) ProgressLine::Clear();
                 std::cout << (members.empty() ? "{\n  \"schema\": 1,\n  \"processes\": [\n" : ",\n")
                           << "    " << Nested(process, 4);
@@ -80,7 +82,8 @@ class Reporter {
     ProgressLine::Clear();
     if (members.empty()) return;
     Json runs = Json::array();
-    for (const Job& job : diagnose::MergeJobs(std::move(members))) {
+    for (Job& job : diagnose::MergeJobs(std::move(members))) {
+      if (job.members.size() == 1 && !logs_.from_folders()) job.missing.clear();
       first_.Add(job);
       runs.push_back(report::JobJson(job));
     }
@@ -102,9 +105,10 @@ class Reporter {
 
   void WritePage(OutputFile& file) {
     std::vector<Job> jobs;
+    size_t read = 0;
     for (const diagnose::Run& run : logs_.runs()) {
       std::vector<Member> members;
-      for (const size_t i : run) Examine(i, members, [](const auto&...) {});
+      for (const size_t i : run) Examine(i, members, [&](const auto&...) { ++read; });
       if (members.empty()) continue;
       Job& job = jobs.emplace_back(diagnose::MergeJob(std::move(members)));
       if (!IsJob(run)) job.missing.clear();
@@ -119,7 +123,7 @@ class Reporter {
         page.Add(log, namer);
       });
     }
-    file.Write(page.Finish(logs_.had_errors()));
+    file.Write(page.Finish(read < logs_.size()));
     file.Finish();
   }
 
@@ -169,7 +173,7 @@ class Reporter {
       Examine(i, members,
               [&](const log::Snapshot& log, const Findings& findings, auto& namer, const Member&) {
                 BeginPart();
-                PrintProcess(log, findings, namer);
+                std::cout << report::WholeProcessText(log, findings, namer);
               });
     }
     if (!members.empty()) first_.Add(diagnose::MergeJob(std::move(members)));
@@ -202,8 +206,7 @@ class Reporter {
     for (const size_t i : shown) {
       logs_.Read(job.members[i].identity.path, [&](const log::Snapshot& log) {
         report::SiteNamer namer(symbolizer_, log);
-        std::cout << '\n';
-        PrintProcess(log, diagnose::Diagnose(log), namer);
+        std::cout << '\n' << report::WholeProcessText(log, diagnose::Diagnose(log), namer);
       });
     }
     if (shown.size() < job.members.size()) {

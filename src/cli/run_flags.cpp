@@ -51,7 +51,7 @@ bool StartsWithValue(std::span<const std::string> rest) {
 std::string FlagFor(const guard::Setting& setting) {
   const size_t underscore = setting.name.find('_');
   if (underscore == std::string_view::npos) return {};
-  std::string flag = Cat('-', guard::Lower(setting.name.substr(underscore)));
+  std::string flag = Cat('-', Lower(setting.name.substr(underscore)));
   std::ranges::replace(flag, '_', '-');
   return flag;
 }

@@ -36,7 +36,7 @@ selftest::Setup SetupFrom(const SelftestOptions& options) {
 std::vector<log::Vendor> VendorsNamed(const std::string& name) {
   std::vector<log::Vendor> vendors = {log::Vendor::kCuda, log::Vendor::kHip};
   std::erase_if(vendors, [&](log::Vendor vendor) {
-    return !name.empty() && guard::Lower(name) != guard::Lower(selftest::VendorName(vendor));
+    return !name.empty() && Lower(name) != Lower(selftest::VendorName(vendor));
   });
   if (vendors.empty()) throw std::invalid_argument(Cat("--vendor is cuda or hip, not ", name));
   return vendors;
@@ -95,7 +95,7 @@ bool Agrees(const std::vector<Target>& targets, const SelftestOptions& options) 
   std::cerr << "Go ahead? [y/N] " << std::flush;
   std::string answer;
   std::getline(std::cin, answer);
-  if (guard::Lower(Trim(answer)) == "y" || guard::Lower(Trim(answer)) == "yes") return true;
+  if (Lower(Trim(answer)) == "y" || Lower(Trim(answer)) == "yes") return true;
   std::cerr << "gpuguard: nothing was run\n";
   return false;
 }

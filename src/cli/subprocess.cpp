@@ -16,16 +16,6 @@
 
 namespace gpuguard::cli {
 
-std::vector<std::string> Words(std::string_view text, std::string_view separators) {
-  std::vector<std::string> words;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find_first_of(separators), text.size());
-    if (end != 0) words.emplace_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return words;
-}
-
 std::string FindProgram(const std::string& name) {
   std::error_code ignored;
   if (Contains(name, "/")) return std::filesystem::exists(name, ignored) ? name : "";

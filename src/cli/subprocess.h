@@ -6,9 +6,6 @@
 
 namespace gpuguard::cli {
 
-// The parts of `text` between any of the separators; none is empty.
-std::vector<std::string> Words(std::string_view text, std::string_view separators);
-
 // The file that a shell would run for `name`, or an empty string.
 std::string FindProgram(const std::string& name);
 

@@ -1,11 +1,8 @@
 #include "cli/visit_log.h"
 
-#include <unistd.h>
-
 #include <new>
 
 #include "cli/budget.h"
-#include "log/folder.h"
 #include "support/text.h"
 
 namespace gpuguard::cli {
@@ -16,13 +13,6 @@ bool trusting = false;
 }  // namespace
 
 void TrustAllLogs() { trusting = true; }
-
-void RefuseIfPlanted(const std::string& folder) {
-  if (access(folder.c_str(), F_OK) != 0) return;
-  if (const std::string why = log::DistrustOf(folder); !why.empty()) {
-    throw std::runtime_error(Cat(folder, ": ", why, ", so it is not taken for your log folder"));
-  }
-}
 
 void VisitLog(const std::string& file, const std::function<void(const log::Snapshot&)>& visit) {
   Budget budget(file);

@@ -10,9 +10,6 @@ namespace gpuguard::cli {
 // --trust: from now on, any log is read as if this user had written it, and with no caps.
 void TrustAllLogs();
 
-// Throws if someone else has put a link or a folder in the place of the user's log folder.
-void RefuseIfPlanted(const std::string& folder);
-
 // Reads a log, which may be a stranger's, and runs `visit` on it within a Budget. Throws
 // log::ReadError for one that is refused, and after the visit for one that is damaged.
 void VisitLog(const std::string& file, const std::function<void(const log::Snapshot&)>& visit);

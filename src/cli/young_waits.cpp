@@ -4,6 +4,7 @@
 #include <map>
 #include <thread>
 
+#include "cli/budget.h"
 #include "diagnose/hangs.h"
 #include "support/clock.h"
 
@@ -13,6 +14,7 @@ namespace {
 // None where the process's own watchdog is the judge.
 std::vector<diagnose::Waiter> UnwatchedWaiters(const std::string& file) {
   try {
+    const Budget in_case_it_shrinks(file);
     const log::Snapshot log = log::ReadFile(file, log::Parts::kWithoutEvents);
     const log::Waits waits = log::ReadWaits(log);
     if (!log.running || log.suspended || waits.summary.limit_ns != 0) return {};
@@ -24,12 +26,13 @@ std::vector<diagnose::Waiter> UnwatchedWaiters(const std::string& file) {
 
 }  // namespace
 
-void WatchYoungWaits(const std::vector<std::string>& files) {
+void WatchYoungWaits(const std::vector<log::Identity>& logs) {
   // For each file, the polls that each wait had made at first.
   std::map<std::string, std::map<uint64_t, uint64_t>> undecided;
-  for (const std::string& file : files) {
-    for (const diagnose::Waiter& waiter : UnwatchedWaiters(file)) {
-      undecided[file][waiter.id] = waiter.polls;
+  for (const log::Identity& log : logs) {
+    if (log.state != log::State::kRunning) continue;
+    for (const diagnose::Waiter& waiter : UnwatchedWaiters(log.path)) {
+      undecided[log.path][waiter.id] = waiter.polls;
     }
   }
   // Even an old wait gets one pause: its process may have been resumed a moment ago.

@@ -188,12 +188,15 @@ uint64_t TimeOf(const Finding& finding) {
   return std::visit([](const auto& which) { return which.time(); }, finding);
 }
 
+bool IsWait(const Finding& finding) {
+  return std::holds_alternative<HangFinding>(finding) ||
+         std::holds_alternative<UnfinishedFinding>(finding);
+}
+
 uint64_t FailureOrder(const Finding& finding) {
   if (std::holds_alternative<LeakFinding>(finding)) return UINT64_MAX - 1;
-  const bool victim = std::holds_alternative<UnfinishedFinding>(finding) ||
-                      std::holds_alternative<HangFinding>(finding);
   const bool survivable = std::holds_alternative<MistakeFinding>(finding);
-  return uint64_t{victim} << 63 | uint64_t{survivable} << 62 | TimeOf(finding) >> 2;
+  return uint64_t{IsWait(finding)} << 63 | uint64_t{survivable} << 62 | TimeOf(finding) >> 2;
 }
 
 std::vector<log::Event> OpenCalls(const log::Snapshot& log) {

@@ -18,6 +18,9 @@ bool IsFinding(const log::Mistake& mistake, const log::Header& header);
 // Every finding, oldest first; then the leaks.
 std::vector<Finding> Diagnose(const log::Snapshot& log);
 uint64_t TimeOf(const Finding& finding);
+// A hang, or work in flight when the process vanished.
+bool IsWait(const Finding& finding);
+
 // The lowest across processes is the first failure. A process that vanished or hangs most likely
 // does so because of another's error, however long before that its last call was.
 // A program can outlive a stale error or a failed launch, so those yield to a fault.

@@ -13,11 +13,6 @@ namespace {
 // More than clean-up needs, which may launch a barrier or save a checkpoint.
 constexpr ptrdiff_t kLaunchesOfRealWork = 100;
 
-bool IsWait(const Finding& finding) {
-  return std::holds_alternative<HangFinding>(finding) ||
-         std::holds_alternative<UnfinishedFinding>(finding);
-}
-
 // A search for the largest batch runs out of memory on purpose.
 bool WorkedOn(const Finding& finding, const log::Snapshot& log, const log::Identity& identity) {
   if (std::holds_alternative<LeakFinding>(finding)) return true;

@@ -18,7 +18,7 @@ bool Raise(log::Balance& held, uint64_t bytes) {
   return std::exchange(held.peak, std::max(held.peak, held.bytes)) < held.bytes;
 }
 
-void Lower(log::Balance& held, uint64_t bytes) {
+void Lessen(log::Balance& held, uint64_t bytes) {
   held.bytes -= bytes;
   --held.blocks;
 }
@@ -154,13 +154,13 @@ Accounts::Account& Accounts::Add(const log::Allocation& block, log::Holding hold
 }
 
 void Accounts::Remove(Account& account, uint64_t bytes, bool reclaimed) {
-  Lower(account.now.held, bytes);
+  Lessen(account.now.held, bytes);
   if (reclaimed) {
     account.now.reclaimed_bytes += bytes;
     ++account.now.reclaimed_blocks;
   }
   for (Total* total : account.totals) {
-    if (total != nullptr) Lower(total->now.held, bytes);
+    if (total != nullptr) Lessen(total->now.held, bytes);
   }
   Publish(account);
 }

@@ -8,22 +8,6 @@
 namespace gpuguard::guard {
 namespace {
 
-// A comma inside a template's or a function's arguments belongs to the name.
-std::vector<std::string_view> ItemsOf(std::string_view text) {
-  std::vector<std::string_view> items;
-  int depth = 0;
-  for (size_t start = 0, i = 0; i <= text.size(); ++i) {
-    if (i == text.size() || (text[i] == ',' && depth <= 0)) {
-      const std::string_view item = Trim(text.substr(start, i - start));
-      if (!item.empty()) items.push_back(item);
-      start = i + 1;
-    } else {
-      depth += (text[i] == '<' || text[i] == '(' ? 1 : 0) - (text[i] == '>' || text[i] == ')');
-    }
-  }
-  return items;
-}
-
 bool AddRange(std::string_view text, FailRules& rules) {
   const size_t dash = text.find('-');
   const auto first = ParseWhole(text.substr(0, dash));

@@ -20,18 +20,8 @@ std::optional<Selector> Selector::Parse(std::string_view text) {
     }
     return selector;
   }
-  // A comma inside a template's or a function's arguments belongs to the name.
-  int depth = 0;
-  size_t start = 0;
-  for (size_t i = 0; i <= text.size(); ++i) {
-    if (i == text.size() || (text[i] == ',' && depth <= 0)) {
-      if (!selector.Add(Trim(text.substr(start, i - start)))) return std::nullopt;
-      start = i + 1;
-    } else if (text[i] == '<' || text[i] == '(') {
-      ++depth;
-    } else if (text[i] == '>' || text[i] == ')') {
-      --depth;
-    }
+  for (const std::string_view item : ItemsOf(text)) {
+    if (!selector.Add(item)) return std::nullopt;
   }
   if (selector.globs_.empty() && selector.ranges_.empty()) return std::nullopt;
   selector.text_ = text;
@@ -56,7 +46,6 @@ Selector Selector::Or(const Selector& other) const {
 
 bool Selector::Add(std::string_view item) {
   constexpr std::string_view kLaunch = "launch:";
-  if (item.empty()) return true;
   if (!Lower(item).starts_with(kLaunch) || item.substr(kLaunch.size()).starts_with(':')) {
     globs_.emplace_back(item);
     // No kernel's name starts with a digit; this is a launch number without its prefix.

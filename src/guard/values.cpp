@@ -40,12 +40,19 @@ std::optional<uint64_t> ParseQuantity(std::string_view typed, std::initializer_l
 
 }  // namespace
 
-std::string Lower(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+std::vector<std::string_view> ItemsOf(std::string_view text) {
+  std::vector<std::string_view> items;
+  int depth = 0;
+  for (size_t start = 0, i = 0; i <= text.size(); ++i) {
+    if (i == text.size() || (text[i] == ',' && depth <= 0)) {
+      const std::string_view item = Trim(text.substr(start, i - start));
+      if (!item.empty()) items.push_back(item);
+      start = i + 1;
+    } else {
+      depth += (text[i] == '<' || text[i] == '(' ? 1 : 0) - (text[i] == '>' || text[i] == ')');
+    }
   }
-  return lower;
+  return items;
 }
 
 std::string_view Unquoted(std::string_view value) {

@@ -4,11 +4,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Values as people type them. Case and surrounding spaces never matter.
 namespace gpuguard::guard {
 
-std::string Lower(std::string_view text);
+// Splits at commas, and trims. One inside a template's or a function's arguments belongs to the
+// name.
+std::vector<std::string_view> ItemsOf(std::string_view text);
 // Quotes survive in the environment files of some container tools.
 std::string_view Unquoted(std::string_view value);
 std::optional<bool> ParseSwitch(std::string_view text);

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "hooks/abi.h"
-#include "relink/link.h"
+#include "hooks/link.h"
 
 #pragma weak gpuguard_relinked
 

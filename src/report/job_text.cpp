@@ -105,10 +105,6 @@ std::string MembersText(const Job& job, const std::vector<size_t>& members) {
   return Join(parts, ", ");
 }
 
-std::string Padded(std::string_view text, size_t width) {
-  return Cat(text, std::string(width - std::min(width, text.size()), ' '));
-}
-
 std::string JobName(const Job& job) {
   return Printable(Cat(job.launcher, job.launcher.empty() ? "" : " ",
                        job.id.empty() ? "job with no id" : "job ", job.id,

@@ -12,8 +12,6 @@ namespace gpuguard::report {
 std::string RanksText(const std::vector<diagnose::RankRange>& ranges);
 // The same, with pids for those that have no rank.
 std::string MembersText(const diagnose::Job& job, const std::vector<size_t>& members);
-// Filled with spaces, for a column.
-std::string Padded(std::string_view text, size_t width);
 // "torchrun job 7a1f, restart 1"
 std::string JobName(const diagnose::Job& job);
 // To follow that: ", 8 ranks; 7 logs from 2 hosts"

@@ -36,11 +36,8 @@ std::string During(const log::Event& event, const log::Labels& labels) {
 
 std::string ShortSettingName(std::string_view variable) {
   constexpr std::string_view kPrefix = "GPUGUARD_";
-  std::string name(variable.starts_with(kPrefix) ? variable.substr(kPrefix.size()) : variable);
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return Printable(name);
+  return Printable(
+      Lower(variable.starts_with(kPrefix) ? variable.substr(kPrefix.size()) : variable));
 }
 
 std::string AssignmentText(std::string_view variable, std::string_view value) {

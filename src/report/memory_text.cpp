@@ -20,10 +20,6 @@ std::string Right(const std::string& text, size_t width) {
   return std::string(width - std::min(width, text.size()), ' ') + text;
 }
 
-std::string Left(std::string_view text, size_t width) {
-  return Cat(text, std::string(width - std::min(width, text.size()), ' '));
-}
-
 // Native code tends to allocate through one wrapper, so its caller is shown too.
 std::string SiteText(const log::Account& account, SiteNamer& namer) {
   std::vector<std::string> lines;
@@ -85,10 +81,11 @@ std::string PlaceText(const PlaceHoldings& place, const log::Snapshot& log, Site
 
   const std::vector<SiteRow> rows = RowsOf(place, namer);
   if (!rows.empty())
-    text += Cat(heads, Left("Over the run", kChartWidth + 2), Left("Kind", 14), "Site\n");
+    text += Cat(heads, Padded("Over the run", kChartWidth + 2), Padded("Kind", 14), "Site\n");
   for (const SiteRow& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
-    text += Cat(Figures(row.held, row.stacks == 1), Chart(row), "  ", Left(NameOf(row.holding), 14),
-                row.site, row.growing ? "  (keeps growing)" : "", '\n');
+    text +=
+        Cat(Figures(row.held, row.stacks == 1), Chart(row), "  ", Padded(NameOf(row.holding), 14),
+            row.site, row.growing ? "  (keeps growing)" : "", '\n');
   }
   if (rows.size() > kMostRows) {
     text += Cat("  and ", Count(rows.size() - kMostRows, "smaller site"), "; --json has all\n");

@@ -34,6 +34,8 @@ report_json_sources = files(
   'memory_json.cpp',
   'mistake_json.cpp',
   'oom_json.cpp',
+  'process_json.cpp',
+  'process_text.cpp',
 )
 report_view_sources = files(
   'call_roles.cpp',

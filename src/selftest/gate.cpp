@@ -11,31 +11,31 @@ namespace {
 constexpr uint32_t kMostPolls = 1 << 23;
 constexpr uint32_t kEnded = 2;
 
-struct Words {
+struct Flags {
   uint32_t open;
   uint32_t state;
 };
 
-Words& WordsIn(const Gpu::Pinned& memory) { return *static_cast<Words*>(memory.host); }
+Flags& FlagsIn(const Gpu::Pinned& memory) { return *static_cast<Flags*>(memory.host); }
 
 }  // namespace
 
-Gate::Gate(const Gpu& gpu) : gpu_(gpu), words_(gpu.AllocatePinned(sizeof(Words))) { gpu.WarmUp(); }
+Gate::Gate(const Gpu& gpu) : gpu_(gpu), flags_(gpu.AllocatePinned(sizeof(Flags))) { gpu.WarmUp(); }
 
 void Gate::Hold(Address stream) const {
-  Words& words = WordsIn(words_);
-  log::Publish(words.open, 0);
-  log::Publish(words.state, 0);
-  gpu_.launch.Require(gpu_.TryLaunch(kHold, stream, words_.device, kMostPolls));
+  Flags& flags = FlagsIn(flags_);
+  log::Publish(flags.open, 0);
+  log::Publish(flags.state, 0);
+  gpu_.launch.Require(gpu_.TryLaunch(kHold, stream, flags_.device, kMostPolls));
   // Some drivers submit nothing until they are asked about it.
-  for (const Deadline pace(UINT64_MAX); log::Acquire(words.state) == 0; pace.Pause()) {
+  for (const Deadline pace(UINT64_MAX); log::Acquire(flags.state) == 0; pace.Pause()) {
     gpu_.query_stream.Try(stream);
   }
   if (HasEnded()) GiveUp("the kernel that was to hold up a stream ended by itself");
 }
 
-void Gate::Open() const { log::Publish(WordsIn(words_).open, 1); }
+void Gate::Open() const { log::Publish(FlagsIn(flags_).open, 1); }
 
-bool Gate::HasEnded() const { return log::Acquire(WordsIn(words_).state) == kEnded; }
+bool Gate::HasEnded() const { return log::Acquire(FlagsIn(flags_).state) == kEnded; }
 
 }  // namespace gpuguard::selftest

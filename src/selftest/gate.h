@@ -19,7 +19,7 @@ class Gate {
 
  private:
   const Gpu& gpu_;
-  Gpu::Pinned words_;
+  Gpu::Pinned flags_;
 };
 
 }  // namespace gpuguard::selftest

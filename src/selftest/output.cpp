@@ -36,10 +36,6 @@ constexpr size_t kNameWidth = 21;
 
 const Wording& WordingOf(Outcome outcome) { return kWordings[static_cast<size_t>(outcome)]; }
 
-std::string Padded(std::string_view text, size_t width) {
-  return Cat(text, std::string(width - std::min(width, text.size()), ' '));
-}
-
 // Noise can make a difference negative, and it is shown as it is.
 std::string Change(uint64_t bare, uint64_t guarded) {
   std::array<char, 80> text{};
@@ -136,7 +132,7 @@ std::string JsonText(std::span<const Target> targets, std::string_view version, 
     json["summary"][std::string(wording.json)] = CountOf(targets, wording.outcome);
   }
   for (const Target& target : targets) {
-    const std::string vendor = guard::Lower(VendorName(target.vendor));
+    const std::string vendor = Lower(VendorName(target.vendor));
     if (target.found.outcome != Outcome::kPassed) {
       json["absent"].push_back({{"vendor", vendor}, {"reason", target.found.judgement.detail}});
       continue;

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
-#include <sstream>
 
 #include "log/folder.h"
 #include "support/clock.h"
@@ -39,11 +38,8 @@ std::vector<std::string> Environment(const std::string& preload) {
     if (!IsLeftOut(*variable)) variables.emplace_back(*variable);
   }
   const char* inherited = getenv("LD_PRELOAD");
-  std::string libraries = inherited != nullptr ? inherited : "";
-  std::ranges::replace(libraries, ':', ' ');
-  std::istringstream words(libraries);
   std::string kept;
-  for (std::string word; words >> word;) {
+  for (const std::string& word : Words(inherited != nullptr ? inherited : "", " :")) {
     if (!BaseName(word).starts_with("libgpuguard")) kept += Cat(word, ' ');
   }
   variables.push_back(Cat("LD_PRELOAD=", kept, preload));

@@ -34,6 +34,12 @@ std::string Shorten(std::string_view text, size_t limit);
 // Quotes for a POSIX shell, only where needed.
 std::string ShellQuote(std::string_view text);
 
+// Adds spaces up to `width` bytes.
+std::string Padded(std::string_view text, size_t width);
+std::string Lower(std::string_view text);  // ASCII only.
+// Leaves out empty ones.
+std::vector<std::string> Words(std::string_view text, std::string_view separators);
+
 std::string_view Trim(std::string_view text);
 std::string_view BaseName(std::string_view path);
 inline bool Contains(std::string_view text, std::string_view part) {

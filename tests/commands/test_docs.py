@@ -26,12 +26,16 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
+    ] == []
 
 
 def test_every_flag_in_the_manual_exists(guard):
     text = "\n".join(page.read_text() for page in PAGES)
-    uses = re.findall(r"(?:^\$? ?|`)gpuguard ([a-z]+)((?: [^`\n#|]*)?)(?=[`#|]|$)", text, re.MULTILINE)
+    uses = re.findall(
+        r"(?:^\$? ?|`)gpuguard ([a-z]+)((?: [^`\n#|]*)?)(?=[`#|]|$)", text, re.MULTILINE
+    )
     flags = {
         (name, flag)
         for name, rest in uses

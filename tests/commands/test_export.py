@@ -91,7 +91,9 @@ def test_perfetto_shows_labels(guard, perfetto):
     record(guard, "labelled")
     perfetto.load(guard)
     assert perfetto.rows("name", "slice WHERE category = 'label'") == [["warm up"], ["step <1>"]]
-    assert perfetto.rows(argument("label"), "slice WHERE name = 'scatter' AND dur > 0") == [["step <1>"]]
+    assert perfetto.rows(argument("label"), "slice WHERE name = 'scatter' AND dur > 0") == [
+        ["step <1>"]
+    ]
 
 
 def test_the_trace_goes_to_stdout_and_takes_filters(guard):

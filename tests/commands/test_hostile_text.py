@@ -18,7 +18,13 @@ def hostile(tmp_path_factory):
     guard = Guard(tmp_path_factory.mktemp("hostile"))
     guard.logs = guard.folder / NAME
     result = guard.run(
-        sys.executable, "-S", HOST, "hostile", NAME, flags=["--fault", "evil*"], GPUGUARD_TRACE="stderr"
+        sys.executable,
+        "-S",
+        HOST,
+        "hostile",
+        NAME,
+        flags=["--fault", "evil*"],
+        GPUGUARD_TRACE="stderr",
     )
     guard.stderr = result.stderr
     return guard

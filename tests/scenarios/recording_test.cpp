@@ -24,10 +24,11 @@ TEST_F(Recording, EveryKindOfCallIsRecordedOnceAndChangesNothing) {
     Names kinds;
     for (const Json& event : events) kinds.push_back(event["kind"]);
     // Reading the last error is an event only when there is one.
-    ASSERT_THAT(kinds, testing::ElementsAreArray(
-                           {"device", "alloc", "stream", "event", "set", "launch", "event", "sync", "query", "copy", "capture",
-                            "launch",     "capture", "graph",     "graph-launch", "sync", "stream",
-                            "free",       "device",  "last-error"}));
+    ASSERT_THAT(
+        kinds, testing::ElementsAreArray({"device",  "alloc",  "stream",  "event",  "set",
+                                          "launch",  "event",  "sync",    "query",  "copy",
+                                          "capture", "launch", "capture", "graph",  "graph-launch",
+                                          "sync",    "stream", "free",    "device", "last-error"}));
     const Json& alloc = events[1];
     EXPECT_EQ(alloc["api"], ApiPrefix(build) + "Malloc");
     EXPECT_EQ(alloc["bytes"], 4096);

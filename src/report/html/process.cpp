@@ -9,6 +9,7 @@
 #include "report/html/verdict.h"
 #include "report/html/window.h"
 #include "report/live_text.h"
+#include "report/process_text.h"
 #include "report/text.h"
 #include "support/text.h"
 
@@ -31,13 +32,9 @@ Html Fact(std::string_view name, const std::vector<std::string>& values) {
 }
 
 Html Facts(const log::Snapshot& log, SiteNamer& namer) {
-  const uint64_t calls = log.header.sections[log::kEvents].used;
   Html facts = Fact("Process", {Cat(ProcessText(log), " (", NameOf(log::StateOf(log)), ')')});
-  facts.Add(
-      Fact("Command", {log.heap.Text(log.header.command)}), Fact("Log", {log.path}),
-      Fact("Calls",
-           {Cat(calls, " since ", TimeText(log.header.start_ns),
-                log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "")}));
+  facts.Add(Fact("Command", {log.heap.Text(log.header.command)}), Fact("Log", {log.path}),
+            Fact("Calls", {CallsText(log)}));
   const std::string live = LiveText(log, namer.labels());
   for (const std::string_view line : LinesOf(live)) {
     const size_t colon = line.find(':');
@@ -45,15 +42,12 @@ Html Facts(const log::Snapshot& log, SiteNamer& namer) {
   }
 
   std::vector<std::string> errors;
-  for (const auto& [event, count] : diagnose::OtherErrors(log)) {
+  for (const auto& [event, count] : ErrorsToShow(log)) {
     errors.push_back(Cat(WorkName(event, namer, kVerdictNameWidth), ": ", ResultText(event), " at ",
                          namer.Place(event), Repeats(count)));
   }
-  std::vector<std::string> notes = NotesOn(log, namer);
-  if (log.header.recovered_ooms != 0) {
-    notes.push_back("retries recovered " + Count(log.header.recovered_ooms, "failed allocation"));
-  }
-  return Tag("dl", "card", facts, Fact("Other errors", errors), Fact("Notes", notes));
+  return Tag("dl", "card", facts, Fact("Other errors", errors),
+             Fact("Notes", NotesToShow(log, namer)));
 }
 
 // The failure that stopped the process leads; the rest stay oldest first.
@@ -74,13 +68,7 @@ Process Describe(const log::Snapshot& log, SiteNamer& namer, std::string_view he
   }
   Process process;
   process.name = ProcessText(log);
-  if (texts.empty()) {
-    const bool whole = log::StateOf(log) != log::State::kUnknown && !log.running;
-    const char* headline = !log.damage.empty() ? "No failure found in what is left of a damaged log, "
-                           : whole             ? "No failure found, "
-                                               : "No failure so far, ";
-    texts.push_back(Cat(headline, process.name, '\n'));
-  }
+  if (texts.empty()) texts.push_back(Cat(NoFailureText(log), ", ", process.name, '\n'));
   process.headline = Headline(texts[0], process.name);
   for (const std::string& text : texts) {
     process.verdicts.Add(Verdict(text, process.name, process.verdicts.empty() ? heading : "h3"));

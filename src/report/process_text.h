@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "diagnose/diagnose.h"
+#include "report/advice.h"
+#include "report/sites.h"
+
+// What a report says of a process besides its findings, on the terminal, on the page and in JSON.
+namespace gpuguard::report {
+
+// "120 since 12:00:01; the log keeps 80"
+std::string CallsText(const log::Snapshot& log);
+// For a log with no finding, which proves no more than it covers.
+std::string_view NoFailureText(const log::Snapshot& log);
+// None once the process has ended.
+std::vector<log::Event> CallsInProgress(const log::Snapshot& log);
+// Oldest first, with those at exit folded into one.
+std::vector<diagnose::FailedCalls> ErrorsToShow(const log::Snapshot& log);
+Advice AdviceOn(const diagnose::FailedCalls& calls);
+// NotesOn, and what JSON has fields for.
+std::vector<std::string> NotesToShow(const log::Snapshot& log, const SiteNamer& namer);
+
+// One process's part of `gpuguard report`.
+std::string WholeProcessText(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
+                             SiteNamer& namer);
+
+}  // namespace gpuguard::report
