@@ -154,7 +154,11 @@ def test_on_a_network_killed_ranks_are_known_and_their_logs_are_fetched(guard, j
     hidden = local.rename(guard.folder / "hidden")
     [run] = runs(guard)
     assert groups(run) == [("failed", [0]), ("unknown", [1]), ("finished", [2])]
-    assert "vanished" not in guard.cli("report", "--all").stdout
+    report = guard.cli("report", "--all").stdout
+    assert "vanished" not in report
+    assert (report.count("No failure so far"), report.count("No failure found")) == (1, 1)
+    for command in ("events", "export", "memory"):
+        assert "this copy was made while the process lived" in guard.cli(command).stderr
     whole = [("failed", [0]), ("waiting", [1]), ("finished", [2])]
     assert groups(runs(guard, guard.logs, hidden)[0]) == whole
 

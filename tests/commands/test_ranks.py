@@ -220,3 +220,18 @@ def test_a_thousand_ranks_fold_into_a_screen_in_little_memory(guard, job):
     assert b"\rgpuguard: reading log 1 of 999" in progress
     assert shown.stdout == result.stdout
     shutil.rmtree(guard.logs)
+
+
+def test_one_ranks_log_does_not_make_the_others_missing(guard, job):
+    log = job.play("finish", 1, 4)
+    assert guard.report(log)["runs"][0]["missing_ranks"] == []
+    assert guard.report(guard.logs)["runs"][0]["missing_ranks"] == [0, 2, 3]
+
+
+def test_each_command_can_choose_a_run(guard, job):
+    job.play("finish", 0, 1, TORCHELASTIC_RUN_ID="older")
+    job.play("finish", 1, 2, TORCHELASTIC_RUN_ID="newer")
+    assert {event["rank"] for event in guard.events()} == {1}
+    assert {event["rank"] for event in guard.events("--run", 2)} == {0}
+    for command in ("report", "memory", "export"):
+        assert "rank 0" in guard.cli(command, "--run", 2).stdout
