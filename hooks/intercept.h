@@ -4,9 +4,9 @@
 #include "hooks/describer.h"
 #include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
-#include "hooks/link.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
+#include "hooks/relink.h"
 #include "hooks/resize.h"
 #include "hooks/row.h"
 

@@ -1,5 +1,5 @@
-#include "hooks/link.h"
 #include "hooks/lookup.h"
+#include "hooks/relink.h"
 
 void* gpuguard_relinked(const char* name) noexcept {
   const gpuguard::hooks::Row* row = gpuguard::hooks::FindRow(name);

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "hooks/abi.h"
-#include "hooks/link.h"
+#include "hooks/relink.h"
 
 #pragma weak gpuguard_relinked
 
