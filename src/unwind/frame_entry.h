@@ -20,8 +20,8 @@ struct FrameEntry {
   uintptr_t lsda = 0;
 
   // The call frame instructions: those that it shares with others, and then its own.
-  Program common_program;
-  Program program;
+  Program common_program{};
+  Program program{};
   uint64_t code_alignment = 0;
   int64_t data_alignment = 0;
   bool is_signal = false;
