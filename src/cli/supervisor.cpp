@@ -56,7 +56,8 @@ pid_t StartJob(const std::vector<std::string>& command, const sigset_t& all) {
 
 void PassOn(const siginfo_t& info, pid_t job, SignalWitness& witness) {
   const bool to_all = witness.AlsoGot(info.si_signo) || IsFromTerminal(info);
-  const bool job_has_it = to_all && getpgid(job) == getpgrp();
+  // A stop signal discards our pending SIGCONT, and the witness's copy then stands for the next.
+  const bool job_has_it = to_all && getpgid(job) == getpgrp() && info.si_signo != SIGCONT;
   const bool from_job = info.si_code <= 0 && info.si_pid == job;
   if (!job_has_it && !from_job) kill(job, info.si_signo);
 }

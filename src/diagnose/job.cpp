@@ -170,8 +170,8 @@ Job MergeJob(std::vector<Member> members) {
   job.members = std::move(members);
   for (const Member& member : job.members) {
     const log::Identity& identity = member.identity;
-    if (job.id.empty()) job.id = identity.job;
-    if (job.launcher.empty()) job.launcher = identity.launcher;
+    if (job.id.empty() || job.id == kLostText) job.id = identity.job;
+    if (job.launcher.empty() || job.launcher == kLostText) job.launcher = identity.launcher;
     job.world_size = std::max(job.world_size, identity.world_size);
     job.restarts = std::max(job.restarts, identity.restarts);
   }

@@ -152,6 +152,22 @@ class Kin {
   std::map<Key, std::map<uint64_t, size_t>> index_;
 };
 
+// A log that is cut short keeps its rank but loses its names. It takes the job of the nearest like
+// it.
+std::string_view JobOf(std::span<const Identity> logs, const Run& order, size_t place) {
+  const Identity& log = logs[order[place]];
+  for (size_t away = 1; log.job == kLostText && away <= kCandidates; ++away) {
+    for (const size_t near : {place - away, place + away}) {
+      if (near >= order.size()) continue;
+      const Identity& other = logs[order[near]];
+      if (other.rank >= 0 && other.world_size == log.world_size && other.job != kLostText) {
+        return other.job;
+      }
+    }
+  }
+  return log.job;
+}
+
 }  // namespace
 
 std::vector<Run> GroupIntoRuns(std::span<const Identity> logs) {
@@ -161,7 +177,10 @@ std::vector<Run> GroupIntoRuns(std::span<const Identity> logs) {
       order, {}, [&](size_t i) { return std::pair(logs[i].loaded_ns, logs[i].start_ns); });
   std::map<std::string_view, Run> by_job;
   Run unranked;
-  for (const size_t i : order) (logs[i].rank >= 0 ? by_job[logs[i].job] : unranked).push_back(i);
+  for (size_t place = 0; place < order.size(); ++place) {
+    const size_t i = order[place];
+    (logs[i].rank >= 0 ? by_job[JobOf(logs, order, place)] : unranked).push_back(i);
+  }
 
   std::vector<Part> parts;
   Kin kin;

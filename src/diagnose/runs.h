@@ -7,6 +7,9 @@
 
 namespace gpuguard::diagnose {
 
+// What a damaged log gives for a name.
+inline constexpr std::string_view kLostText = "?";
+
 // Indices of logs, oldest first.
 using Run = std::vector<size_t>;
 

@@ -67,6 +67,19 @@ constinit Inherited* newest_inherited = nullptr;
 constinit pthread_key_t thread_key{};
 constinit bool has_thread_key = false;
 
+// Keeps it reachable. A host's leak checker does not search that page, and would fail the job.
+template <class Object>
+Object* Immortal(Object* object) {
+  struct Link {
+    Object* object;
+    Link* older;
+  };
+  static constinit std::atomic<Link*> newest = nullptr;
+  auto* link = new Link{object, nullptr};
+  link->older = newest.exchange(link);
+  return object;
+}
+
 Own& ThisProcess() {
   if (Own* made = own_page) return *made;
   void* page =
@@ -87,7 +100,7 @@ Inherited& Shared() {
   if (own.inherited == nullptr) {
     own.pid = getpid();
     if (newest_inherited == nullptr || !newest_inherited->IsWhole()) {
-      newest_inherited = new Inherited;
+      newest_inherited = Immortal(new Inherited);
     }
     own.inherited = newest_inherited;
   }
@@ -188,8 +201,8 @@ KernelNames& Names() { return Shared().names; }
 Scopes& OpenScopes() {
   std::atomic<Scopes*>& scopes = ThisProcess().scopes;
   if (scopes == nullptr) {
-    auto* fresh = new Scopes;
-    if (Scopes* none = nullptr; !scopes.compare_exchange_strong(none, fresh)) delete fresh;
+    Scopes* none = nullptr;
+    scopes.compare_exchange_strong(none, Immortal(new Scopes));
   }
   return *scopes;
 }
@@ -219,7 +232,8 @@ Engine* StartEngine() {
   if (main_switch == Switch::kOff) return nullptr;
   if (!has_thread_key) has_thread_key = pthread_key_create(&thread_key, EndThread) == 0;
   Engine* engine = nullptr;
-  RunOnLargeStack([&] { engine = new Engine(std::move(settings), shared.names, loaded_ns); });
+  RunOnLargeStack(
+      [&] { engine = Immortal(new Engine(std::move(settings), shared.names, loaded_ns)); });
   OpenScopes().Attach(engine->session, engine->live);
   {
     const std::lock_guard spots_lock(shared.blind_spots_mutex);

@@ -130,7 +130,8 @@ log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
   if (!thread.runs_autograd && !callsite::LoaderIsBusy()) {
     thread.runs_autograd = IsAutogradThread(frames);
   }
-  if (thread.runs_autograd) {
+  // A call of our own has no frame.
+  if (thread.runs_autograd && call.frame != 0) {
     thread.native_sites.Remember(origin, frames, frames.size() > log::kMaxFrames, stack);
   }
   return stack;

@@ -38,8 +38,14 @@ uint64_t Shortfall(uint64_t expected, uint64_t found) {
   return expected - std::min(expected, found);
 }
 
+// A blank one is not.
+bool IsGarbled(const Event& event) {
+  constexpr uint64_t kYear2116 = uint64_t{1} << 62;
+  return event.vendor > Vendor::kHip || std::max(event.start_ns, event.end_ns) > kYear2116;
+}
+
 bool IsSound(const Event& event) {
-  return event.vendor <= Vendor::kHip && event.start_ns != 0 && event.api != kNone;
+  return !IsGarbled(event) && event.start_ns != 0 && event.api != kNone;
 }
 
 // A slot that was being replaced has no sequence number, but is not blank.
@@ -114,9 +120,9 @@ void CheckFindings(Snapshot& log) {
        std::ranges::count(log.ooms, OomState::kUnrecovered, &Oom::state));
 
   unsound = std::erase_if(log.mistakes, [](const Mistake& mistake) {
+    const std::array events = {mistake.cause, mistake.reader, mistake.context};
     return mistake.certain > 1 || mistake.fate > Fate::kRead ||
-           std::ranges::none_of(std::array{mistake.cause, mistake.reader, mistake.context},
-                                IsSound);
+           std::ranges::none_of(events, IsSound) || std::ranges::any_of(events, IsGarbled);
   });
   lose(kMistakes, unsound, log.header.mistakes, log.mistakes.size());
 
@@ -136,6 +142,10 @@ void CheckFindings(Snapshot& log) {
 
 void CheckWaits(Snapshot& log) {
   const std::span<const Wait> slots = WaitSlots(log);
+  if (std::ranges::any_of(slots, IsGarbled, &Wait::call)) {
+    log.header.sections[kHangs].capacity = 0;
+    return Lose(log, kHangs);
+  }
   // A closed slot keeps its content, and a kill can find only the newest one unwritten.
   const uint64_t blank = std::ranges::count(slots, 0, &Wait::since_ns);
   if (!log.running) Lose(log, kHangs, Shortfall(blank, log.header.exited != 0 ? 0 : 1));

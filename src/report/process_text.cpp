@@ -39,7 +39,7 @@ std::string CallsText(const log::Snapshot& log) {
 }
 
 std::string_view NoFailureText(const log::Snapshot& log) {
-  if (!log.damage.empty()) return "No failure found in what is left of a damaged log";
+  if (!log.damage.empty()) return "No failure in what is left of a damaged log";
   const bool whole = log::StateOf(log) != log::State::kUnknown && !log.running;
   return whole ? "No failure found" : "No failure so far";
 }

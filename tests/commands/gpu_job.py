@@ -11,9 +11,9 @@ runtime.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(4096))
 
 for step in sys.argv[1:]:
     if step == "work":
-        runtime.cudaMemsetAsync(block, 0, ctypes.c_size_t(4096), None)  # site: work
+        runtime.cudaMemsetAsync(block, 0, ctypes.c_size_t(4096), None)
     elif step == "oom":
-        runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1 << 45))  # site: oom
+        runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1 << 45))
     elif step == "wait":
         print("ready", flush=True)
         sys.stdin.read()

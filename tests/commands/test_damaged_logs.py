@@ -255,6 +255,6 @@ def test_the_page_of_a_damaged_log_does_not_say_that_all_was_well(guard):
     path = cut(guard, "healthy", lambda sections: sections[layout.HEAP].offset)
     result = guard.cli("report", "--html", "-", path)
     assert result.returncode == 2
-    assert "No failure found in what is left of a damaged log" in result.stdout
+    assert "No failure in what is left of a damaged log" in result.stdout
     assert "left out" not in result.stdout
     assert result.stderr.count("cut short") == 1

@@ -70,6 +70,6 @@ def test_a_hostile_argument_to_any_subcommand(hostile):
     names = re.findall(r"^  (\w+)", listing, re.MULTILINE)
     assert "export" in names
     for name in names:
-        result = hostile.cli(name, NAME)
+        result = hostile.cli(name, NAME, *(["sync=1"] if name == "set" else []))
         assert result.returncode != 0
         assert "odd" in check(result.stdout + result.stderr), name

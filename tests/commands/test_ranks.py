@@ -162,14 +162,15 @@ def test_a_launchers_text_stays_text_and_no_other_variable_is_kept(guard, job):
         assert "ranks 1-2147483646" in text
 
 
-def test_an_unreadable_log_does_not_hide_the_others(guard, job):
+def test_a_cut_log_does_not_hide_the_others(guard, job):
     job.play("fault", 0, 2)
     os.truncate(job.play("finish", 1, 2), 5000)
     for flags in ([], ["--json"]):
         result = guard.cli("report", *flags)
         assert result.returncode == 2
         assert result.stderr.count("cut short") == 1
-    assert json.loads(result.stdout)["runs"][0]["missing_ranks"] == [1]
+    (run,) = json.loads(result.stdout)["runs"]
+    assert (run["id"], groups(run)) == ("a", [("failed", [0]), ("unknown", [1])])
 
 
 def clone(log, folder, ranks):

@@ -237,7 +237,7 @@ def test_a_job_that_dies_gets_its_verdict(guard, name, monkeypatch):
     assert (result.returncode, result.stdout) == (-signal.Signals[name], "")
     assert result.stderr.count(VANISHED) == 1
     assert result.stderr.count("gpuguard: out of memory") == 1
-    assert "# site: work" in result.stderr
+    assert "in <module>    runtime.cudaMemsetAsync(block" in result.stderr
 
 
 def test_a_killed_job_with_no_finding_says_so(guard):

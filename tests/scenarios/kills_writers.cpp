@@ -116,7 +116,7 @@ void CheckDead(const log::Snapshot& log, const Accounts& accounts, pid_t writer)
       ring.used + kThreads > ring.capacity ? ring.used + kThreads - ring.capacity + 1 : 1;
   const uint64_t kept = std::ranges::count_if(
       log.events, [&](const log::Event& event) { return event.sequence >= from; });
-  Require(kept + kThreads >= ring.used + 1 - from, "the ring is full", log, kept);
+  Require(kept + kThreads + from >= ring.used + 1, "the ring is full", log, kept);
 
   uint64_t calls = 0;
   for (const Account& account : accounts) {

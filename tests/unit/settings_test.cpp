@@ -98,7 +98,7 @@ TEST(Settings, TheManualListsEachOneAndNamesNoOther) {
   const std::string manual =
       test::RunCommand({"sh", "-c", "cat \"$0\"/README.md \"$0\"/docs/*.md", test::SourcePath("")})
           .out;
-  const std::regex name("GPUGUARD_[A-Z_]+");
+  const std::regex name(R"(\bGPUGUARD_[A-Z_]+)");
   for (std::sregex_iterator found(manual.begin(), manual.end(), name), end; found != end; ++found) {
     EXPECT_THAT(With(found->str() + "=").warnings, IsEmpty());
   }

@@ -25,16 +25,17 @@ extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   return static_cast<int>(syscall(SYS_clock_gettime, clock, time));
 }
 
-// The last launch is routine, and comes when the log's rings have gone round many times.
+// The last launch comes when the log's rings have gone round many times.
 int main() {
   using Large = std::array<char, 1024>;
   constexpr int kLaunches = 500;
   const gpuguard::sim::ForeignKernel kernel("healthy", gpuguard::sim::Parameters<Large>());
   signal(SIGUSR1, [](int) { child = fork(); });
   for (int launch = 1; launch <= kLaunches; ++launch) {
-    // After this long, the preload asks the kernel for the time.
-    if (launch == kLaunches) usleep(5000);
-    armed = launch == kLaunches;
+    // With no branch, the compiler keeps one call site. After a pause, the preload asks the time.
+    const volatile bool last = launch == kLaunches;
+    usleep(5000 * last);
+    armed = last;
     kernel.LaunchWith(nullptr, Large());
     Interrupt();
   }
