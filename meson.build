@@ -17,8 +17,9 @@ if for_pip
   subdir('src/python')
 endif
 
-# A vector load of fields that have just been stored one by one stalls the processor.
-hot_path_args = ['-fno-tree-slp-vectorize']
+# A vector load of fields that have just been stored one by one stalls the processor, and x86's
+# string instructions take longer to start than memset takes to clear a call's description.
+hot_path_args = cpp.get_supported_arguments('-fno-tree-slp-vectorize', '-mstringop-strategy=libcall')
 
 subdir('src/support')
 subdir('src/unwind')

@@ -67,7 +67,6 @@ template <class... Args>
     return status == 0 ? 0 : RecordAfterwards(*target.row, target.real, target.caller, status);
   }
 
-  // With braces, a slow string instruction would first clear it.
   guard::Call call;
   call.api = &api;
   call.gpu = &GpuOf(api.vendor);

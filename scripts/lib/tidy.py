@@ -23,7 +23,7 @@ CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
 # Larger batches would save little more, and leave cores idle.
 BATCH_SIZE = 40
 # What has no bearing on the checks. The build's warnings are g++'s to give.
-IGNORED_FLAG = re.compile(r"-(W|O|g|MD|pthread|fPI[CE]|fvisibility|fdiagnostics)")
+IGNORED_FLAG = re.compile(r"-(W|O|g|MD|pthread|fPI[CE]|fvisibility|fdiagnostics|mstringop)")
 IGNORED_WITH_VALUE = ("-MQ", "-MF", "-o", "-c")
 FINDING = re.compile(r"^(.+?):(\d+):\d+: (?:error|warning): .*\[([\w.,-]+)\]$", re.M)
 COMMENT_OR_STRING = re.compile(r'//.*|/\*[\s\S]*?\*/|R"(\w*)\([\s\S]*?\)\1"|"(?:\\.|[^"\\\n])*"')

@@ -14,6 +14,8 @@ namespace {
 
 // No process has so many threads inside the writer at one moment.
 constexpr uint64_t kMostInterrupted = 4096;
+constexpr uint64_t kYear2116 = uint64_t{1} << 62;
+constexpr uint64_t kTwoYearsNs = uint64_t{1} << 56;
 
 void Lose(Snapshot& log, SectionId id) {
   log.damage.push_back(Cat("the log is damaged where it keeps ", ContentOf(id)));
@@ -40,7 +42,6 @@ uint64_t Shortfall(uint64_t expected, uint64_t found) {
 
 // A blank one is not.
 bool IsGarbled(const Event& event) {
-  constexpr uint64_t kYear2116 = uint64_t{1} << 62;
   return event.vendor > Vendor::kHip || std::max(event.start_ns, event.end_ns) > kYear2116;
 }
 
@@ -142,7 +143,10 @@ void CheckFindings(Snapshot& log) {
 
 void CheckWaits(Snapshot& log) {
   const std::span<const Wait> slots = WaitSlots(log);
-  if (std::ranges::any_of(slots, IsGarbled, &Wait::call)) {
+  const auto is_garbled = [](const Wait& wait) {
+    return IsGarbled(wait.call) || std::max(wait.watched_ns, wait.longest_pause_ns) > kTwoYearsNs;
+  };
+  if (ReadWaits(log).summary.limit_ns > kTwoYearsNs || std::ranges::any_of(slots, is_garbled)) {
     log.header.sections[kHangs].capacity = 0;
     return Lose(log, kHangs);
   }

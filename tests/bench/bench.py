@@ -74,7 +74,7 @@ def run_calls(variant: str, names: str, *options: str) -> list[Any]:
     with tempfile.TemporaryDirectory() as logs:
         output = subprocess.check_output(command, env=environment(variant, logs))
         if variant == "guarded" and names == "Launch":
-            depth = len(newest_launch(logs)["site"]["native"])
+            depth = sum(not frame["inlined"] for frame in newest_launch(logs)["site"]["native"])
             if depth != 32:
                 sys.exit(f"the launch was recorded {depth} frames deep, not 32")
     return [run for run in json.loads(output)["benchmarks"] if run["run_type"] == "iteration"]
