@@ -131,7 +131,7 @@ int SubmitThrough(Runner runner, const guard::Call& call,
   const guard::ThreadLocals& locals = guard::Locals();
   // A graph would run it any number of times, and shows the program what its nodes hold.
   const bool wraps = call.api->op == log::Op::kStreamOther && function != 0 && WantsError() &&
-                     locals.open_frame == call.frame &&
+                     guard::OpenFrame() == call.frame &&
                      (locals.state->event.flags & log::kCaptured) == 0;
   const auto held =
       reinterpret_cast<Address>(wraps ? new (std::nothrow) Callback{function, data} : nullptr);

@@ -94,6 +94,8 @@ template <class... Args>
       WrapFetched(call);
     } else if (api.op == log::Op::kErrorText) {
       guard::AfterErrorText(static_cast<int>(call.address));
+    } else if (api.op == log::Op::kBackwardHint) {
+      guard::AfterBackwardHint(call.frame);
     } else if (api.op != log::Op::kForgetKernels) {
       guard::Observe(call);
     }
@@ -123,23 +125,37 @@ struct Entry;
 
 template <class... Args, void (*Describe)(Describer, Args...), Traits Of>
 struct Entry<Describe, Of> {
-  // Frameworks ask for the device and the last error several times for each launch.
+  // Frameworks ask for the device and the last error several times for each launch, and a runtime
+  // passes each call on to the driver. None of these needs a description.
+  [[gnu::always_inline]] static bool NeedsOnlyItsResult() {
+    if (Of.vendor == log::Vendor::kHip && StickyHipError() != 0) return false;
+    if (Of.op == log::Op::kLastError) return guard::ExpectsNoError();
+    return (Of.op == log::Op::kProperty && !Of.described) || Of.op == log::Op::kBackwardHint;
+  }
+
+  [[gnu::always_inline]] static int CallQuietly(const Row& row, void* real, uintptr_t caller,
+                                                Args... args) {
+    const int status = reinterpret_cast<int (*)(Args...)>(real)(args...);
+    if constexpr (Of.op == log::Op::kBackwardHint) {
+      if (status == 0) guard::AfterBackwardHint(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
+      return status;
+    } else {
+      return status == 0 ? 0 : RecordAfterwards(row, real, caller, status);
+    }
+  }
+
   template <Export& Symbol>
   static int Exported(Args... args) {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
-    void* const known = Recall(Symbol, caller);
-    const auto real = reinterpret_cast<int (*)(Args...)>(known);
-    if (real != nullptr && (Of.vendor != log::Vendor::kHip || StickyHipError() == 0)) [[likely]] {
-      if (guard::main_switch == guard::Switch::kOff) return real(args...);
-      if constexpr (Of.op == log::Op::kLastError ||
-                    (Of.op == log::Op::kProperty && !Of.described)) {
-        if (Of.op == log::Op::kProperty || guard::ExpectsNoError()) [[likely]] {
-          const int status = real(args...);
-          return status == 0 ? 0 : RecordAfterwards(*Symbol.row, known, caller, status);
-        }
+    void* const real = Recall(Symbol, caller);
+    if (real != nullptr) [[likely]] {
+      if (guard::main_switch == guard::Switch::kOff &&
+          (Of.vendor != log::Vendor::kHip || StickyHipError() == 0)) {
+        return reinterpret_cast<int (*)(Args...)>(real)(args...);
       }
+      if (NeedsOnlyItsResult()) return CallQuietly(*Symbol.row, real, caller, args...);
     }
-    return Intercept<Args...>({Symbol.row, known, false, caller, nullptr, &Symbol}, Describe,
+    return Intercept<Args...>({Symbol.row, real, false, caller, nullptr, &Symbol}, Describe,
                               args...);
   }
 
@@ -148,6 +164,13 @@ struct Entry<Describe, Of> {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
     const uintptr_t slot = Hooked.slots[Index];
     void* real = reinterpret_cast<void*>(slot & ~Row::kBeneath);
+    if (real != nullptr) [[likely]] {
+      if (Of.vendor == log::Vendor::kCuda && log::IsRecorded(Of.op) &&
+          guard::IsNested(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()))) {
+        return reinterpret_cast<int (*)(Args...)>(real)(args...);
+      }
+      if (NeedsOnlyItsResult()) return CallQuietly(Hooked, real, caller, args...);
+    }
     return Intercept<Args...>({&Hooked, real, (slot & Row::kBeneath) != 0, caller}, Describe,
                               args...);
   }

@@ -98,7 +98,7 @@ const PythonInterpreter* ReadablePython() noexcept {
 
 }  // namespace
 
-uint64_t PythonFingerprint() noexcept {
+[[gnu::flatten]] uint64_t PythonFingerprint(size_t frames) noexcept {
   const PythonInterpreter* python = ReadablePython();
   if (python == nullptr) return 0;
   uint64_t hash = 0;
@@ -107,7 +107,7 @@ uint64_t PythonFingerprint() noexcept {
         PythonInterpreter::Generation(frame.code).load(std::memory_order_relaxed);
     const uint64_t place = Mix(reinterpret_cast<uintptr_t>(frame.code), frame.position);
     hash = Mix(hash ^ place, generation) | 1;
-    return true;
+    return --frames != 0;
   });
   return hash;
 }

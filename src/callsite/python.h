@@ -12,7 +12,8 @@ namespace gpuguard::callsite {
 
 // Stands for the calling thread's Python stack: equal values mean equal files, functions and lines.
 // 0 if the thread has no Python frames. Cheap enough for every call.
-uint64_t PythonFingerprint() noexcept;
+// With `frames`, only for that many of the innermost.
+uint64_t PythonFingerprint(size_t frames = SIZE_MAX) noexcept;
 
 // The calling thread's innermost `limit` frames, innermost first.
 std::vector<PythonFrame> PythonStack(size_t limit);

@@ -17,14 +17,6 @@
 namespace gpuguard::guard {
 namespace {
 
-// A runtime call and the driver calls beneath it are one event. The mark is a place on the stack
-// and not a count, so that it heals if the vendor's call is left by an exception or a longjmp.
-bool IsNested(const Call& call) {
-  constexpr uintptr_t kDeepestVendorCall = uintptr_t{8} << 20;
-  const uintptr_t open = Locals().open_frame;
-  return call.frame < open && open - call.frame < kDeepestVendorCall;
-}
-
 // Whether a call of this kind concerns no policy that is on by default, unless it fails.
 bool IsRoutine(const Call& call) {
   using enum log::Op;
@@ -93,7 +85,7 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
     RecordEntry(session, call, thread);
     if (engine->checks.on()) change = engine->checks.Decide(call, thread);
     change.skip = keep_graph;
-    Locals().open_frame = call.frame;
+    OpenFrame() = call.frame;
     entered = true;
   });
   return entered;
@@ -104,8 +96,8 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
   Shielded([&] {
     ThreadLocals& locals = Locals();
     // Not so if the vendor forked, or a call on another stack has taken this thread's record.
-    const bool ours = std::exchange(locals.open_frame, 0) == call.frame &&
-                      locals.state != nullptr && locals.owner == RunningEngine();
+    const bool ours = std::exchange(OpenFrame(), 0) == call.frame && locals.state != nullptr &&
+                      locals.owner == RunningEngine();
     if (!ours || !IsEnabled()) return;
     Engine& engine = *locals.owner;
     Session& session = engine.session;
@@ -141,7 +133,7 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
 // Nearly all calls are routine, and skip the policies. Whose engine it is counts only under the
 // shield: outside it, a signal handler's fork leaves the child without the log.
 [[gnu::flatten]] bool Enter(const Call& call, Change& change) noexcept {
-  if (IsNested(call)) return false;
+  if (IsNested(call.frame)) return false;
   bool entered = false;
   if (IsRoutine(call) && main_switch == Switch::kOn) {
     Shielded<false>([&] {
@@ -149,7 +141,7 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
       if (thread == nullptr) return;
       ThreadLocals& locals = Locals();
       entered = thread->is_routine = RecordRoutineEntry(locals.owner->session, call, *thread);
-      if (entered) locals.open_frame = call.frame;
+      if (entered) OpenFrame() = call.frame;
     });
   }
   return entered || EnterFully(call, change);
@@ -161,11 +153,11 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
     Shielded<false>([&] {
       ThreadLocals& locals = Locals();
       ThreadState* thread = locals.state;
-      left = locals.open_frame == call.frame && thread != nullptr && thread->is_routine &&
+      left = OpenFrame() == call.frame && thread != nullptr && thread->is_routine &&
              locals.owner == RunningEngine() && (thread->event.flags & log::kCaptured) == 0 &&
              locals.owner->mistakes.HasMetGpu(thread->event);
       if (!left) return;
-      locals.open_frame = 0;
+      OpenFrame() = 0;
       RecordRoutineReturn(locals.owner->session, call, *thread);
     });
   }
@@ -174,7 +166,7 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
 
 bool EnterKernelLoad(const Call& call) noexcept {
   Engine* engine = RunningEngine();
-  if (engine == nullptr || IsNested(call)) return false;
+  if (engine == nullptr || IsNested(call.frame)) return false;
   bool entered = false;
   Shielded([&] {
     ThreadState& thread = ThisThread(*engine);
@@ -204,7 +196,7 @@ void AfterQuietCall(const Call& call, int status) noexcept {
     if (IsInitialised(vendor)) return;
     Shielded([&] {
       const ThreadLocals& locals = Locals();
-      if (!IsNested(call) || locals.state == nullptr || locals.owner != RunningEngine()) {
+      if (!IsNested(call.frame) || locals.state == nullptr || locals.owner != RunningEngine()) {
         return NoteInitialisation(call, call.api->name);
       }
       const log::HeapView heap(locals.owner->session.writer.heap().Bytes());
@@ -245,9 +237,21 @@ void Observe(const Call& call) noexcept {
       FitToBudget(
           (running != nullptr ? running->session.settings : ReadSettings(environ)).fail_alloc,
           call);
-    } else if (Engine* engine = RunningEngine(); engine != nullptr && !IsNested(call)) {
-      engine->session.sites.WatchForBackward(ThisThread(*engine));
     }
+  });
+}
+
+[[gnu::flatten]] void AfterBackwardHint(uintptr_t frame) noexcept {
+  if (IsNested(frame) || !IsEnabled()) return;
+  bool ruled_out = false;
+  Shielded<false>([&] {
+    const ThreadState* thread = SettledThread();
+    ruled_out = thread != nullptr && SiteTable::RulesOutBackward(*thread);
+  });
+  if (ruled_out) return;
+  Shielded([] {
+    if (Engine* engine = RunningEngine())
+      engine->session.sites.WatchForBackward(ThisThread(*engine));
   });
 }
 

@@ -25,6 +25,20 @@ inline bool& ExpectsNoError() noexcept {
   return expects_none;
 }
 
+// The place on the stack of this thread's hook that is waiting for the vendor, or 0.
+inline uintptr_t& OpenFrame() noexcept {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local uintptr_t frame = 0;
+  return frame;
+}
+
+// A runtime call and the driver calls beneath it are one event. The mark is a place on the stack
+// and not a count, so that it heals if the vendor's call is left by an exception or a longjmp.
+inline bool IsNested(uintptr_t frame) noexcept {
+  constexpr uintptr_t kDeepestVendorCall = uintptr_t{8} << 20;
+  const uintptr_t open = OpenFrame();
+  return frame < open && open - frame < kDeepestVendorCall;
+}
+
 // How a call is to differ from what the program asked for.
 struct Change {
   int status = 0;     // If set, the call is not made, and this is its result.
@@ -45,8 +59,10 @@ bool OnOutOfMemory(const Call& call, int attempt);
 bool EnterKernelLoad(const Call& call) noexcept;
 void LeaveKernelLoad() noexcept;
 
-// For a successful call that is not recorded: kernel names and hints.
+// For a successful call that is not recorded: kernel names, sharing and the size of a GPU.
 void Observe(const Call& call) noexcept;
+// After the call that PyTorch makes as it starts a backward pass, and for every other op too.
+void AfterBackwardHint(uintptr_t frame) noexcept;
 
 // For a call that is recorded only if it fails, after it has returned.
 void AfterQuietCall(const Call& call, int status) noexcept;

@@ -37,8 +37,7 @@ struct Engine {
 
 struct ThreadLocals {
   ThreadState* state;
-  Engine* owner;         // Of `state`; after a fork it is the parent's.
-  uintptr_t open_frame;  // The hook that is waiting for the vendor, or 0.
+  Engine* owner;  // Of `state`; after a fork it is the parent's.
   bool in_engine;
 };
 

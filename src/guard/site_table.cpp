@@ -117,6 +117,12 @@ PythonSite SiteTable::CapturePython(ThreadState& thread) {
   return site;
 }
 
+void SiteTable::WatchForBackward(ThreadState& thread) {
+  const PythonSite site = CapturePython(thread);
+  NoteBackward(site, thread);
+  if (!site.in_backward) thread.starts_no_backward.Add(callsite::PythonFingerprint(1), true);
+}
+
 log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
   if (const uint32_t unloads = callsite::UnloadCount(); unloads != thread.unloads) {
     thread.unloads = unloads;

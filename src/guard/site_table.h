@@ -32,7 +32,11 @@ class SiteTable {
     return python != nullptr;
   }
   // Notes whether this thread is about to hand work to PyTorch's autograd thread.
-  void WatchForBackward(ThreadState& thread) { NoteBackward(CapturePython(thread), thread); }
+  void WatchForBackward(ThreadState& thread);
+  // Whether that has found before that the line which is now running does not.
+  static bool RulesOutBackward(const ThreadState& thread) {
+    return thread.starts_no_backward.Find(callsite::PythonFingerprint(1)) != nullptr;
+  }
 
  private:
   struct KnownModule {

@@ -83,6 +83,7 @@ struct ThreadState {
   Memo<log::Ref, 64> api_names;
   Memo<KernelHandle, 256> kernels;
   Memo<PythonSite, 512> python_sites;
+  Memo<bool, 128> starts_no_backward;  // By the innermost Python frame.
 
   // Sync mode's share of it.
   bool stream_was_idle = false;
