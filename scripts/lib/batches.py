@@ -15,6 +15,15 @@ BLAMED = re.compile(
 )
 
 
+def is_unity(file: Path) -> bool:
+    """Whether Meson has made this file, to include others."""
+    return bool(re.search(r"-unity\d+\.(c|cpp)$", file.name))
+
+
+def sources_in(unity: Path) -> Batch:
+    return [Path(name) for name in re.findall(r"#include *<(.+)>", unity.read_text())]
+
+
 def stands_alone(source: Path) -> bool:
     """Whether the file is not C++, or has macros that change what its includes mean."""
     text = source.read_text()

@@ -17,7 +17,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from batches import Batch, split, without_macros
+from batches import Batch, is_unity, sources_in, split, without_macros
 
 CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
 # Larger batches would save little more, and leave cores idle.
@@ -65,9 +65,10 @@ class Linter:
         self.scratch = scratch
         self.flags: dict[Path, list[str]] = {}
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            source = Path(entry["directory"], entry["file"]).resolve()
-            if build not in source.parents:
-                self.flags[source] = flags_of(entry["command"])
+            file = Path(entry["directory"], entry["file"])
+            for source in map(Path.resolve, sources_in(file) if is_unity(file) else [file]):
+                if build not in source.parents:
+                    self.flags[source] = flags_of(entry["command"])
 
     def groups(self, sources: list[Path]) -> list[Batch]:
         alike = defaultdict(list)

@@ -5,18 +5,17 @@ their private names collide, are compiled apart and linked into the one object t
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from batches import Batch, split, without_macros
+from batches import Batch, is_unity, sources_in, split, without_macros
 
 
 def compile_unity(command: list[str], scratch: Path) -> int:
     *flags, unity = command
-    sources = [Path(name) for name in re.findall(r"#include *<(.+)>", Path(unity).read_text())]
+    sources = sources_in(Path(unity))
     output, depfile = flags.index("-o") + 1, flags.index("-MF") + 1
 
     def part(batch: Batch, suffix: str) -> Path:
@@ -55,7 +54,7 @@ def compile_unity(command: list[str], scratch: Path) -> int:
 
 
 if __name__ == "__main__":
-    if not re.search(r"-unity\d+\.(c|cpp)$", sys.argv[-1]):
+    if not is_unity(Path(sys.argv[-1])):
         os.execvp(sys.argv[1], sys.argv[1:])
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(compile_unity(sys.argv[1:], Path(folder)))

@@ -228,7 +228,7 @@ def pytorch(rounds: int) -> None:
     show("Memory beyond the log", gained, 16, "MiB")
     show("The verdict", results["verdict", "guarded"], 1, "s")
     command = [*SIMULATE, "--", CLIENT, "-c", "import torch"]
-    imports = time_in_turns(command, ["bare", "guarded"], 2 * rounds)
+    imports = time_in_turns(command, ["bare", "guarded"], 4 * rounds)
     show("import torch, over bare", ratios(imports["guarded"], imports["bare"]), 1.02)
 
 

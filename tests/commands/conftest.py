@@ -76,3 +76,4 @@ def guard(tmp_path):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "downloads: needs what scripts/test --all fetches")
+    config.addinivalue_line("markers", "slow: is left to scripts/test --slow")

@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -83,10 +82,7 @@ def from_git(tmp_path_factory):
         "3.13",
         tmp_path_factory.mktemp("git"),
         f"git+file://{source}",
-        # Only to save time.
-        *[f"-Csetup-args=-D{option}" for option in ("optimization=0", "unity=on", "unity_size=20")],
         f"-Ccompile-args=-j{os.cpu_count()}",
-        CXX=shlex.join([sys.executable, str(Guard.root / "scripts/lib/unity.py"), "c++"]),
         prefix=["unshare", "-m", "sh", "-ec", WITHOUT_HEADERS, "sh"] if may_mount else [],
     )
     shutil.rmtree(source)
@@ -100,7 +96,10 @@ def from_meson(tmp_path_factory):
     return next(root.glob("**/bin/gpuguard")).parent
 
 
-BY_PIP = [pytest.param(name, marks=pytest.mark.downloads) for name in ("from_wheel", "from_git")]
+BY_PIP = [
+    pytest.param("from_wheel", marks=pytest.mark.downloads),
+    pytest.param("from_git", marks=pytest.mark.slow),
+]
 
 
 @pytest.fixture(params=["from_meson", *BY_PIP])
