@@ -142,6 +142,13 @@ def seconds(command: list[str], variables: dict[str, str], status: int = 0) -> f
     return elapsed
 
 
+def peak_kib(command: list[str], variables: dict[str, str]) -> int:
+    """By GNU time, since a process that Python starts inherits its peak."""
+    timed = ["/usr/bin/time", "-f", "%M", *command]
+    result = subprocess.run(timed, env=variables, capture_output=True, text=True, check=False)
+    return int(result.stderr.split()[-1])
+
+
 def time_in_turns(command: list[str], variants: list[str], rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as logs:
@@ -172,6 +179,33 @@ def report(rounds: int) -> None:
                 times[variant].append(seconds(command, environment("bare", logs), status=1))
     show("gpuguard report on a full log", times["guarded"], 1, "s")
     show("  on one ten times the size, over that", ratios(times["large log"], times["guarded"]), 10)
+
+
+def ranks(rounds: int) -> None:
+    """Folders of small logs: reading them all, and starting one more process beside them."""
+    one_call = [str(BENCH / "calls"), "--benchmark_filter=OneLaunch"]
+    report = [str(BUILD / "gpuguard"), "report"]
+    times: dict[tuple[str, int], list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as root:
+        folders = {size: f"{root}/{size}" for size in (1, 100, 1000)}
+        small = {"GPUGUARD_LOG_SIZE": "256K"}
+        for size, logs in folders.items():
+            job = environment("guarded", logs) | small | {"GPUGUARD_KEEP": "all"}
+            for rank in range(size):
+                place = {"RANK": str(rank), "WORLD_SIZE": str(size), "TORCHELASTIC_RUN_ID": "job"}
+                seconds(one_call, job | place)
+        peaks = {size: peak_kib(report, environment("bare", folders[size])) for size in (100, 1000)}
+        for _ in range(rounds):
+            for size, logs in folders.items():
+                times["report", size].append(seconds(report, environment("bare", logs), status=1))
+        for _ in range(rounds):
+            for size, logs in folders.items():
+                times["start", size].append(seconds(one_call, environment("guarded", logs) | small))
+    show("gpuguard report on 1,000 ranks", times["report", 1000], unit="s")
+    show("  over 100 ranks", ratios(times["report", 1000], times["report", 100]), 10)
+    show("  peak memory, over 100 ranks", [peaks[1000] / peaks[100]])
+    delays = less(times["start", 1000], times["start", 1])
+    show("Added to the first GPU call by 1,000 old logs", [s * 1000 for s in delays], unit="ms")
 
 
 class Worker:
@@ -233,7 +267,7 @@ def pytorch(rounds: int) -> None:
 
 
 PARTS: dict[str, Callable[[int], None]] = {
-    part.__name__: part for part in (calls, start, report, pytorch)
+    part.__name__: part for part in (calls, start, report, ranks, pytorch)
 }
 
 

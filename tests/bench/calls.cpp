@@ -136,6 +136,11 @@ void FillTheLogAndVanish(State& /*state*/) {
   _exit(0);
 }
 
+void OneLaunchAndVanish(State& /*state*/) {
+  LaunchOnce();
+  _exit(0);
+}
+
 BENCHMARK(Launch);
 BENCHMARK(LaunchAndNeverWait);
 BENCHMARK(LaunchFromManySites);
@@ -144,6 +149,7 @@ BENCHMARK(LaunchAfterManyCalls);
 BENCHMARK(FreeAndAllocate);
 BENCHMARK(GetLastError);
 BENCHMARK(FillTheLogAndVanish);
+BENCHMARK(OneLaunchAndVanish);
 
 }  // namespace
 
