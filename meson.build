@@ -17,9 +17,13 @@ if for_pip
   subdir('src/python')
 endif
 
+# Line tables name a frame of ours. Full debug information would take a third of the build's time;
+# -Dbuildtype=debug has it.
+product_args = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
 # A vector load of fields that have just been stored one by one stalls the processor, and x86's
 # string instructions take longer to start than memset takes to clear a call's description.
-hot_path_args = cpp.get_supported_arguments('-fno-tree-slp-vectorize', '-mstringop-strategy=libcall')
+hot_path_args = product_args + cpp.get_supported_arguments(
+  '-fno-tree-slp-vectorize', '-mstringop-strategy=libcall')
 
 subdir('src/support')
 subdir('src/unwind')
@@ -56,7 +60,7 @@ if get_option('cli')
   selftest_catcher = shared_module('gpuguard_selftest', 'src/selftest/catcher.cpp', name_prefix: '',
     include_directories: includes, install: true, install_dir: library_dir)
   cli = executable('gpuguard', cli_sources,
-    cpp_args: '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version()),
+    cpp_args: [product_args, '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version())],
     include_directories: includes, link_with: cli_libs, dependencies: cli_deps,
     link_depends: selftest_catcher,
     # The demangler is patched at link time; see src/symbols/demangle.cpp.

@@ -46,7 +46,7 @@ sanitizer_build() {
 sanitizer_suite() (
   local name=$1 program=$2 IFS=: status=0 report
   local log=$BUILD_DIR/$name/logs/${program##*/}
-  local results=${GTEST_OUTPUT:-json:$BUILD_DIR/results}
+  local json=${GTEST_OUTPUT:-json:$BUILD_DIR/results}
   mkdir -p "${log%/*}"
   rm -f "$log".*
 
@@ -70,7 +70,7 @@ sanitizer_suite() (
   PATH=${SYSTEM_PYTHON%/*}:$PATH
 
   say "$name: ${program##*/}"
-  GTEST_OUTPUT=${results%/}/$name/ "$program" --gtest_brief=1 \
+  GTEST_OUTPUT=${json%/}/$name/ "$program" --gtest_brief=1 \
     --gtest_filter="${*:3}-${UNSANITIZABLE[*]}" >"$log.txt" 2>&1 || status=1
   ((status == 0)) || cat "$log.txt" >&2
   for report in "$log".report.*; do

@@ -44,7 +44,10 @@ def compile_unity(command: list[str], scratch: Path) -> int:
         )
         return result.stderr if result.returncode else None
 
-    batches = split(sources, errors_of)
+    # Among others, such a function would take in all that it calls there too, slow paths and all.
+    apart = [source for source in sources if "gnu::flatten" in source.read_text()]
+    together = [source for source in sources if source not in apart]
+    batches = [[source] for source in apart] + split(together, errors_of)
     for batch in batches:
         if len(batch) == 1 and subprocess.call([*flags_for(batch), batch[0]]):
             return 1

@@ -19,4 +19,4 @@ diagnose_lib = static_library('diagnose',
   'runs.cpp',
   'violations.cpp',
   include_directories: includes, link_with: [log_lib, symbols_lib],
-  gnu_symbol_visibility: 'inlineshidden')
+  cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

@@ -20,4 +20,4 @@ log_lib = static_library('log',
   'waits.cpp',
   'writer.cpp',
   include_directories: includes, link_with: [support_lib],
-  gnu_symbol_visibility: 'inlineshidden')
+  cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

@@ -21,7 +21,7 @@ report_lib = static_library('report',
   'suspect_list.cpp',
   'text.cpp',
   include_directories: includes, link_with: [diagnose_lib, symbols_lib],
-  gnu_symbol_visibility: 'inlineshidden')
+  cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')
 
 # For the command only.
 report_json_sources = files(

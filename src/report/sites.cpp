@@ -55,7 +55,14 @@ bool SiteNamer::MayOpen(const std::string& binary) {
   return known->second;
 }
 
-std::vector<NamedFrame> SiteNamer::Name(const log::NativeFrame& frame) {
+const std::vector<NamedFrame>& SiteNamer::Name(const log::NativeFrame& frame) {
+  const Module module = frame.module.value_or(Module());
+  std::vector<NamedFrame>& named = frames_[{frame.offset, module.path, module.build_id}];
+  if (named.empty()) named = LookUp(frame);
+  return named;
+}
+
+std::vector<NamedFrame> SiteNamer::LookUp(const log::NativeFrame& frame) {
   if (!frame.module) return {{{}, {}, frame.offset}};
   if (!MayOpen(frame.module->path)) {
     stale_[frame.module->path] = symbols::FileState::kMissing;
@@ -76,7 +83,7 @@ const log::Stack<NamedFrame>& SiteNamer::Native(log::Ref stack) {
     const auto raw = heap_.Native(stack);
     known->second.truncated = raw.truncated;
     for (const log::NativeFrame& frame : raw.frames) {
-      std::ranges::move(Name(frame), std::back_inserter(known->second.frames));
+      std::ranges::copy(Name(frame), std::back_inserter(known->second.frames));
     }
   }
   return known->second;

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "log/heap_view.h"
@@ -64,7 +65,8 @@ class SiteNamer {
 
  private:
   bool MayOpen(const std::string& binary);
-  std::vector<NamedFrame> Name(const log::NativeFrame& frame);
+  const std::vector<NamedFrame>& Name(const log::NativeFrame& frame);
+  std::vector<NamedFrame> LookUp(const log::NativeFrame& frame);
   std::vector<SiteLine> PythonLines(log::Ref stack, size_t limit);
   std::vector<SiteLine> NativeLines(log::Ref stack, log::Ref kernel, bool under_python);
   std::string SourceLine(const PythonFrame& frame);
@@ -73,6 +75,8 @@ class SiteNamer {
   log::HeapView heap_;
   uint64_t loaded_ns_;
   log::Labels labels_;
+  // By offset, path and build id: stacks share most of their frames.
+  std::map<std::tuple<uint64_t, std::string, std::string>, std::vector<NamedFrame>> frames_;
   std::map<log::Ref, log::Stack<NamedFrame>> native_;
   std::map<std::string, std::string> sources_;
   std::map<std::string, symbols::FileState> stale_;

@@ -23,14 +23,8 @@ selftest_sources = files(
   'runtime_checks.cpp',
   'subprocess.cpp',
 )
-selftest_options = {
-  'include_directories': includes,
-  'link_with': [guard_lib, report_lib],
-  'dependencies': [dependency('nlohmann_json'), system_deps],
-}
-
 # As one file, it compiles several times faster.
-selftest_lib = static_library('selftest', selftest_sources, kwargs: selftest_options,
+selftest_lib = static_library('selftest', selftest_sources,
+  include_directories: includes, link_with: [guard_lib, report_lib], cpp_args: product_args,
+  dependencies: [dependency('nlohmann_json'), system_deps],
   override_options: ['optimization=1', 'unity=on', 'unity_size=64'])
-# This is never built. It gives clang-tidy the flags of each file.
-static_library('selftest_apart', selftest_sources, kwargs: selftest_options, build_by_default: false)

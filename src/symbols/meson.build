@@ -5,4 +5,4 @@ symbols_lib = static_library('symbols',
   'debug_files.cpp', 'debug_info.cpp', 'demangle.cpp', 'dwarf_names.cpp', 'elf_file.cpp',
   'paths.cpp', 'private_libdw.cpp', 'symbol_table.cpp', 'symbolizer.cpp',
   include_directories: includes, link_with: [callsite_lib, support_lib], dependencies: system_deps,
-  gnu_symbol_visibility: 'inlineshidden')
+  cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

@@ -41,7 +41,6 @@ struct KnownFile {
   bool debug_file_sought = false;
   std::unique_ptr<FunctionNames> debug_file_names;
   std::unique_ptr<DebugInfo> debug_info;
-  std::map<uint64_t, std::vector<SourceFrame>> frames;  // From the debug information.
 };
 
 FileState Compare(const Module& module, const ElfFile& file) {
@@ -112,16 +111,13 @@ std::vector<SourceFrame> Symbolizer::FramesAt(const Module& module, uint64_t off
   if (!known.names) return {bare};
   state_->SeekDebugFile(module, known);
   const uint64_t address = InsideCall(offset);
-  if (const auto found = known.frames.find(address); found != known.frames.end()) {
-    return found->second;
-  }
   bare.function = known.names->At(address);
   if (bare.function.empty() && known.debug_file_names) {
     bare.function = known.debug_file_names->At(address);
   }
   if (known.debug_info) {
     std::vector<SourceFrame> frames = known.debug_info->FramesAt(address, bare.function);
-    if (!frames.empty()) return known.frames[address] = std::move(frames);
+    if (!frames.empty()) return frames;
   }
   return {bare};
 }

@@ -62,7 +62,14 @@ def pip_install(version, folder, *arguments, prefix=(), **variables):
 
 @pytest.fixture(scope="module")
 def wheel():
-    return Path(check(Guard.root / "scripts/wheel", BUILD_DIR=BUILD).strip())
+    """Unoptimised, to save minutes, and so kept apart from the one to ship."""
+    built = check(
+        Guard.root / "scripts/wheel",
+        "-Doptimization=0",
+        BUILD_DIR=BUILD / "test-wheel",
+        DOWNLOADS_DIR=Guard.downloads,
+    )
+    return Path(built.strip())
 
 
 @pytest.fixture(scope="module")
