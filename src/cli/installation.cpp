@@ -26,7 +26,7 @@ fs::path Locate(const fs::path& name, const fs::path& installed, const fs::path&
   std::error_code ignored;
   const bool in_build = fs::exists(here / "meson-private", ignored);
   const fs::path folder = here / (in_build ? built : installed.lexically_relative(kCommandFolder));
-  const fs::path file = (folder / name).lexically_normal();
+  fs::path file = (folder / name).lexically_normal();
   if (fs::is_regular_file(file, ignored)) return file;
   throw std::runtime_error(Cat(file.native(), " is missing; ",
                                in_build ? "run scripts/build" : "install gpuguard again"));

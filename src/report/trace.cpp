@@ -41,7 +41,8 @@ class TraceWriter::Process {
     int64_t id = 0;
     uint64_t busy_until = 0;
   };
-  struct Names {
+  // Destroying JSON may allocate.
+  struct Names {  // NOLINT(bugprone-exception-escape)
     std::string work;
     Json arguments;
   };

@@ -142,7 +142,7 @@ def test_a_faulting_kernel_is_named_with_its_source_line(guard, command):
 
 
 def test_doctor_and_selftest_pass(guard, command):
-    for subcommand in (["doctor"], ["selftest", "--yes"]):
+    for subcommand in (["doctor"], ["selftest", "--yes", "--vendor", "cuda"]):
         result = guard.execute(guard.simulated(command, *subcommand), timeout=600)
         assert result.returncode == 0, result.stdout + result.stderr
 
@@ -246,7 +246,9 @@ def test_the_wheel_works_on_glibc_2_28(guard, from_wheel):
 
 def test_a_build_that_cannot_get_the_headers_names_their_packages(guard):
     gather = [sys.executable, "-B", guard.root / "scripts/bundle/gather.py", guard.folder, ""]
-    result = guard.execute([*gather, "/usr/bin/g++", "-nostdinc"], PATH=guard.folder)
+    result = guard.execute(
+        [*gather, "/usr/bin/g++", "-nostdinc", f"-I{guard.folder}"], PATH=guard.folder
+    )
     assert result.returncode == 1
     for text in ("spdlog/logger.h", "CLI/CLI.hpp", "no apt", "libcli11-dev", "cli11-devel"):
         assert text in result.stderr
