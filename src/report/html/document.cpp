@@ -1,6 +1,7 @@
 #include "report/html/document.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "report/html/ranks.h"
 #include "report/html/verdict.h"
@@ -51,8 +52,8 @@ Document::Document(std::vector<Job> jobs, const std::optional<log::Identity>& fi
            });
   };
   std::ranges::reverse(jobs_);
-  std::ranges::stable_partition(jobs_, &Job::has_findings);
-  std::ranges::stable_partition(jobs_, holds_first);
+  std::stable_partition(jobs_.begin(), jobs_.end(), std::mem_fn(&Job::has_findings));
+  std::stable_partition(jobs_.begin(), jobs_.end(), holds_first);
 
   const Job& lead = jobs_.at(0);
   wanted_ = {first_failure ? first_failure->path : lead.members[lead.groups[0][0]].identity.path};
