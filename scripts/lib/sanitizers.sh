@@ -22,13 +22,6 @@ UNSANITIZABLE=(
   'Orders/SecondPreload.*/7' 'Dlsym.OurFileMayBeRenamed' 'Dlsym.AWrapperBehindUs*'
 )
 
-# The scenarios that scripts/test --all has time to run under ASan: some of each feature's.
-# shellcheck disable=SC2034
-QUICK_SCENARIOS=(
-  'Faults.ByDefault*' 'Faults.SyncModePinpoints*' 'Exceptions.*' 'Arguments.*' 'Markers.*'
-  'Graphs.*' 'Memory.*' 'Mistakes.A*' 'On/Checks.*/cuda' 'Recording.*'
-)
-
 # What ThreadSanitizer runs.
 THREADED=(
   '*Threads*' 'Faults.F3APersistent*' 'Faults.SyncModeNeverSpoils*' 'StartAndEnd.CallsFrom*'
@@ -82,14 +75,14 @@ sanitizer_suite() (
   return "$status"
 )
 
-# test_with_asan PATTERN...: the patterns choose among the scenarios. Like test_with_tsan, it needs
-# the ordinary build to be complete, and puts its results under GTEST_OUTPUT.
+# This and test_with_tsan need the ordinary build to be complete, and put their results under
+# GTEST_OUTPUT.
 test_with_asan() {
   local suite longest status=0 tests=$BUILD_DIR/tests
   sanitizer_build asan address,undefined libgpuguard.so gpuguard || return
 
   # This one keeps a core busy for as long as all the rest takes.
-  sanitizer_suite asan "$tests/scenarios/scenarios_test" "$@" &
+  sanitizer_suite asan "$tests/scenarios/scenarios_test" '*' &
   longest=$!
   sanitizer_suite asan "$tests/harmless/harmless_test" '*' || status=1
   # The runtime's dlopen also loses the caller's RUNPATH.

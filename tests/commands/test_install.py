@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -89,7 +90,10 @@ def from_git(tmp_path_factory):
         "3.13",
         tmp_path_factory.mktemp("git"),
         f"git+file://{source}",
+        # Only to save time.
+        *[f"-Csetup-args=-D{option}" for option in ("optimization=0", "unity=on", "unity_size=20")],
         f"-Ccompile-args=-j{os.cpu_count()}",
+        CXX=shlex.join([sys.executable, str(Guard.root / "scripts/lib/unity.py"), "c++"]),
         prefix=["unshare", "-m", "sh", "-ec", WITHOUT_HEADERS, "sh"] if may_mount else [],
     )
     shutil.rmtree(source)

@@ -1,6 +1,6 @@
 # Built by scripts/fuzz with libFuzzer, and by scripts/test --all with a seeded stand-in for it.
 if get_option('libfuzzer')
-  fuzz_driver = declare_dependency(link_args: '-fsanitize=fuzzer')
+  fuzz_driver = declare_dependency(link_args: ['-fsanitize=fuzzer', '-latomic'])
 else
   fuzz_driver = declare_dependency(link_whole: static_library('seeded_main', 'seeded_main.cpp',
     include_directories: includes, build_by_default: false))
