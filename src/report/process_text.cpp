@@ -48,6 +48,20 @@ std::vector<log::Event> CallsInProgress(const log::Snapshot& log) {
   return log.running ? diagnose::OpenCalls(log) : std::vector<log::Event>();
 }
 
+std::vector<std::string> OpenCallLines(const log::Snapshot& log,
+                                       std::span<const diagnose::Finding> findings,
+                                       SiteNamer& namer) {
+  std::vector<std::string> lines;
+  for (const diagnose::Finding& finding : findings) {
+    if (std::holds_alternative<diagnose::HangFinding>(finding)) return lines;
+  }
+  for (const log::Event& call : CallsInProgress(log)) {
+    lines.push_back(Cat("Thread ", call.thread, " is inside ", Printable(log.heap.Text(call.api)),
+                        " at ", namer.Place(call)));
+  }
+  return lines;
+}
+
 // The errors at exit are the newest, and would push out all that matter.
 std::vector<diagnose::FailedCalls> ErrorsToShow(const log::Snapshot& log) {
   std::vector<diagnose::FailedCalls> errors = diagnose::OtherErrors(log);
@@ -83,13 +97,7 @@ std::string WholeProcessText(const log::Snapshot& log, std::span<const diagnose:
     text += FindingText(finding, log, namer, Length::kFull) + '\n';
   }
   if (findings.empty()) text += Cat(NoFailureText(log), ".\n");
-  const bool hung = std::ranges::any_of(findings, [](const diagnose::Finding& finding) {
-    return std::holds_alternative<diagnose::HangFinding>(finding);
-  });
-  for (const log::Event& call : hung ? std::vector<log::Event>() : CallsInProgress(log)) {
-    text += Cat("Thread ", call.thread, " is inside ", Printable(log.heap.Text(call.api)), " at ",
-                namer.Place(call), '\n');
-  }
+  for (const std::string& line : OpenCallLines(log, findings, namer)) text += line + '\n';
   text += OtherErrorsText(log, namer);
   for (const std::string& note : NotesToShow(log, namer)) {
     text += Cat("Note: ", Printable(note), '\n');

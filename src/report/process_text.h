@@ -18,6 +18,10 @@ std::string CallsText(const log::Snapshot& log);
 std::string_view NoFailureText(const log::Snapshot& log);
 // None once the process has ended.
 std::vector<log::Event> CallsInProgress(const log::Snapshot& log);
+// Those as sentences; none if a hang's verdict has named them.
+std::vector<std::string> OpenCallLines(const log::Snapshot& log,
+                                       std::span<const diagnose::Finding> findings,
+                                       SiteNamer& namer);
 // Oldest first, with those at exit folded into one.
 std::vector<diagnose::FailedCalls> ErrorsToShow(const log::Snapshot& log);
 Advice AdviceOn(const diagnose::FailedCalls& calls);

@@ -31,7 +31,8 @@ Html Fact(std::string_view name, const std::vector<std::string>& values) {
   return Tag("dt", "", name).Add(Tag("dd", "", lines));
 }
 
-Html Facts(const log::Snapshot& log, SiteNamer& namer) {
+Html Facts(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
+           SiteNamer& namer) {
   Html facts = Fact("Process", {Cat(ProcessText(log), " (", NameOf(log::StateOf(log)), ')')});
   facts.Add(Fact("Command", {log.heap.Text(log.header.command)}), Fact("Log", {log.path}),
             Fact("Calls", {CallsText(log)}));
@@ -42,12 +43,14 @@ Html Facts(const log::Snapshot& log, SiteNamer& namer) {
   }
 
   std::vector<std::string> errors;
-  for (const auto& [event, count] : ErrorsToShow(log)) {
+  for (const diagnose::FailedCalls& calls : ErrorsToShow(log)) {
+    const auto& [event, count] = calls;
     errors.push_back(Cat(WorkName(event, namer, kVerdictNameWidth), ": ", ResultText(event), " at ",
-                         namer.Place(event), Repeats(count)));
+                         namer.Place(event), Repeats(count), '.'));
+    for (const std::string_view line : AdviceOn(calls)) errors.back() += Cat(' ', line);
   }
-  return Tag("dl", "card", facts, Fact("Other errors", errors),
-             Fact("Notes", NotesToShow(log, namer)));
+  return Tag("dl", "card", facts, Fact("In progress", OpenCallLines(log, findings, namer)),
+             Fact("Other errors", errors), Fact("Notes", NotesToShow(log, namer)));
 }
 
 // The failure that stopped the process leads; the rest stay oldest first.
@@ -80,7 +83,7 @@ Process Describe(const log::Snapshot& log, SiteNamer& namer, std::string_view he
   process.timeline = Timeline(log, findings, namer, id);
   process.memory = MemoryCharts(log, FailureTime(findings), namer);
   // Last: only now is it known which binaries were needed.
-  process.facts = Facts(log, namer);
+  process.facts = Facts(log, findings, namer);
   return process;
 }
 
