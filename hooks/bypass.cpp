@@ -11,19 +11,17 @@
 #include <tuple>
 #include <vector>
 
-#include "callsite/dynamic.h"
 #include "callsite/imports.h"
 #include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/scope.h"
+#include "support/dynamic_section.h"
 #include "support/text.h"
 
 namespace gpuguard::hooks {
 namespace {
-
-using callsite::DynamicSection;
 
 struct VendorLibrary {
   log::Vendor vendor;

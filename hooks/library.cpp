@@ -82,12 +82,11 @@ void* LookupBeside(const void* address, const char* name) {
   });
 }
 
-std::optional<callsite::Definition> AsExport(const void* function, const char* name,
-                                             const char* version) {
-  return AskObjects([&](const Objects& objects) -> std::optional<callsite::Definition> {
+std::optional<Definition> AsExport(const void* function, const char* name, const char* version) {
+  return AskObjects([&](const Objects& objects) -> std::optional<Definition> {
     const auto place = objects.Holding(function);
     if (!place) return std::nullopt;
-    const auto found = callsite::DynamicSection(objects[*place]).Find(name, version);
+    const auto found = DynamicSection(objects[*place]).Find(name, version);
     return found && found->address == function ? found : std::nullopt;
   });
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "callsite/dynamic.h"
+#include "support/dynamic_section.h"
 
 // Plain dealings with the loader, past our own dlsym and dlclose.
 namespace gpuguard::hooks {
@@ -29,8 +29,7 @@ void BindBeside(const void* address, const char* name, Function*& function) {
   function = reinterpret_cast<Function*>(LookupBeside(address, name));
 }
 // Nothing unless `function` is what its own library exports under this name and version.
-std::optional<callsite::Definition> AsExport(const void* function, const char* name,
-                                             const char* version);
+std::optional<Definition> AsExport(const void* function, const char* name, const char* version);
 
 bool IsOurs(const void* address);
 // Keeps the library that holds `address` loaded for good.

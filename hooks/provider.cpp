@@ -6,12 +6,12 @@
 #include <cerrno>
 #include <new>
 
-#include "callsite/dynamic.h"
 #include "callsite/loader.h"
 #include "guard/engine.h"
 #include "hooks/library.h"
 #include "hooks/scope.h"
 #include "support/dl_error.h"
+#include "support/dynamic_section.h"
 
 // Nothing here throws, even without memory.
 namespace gpuguard::hooks {
@@ -128,7 +128,7 @@ void* InAnyLibrary(const char* name, const char* version) {
         auto& search = *static_cast<Search*>(data);
         for (bool after_us = false; map != nullptr && search.found == nullptr; map = map->l_next) {
           if (after_us) {
-            const auto found = callsite::DynamicSection(*map).Find(search.name, search.version);
+            const auto found = DynamicSection(*map).Find(search.name, search.version);
             if (found) search.found = found->address;
           }
           after_us = after_us || map->l_ld == _DYNAMIC;

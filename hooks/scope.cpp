@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "callsite/dynamic.h"
+#include "support/dynamic_section.h"
 #include "support/text.h"
 
 namespace gpuguard::hooks {
-
-using callsite::DynamicSection;
 
 Objects::Objects(const link_map* first) {
   for (const link_map* map = first; map != nullptr; map = map->l_next) {

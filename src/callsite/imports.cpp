@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "callsite/dynamic.h"
 #include "callsite/loader.h"
+#include "support/dynamic_section.h"
 
 namespace gpuguard::callsite {
 namespace {

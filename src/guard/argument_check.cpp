@@ -12,8 +12,8 @@
 #include "guard/engine.h"
 #include "guard/evidence.h"
 #include "guard/large_stack.h"
-#include "report/ownership.h"
 #include "support/text.h"
+#include "symbols/ownership.h"
 
 namespace gpuguard::guard {
 namespace {
@@ -44,7 +44,7 @@ bool IsHostMemory(Address address) {
 // Their kernels are full of optional arguments, and of host pointers that they do not follow.
 bool IsLibrary(const Kernel& kernel, uintptr_t caller) {
   const auto module = callsite::ModuleAt(caller - 1);
-  return (module && report::IsFrameworkModule(module->file.path)) ||
+  return (module && symbols::IsFrameworkModule(module->file.path)) ||
          StartsWithAny(kernel.mangled,
                        {"_ZN2at6native", "_ZN3cub", "_ZN6thrust", "_ZN7rocprim", "_ZN7cutlass"});
 }

@@ -7,10 +7,10 @@
 
 #include "diagnose/errors.h"
 #include "guard/large_stack.h"
-#include "report/kernel_name.h"
 #include "report/sites.h"
 #include "support/dl_error.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
 
 namespace gpuguard::guard {
 namespace {
@@ -44,9 +44,9 @@ std::vector<std::string> NamesOf(log::Site site, report::SiteNamer& namer) {
   for (const report::NamedFrame& frame : namer.Native(site.native).frames) {
     const std::string& function = frame.source.function;
     if (!frame.source.file.empty()) add_place(frame.source.file, frame.source.line);
-    names.insert(names.end(),
-                 {function, report::WithoutSignature(function), report::WithoutTemplates(function),
-                  report::BareName(function), std::string(BaseName(frame.module))});
+    names.insert(names.end(), {function, symbols::WithoutSignature(function),
+                               symbols::WithoutTemplates(function), symbols::BareName(function),
+                               std::string(BaseName(frame.module))});
   }
   std::erase(names, "");
   return names;

@@ -6,9 +6,9 @@
 #include "callsite/loader.h"
 #include "callsite/native.h"
 #include "guard/large_stack.h"
-#include "report/kernel_name.h"
 #include "support/dl_error.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
 
 namespace gpuguard::guard {
 namespace {
@@ -69,7 +69,7 @@ std::string_view FindRecoveringCaller(std::span<const uintptr_t> frames, bool in
       if (inlined_too) functions = symbolizer.FramesAt(module->file, offset);
       name = FindCaller(&RecoveringCaller::functions, [&](std::string_view prefix) {
         return std::ranges::any_of(functions, [prefix](const symbols::SourceFrame& source) {
-          return report::WithoutSignature(source.function).starts_with(prefix);
+          return symbols::WithoutSignature(source.function).starts_with(prefix);
         });
       });
     });

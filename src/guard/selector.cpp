@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "guard/values.h"
-#include "report/kernel_name.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
 #include "symbols/symbolizer.h"
 
 namespace gpuguard::guard {
@@ -73,12 +73,12 @@ bool Selector::ChoosesLaunch(uint64_t number) const {
 bool Selector::ChoosesKernel(const std::string& mangled) const {
   if (globs_.empty()) return false;
   const std::string full = symbols::Demangle(mangled);
-  const std::string bare = report::BareName(full);
-  const std::string templated = report::WithoutSignature(full);
+  const std::string bare = symbols::BareName(full);
+  const std::string templated = symbols::WithoutSignature(full);
   const std::string unqualified =
       templated.substr(std::min(templated.find(bare + '<'), templated.size()));
   for (const std::string& name :
-       {mangled, full, templated, unqualified, report::WithoutTemplates(full), bare}) {
+       {mangled, full, templated, unqualified, symbols::WithoutTemplates(full), bare}) {
     for (const std::string& glob : globs_) {
       if (glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0) return true;
     }

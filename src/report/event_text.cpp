@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "diagnose/errors.h"
-#include "report/kernel_name.h"
 #include "report/live_text.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
 
 namespace gpuguard::report {
 namespace {
@@ -95,7 +95,7 @@ std::string WorkName(const log::Event& event, const SiteNamer& namer, size_t lim
   if (event.op != log::Op::kLaunch) return Printable(namer.heap().Text(event.api));
   const std::string name = namer.KernelName(event.kernel);
   return name.empty() ? Cat("unnamed kernel ", Hex(event.address))
-                      : Printable(ShortName(name, limit));
+                      : Printable(symbols::ShortName(name, limit));
 }
 
 std::string Repeats(uint64_t count) { return count > 1 ? Cat("  x", count) : ""; }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "report/kernel_name.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
 
 namespace gpuguard::report {
 namespace {
@@ -40,7 +40,7 @@ std::string ByName(const std::vector<Suspect>& suspects, const SiteNamer& namer)
   std::set<std::string> names;
   for (const Suspect& suspect : suspects) {
     if (suspect.calls.shown.op != log::Op::kLaunch) continue;
-    const std::string name = BareName(namer.KernelName(suspect.calls.shown.kernel));
+    const std::string name = symbols::BareName(namer.KernelName(suspect.calls.shown.kernel));
     if (name.empty() || name.find_first_not_of(kPlain) != std::string::npos) return {};
     names.insert(name);
   }

@@ -4,15 +4,17 @@
 
 #include <algorithm>
 
-#include "report/kernel_name.h"
-#include "report/ownership.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/plain_path.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
+#include "symbols/ownership.h"
 
 namespace gpuguard::report {
 namespace {
+
+using symbols::Owner;
 
 constexpr size_t kLargestSource = size_t{4} << 20;
 
@@ -25,7 +27,7 @@ std::string ShortPath(std::string_view file) {
 
 SiteLine LineOf(const NamedFrame& frame) {
   SiteLine line;
-  line.function = Printable(ShortName(frame.source.function, 60));
+  line.function = Printable(symbols::ShortName(frame.source.function, 60));
   if (!frame.source.file.empty()) {
     // Clang gives line 0 to a call that it has merged from several lines, as it does with launches.
     line.place = Cat(ShortPath(frame.source.file), ':',
@@ -114,7 +116,7 @@ std::vector<SiteLine> SiteNamer::PythonLines(log::Ref stack, size_t limit) {
   // Code from a string is generated, as by torch.compile, unless it is the program (python -c).
   const auto owner = [&](const PythonFrame& frame) {
     const bool generated = frame.file == "<string>" && frames.back().file != frame.file;
-    return generated ? Owner::kFramework : OwnerOfPython(frame.file);
+    return generated ? Owner::kFramework : symbols::OwnerOfPython(frame.file);
   };
   Owner best = Owner::kFramework;
   for (const PythonFrame& frame : frames) best = std::min(best, owner(frame));
@@ -136,20 +138,21 @@ std::vector<SiteLine> SiteNamer::PythonLines(log::Ref stack, size_t limit) {
 
 std::vector<SiteLine> SiteNamer::NativeLines(log::Ref stack, log::Ref kernel, bool under_python) {
   const std::vector<log::NativeFrame> frames = heap_.Native(stack).frames;
-  const std::string stub = WithoutTemplates(KernelName(kernel));
+  const std::string stub = symbols::WithoutTemplates(KernelName(kernel));
   std::vector<SiteLine> lines;
   for (const log::NativeFrame& raw : frames) {
-    if (raw.module && IsInterpreter(raw.module->path) && under_python) break;
-    if (raw.module && IsFrameworkModule(raw.module->path)) continue;
+    if (raw.module && symbols::IsInterpreter(raw.module->path) && under_python) break;
+    if (raw.module && symbols::IsFrameworkModule(raw.module->path)) continue;
     for (const NamedFrame& frame : Name(raw)) {
-      if (IsVendorEntry(frame.source)) {
+      if (symbols::IsVendorEntry(frame.source)) {
         lines.clear();
         continue;
       }
-      const bool is_stub =
-          lines.empty() && !stub.empty() && WithoutTemplates(frame.source.function) == stub;
+      const bool is_stub = lines.empty() && !stub.empty() &&
+                           symbols::WithoutTemplates(frame.source.function) == stub;
       // Beside a Python line, a native frame earns its place only with a line of its own.
-      if (is_stub || IsPlumbing(frame.source) || (under_python && frame.source.file.empty())) {
+      if (is_stub || symbols::IsPlumbing(frame.source) ||
+          (under_python && frame.source.file.empty())) {
         continue;
       }
       lines.push_back(LineOf(frame));

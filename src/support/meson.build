@@ -1,4 +1,4 @@
 support_lib = static_library('support', 'clock.cpp', 'descriptor.cpp', 'dl_error.cpp',
-  'plain_path.cpp', 'spin_lock.cpp', 'text.cpp',
+  'dynamic_section.cpp', 'plain_path.cpp', 'spin_lock.cpp', 'text.cpp',
   include_directories: includes, dependencies: system_deps,
   cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

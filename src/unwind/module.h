@@ -7,6 +7,8 @@
 #include <span>
 #include <string_view>
 
+#include "support/dynamic_section.h"
+
 namespace gpuguard::unwind {
 
 // A loaded ELF object, read in place. Unlike dlsym, this allocates nothing, leaves dlerror alone
@@ -36,20 +38,12 @@ class Module {
   static std::optional<Module> Find(Predicate wanted);
   template <class Predicate>
   const Elf64_Rela* FindRelocation(Predicate wanted) const;
-  void ReadDynamicSection(const Elf64_Dyn* entries);
   const Elf64_Phdr* SegmentAt(uintptr_t address) const;
   std::span<const uint8_t> RestOfSegment(uintptr_t address, uint32_t flags) const;
-  bool Defines(uint32_t index, const char* name) const;
-  std::string_view NameOf(const Elf64_Rela& relocation) const;
 
   uintptr_t bias_;
   std::span<const Elf64_Phdr> headers_;
-  const Elf64_Sym* symbols_ = nullptr;
-  const char* strings_ = nullptr;
-  const uint32_t* gnu_hash_ = nullptr;
-  const uint32_t* sysv_hash_ = nullptr;
-  std::span<const Elf64_Rela> call_relocations_;
-  std::span<const Elf64_Rela> data_relocations_;
+  DynamicSection dynamic_;
 };
 
 }  // namespace gpuguard::unwind

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "support/clock.h"
+#include "support/dynamic_section.h"
 #include "support/memo.h"
 #include "support/spin_lock.h"
 
@@ -23,6 +24,22 @@ TEST(Memo, NeverGivesAnotherKeysAnswer) {
   }
   memo.Clear();
   EXPECT_EQ(memo.Find(999), nullptr);
+}
+
+TEST(DynamicSection, IsReadWhereverItsObjectWasLinkedFor) {
+  static constexpr char kStrings[] = "\0linux-vdso.so.1";
+  const auto loaded = reinterpret_cast<uintptr_t>(kStrings);
+  const auto soname = [](uintptr_t bias, uintptr_t strings) {
+    const Elf64_Dyn entries[] = {{DT_STRTAB, {strings}}, {DT_SONAME, {1}}, {DT_NULL, {0}}};
+    return DynamicSection(bias, entries).Soname();
+  };
+  constexpr uintptr_t kUnderGvisor = 0xffffffffff700200;
+  for (const uintptr_t linked : {uintptr_t{0x200}, loaded, kUnderGvisor}) {
+    EXPECT_EQ(soname(loaded - linked, linked), "linux-vdso.so.1") << "left alone by the loader";
+  }
+  for (const uintptr_t linked : {uintptr_t{0x200}, loaded, loaded + 0x1000}) {
+    EXPECT_EQ(soname(loaded - linked, loaded), "linux-vdso.so.1") << "relocated";
+  }
 }
 
 TEST(SpinLock, LetsOneThreadInAtATime) {

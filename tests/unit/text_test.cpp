@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include "report/event_text.h"
-#include "report/kernel_name.h"
-#include "report/ownership.h"
+#include "symbols/function_name.h"
+#include "symbols/ownership.h"
 
 namespace gpuguard::report {
 namespace {
+
+using namespace symbols;
 
 TEST(Text, PrintableKeepsLettersAndDisarmsTheRest) {
   EXPECT_EQ(Printable("模型 é 😀"), "模型 é 😀");

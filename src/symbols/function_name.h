@@ -4,7 +4,7 @@
 #include <string_view>
 
 // Shorter forms of a demangled function name, such as `void ns::fill<ns::Op>(float*, int)`.
-namespace gpuguard::report {
+namespace gpuguard::symbols {
 
 // `ns::fill<ns::Op>`
 std::string WithoutSignature(std::string_view demangled);
@@ -16,4 +16,4 @@ std::string BareName(std::string_view demangled);
 // everyday types, and then its end.
 std::string ShortName(std::string_view demangled, size_t limit);
 
-}  // namespace gpuguard::report
+}  // namespace gpuguard::symbols

@@ -1,11 +1,11 @@
-#include "report/kernel_name.h"
+#include "symbols/function_name.h"
 
 #include <algorithm>
 #include <cctype>
 
 #include "support/text.h"
 
-namespace gpuguard::report {
+namespace gpuguard::symbols {
 namespace {
 
 void EraseAll(std::string& text, std::string_view part) {
@@ -120,4 +120,4 @@ std::string ShortName(std::string_view demangled, size_t limit) {
   return Shorten(name.size() <= limit ? name : TellingWords(name), limit);
 }
 
-}  // namespace gpuguard::report
+}  // namespace gpuguard::symbols

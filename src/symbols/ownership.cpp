@@ -1,9 +1,9 @@
-#include "report/ownership.h"
+#include "symbols/ownership.h"
 
-#include "report/kernel_name.h"
 #include "support/text.h"
+#include "symbols/function_name.h"
 
-namespace gpuguard::report {
+namespace gpuguard::symbols {
 
 Owner OwnerOfPython(std::string_view file) {
   for (const std::string_view root : {"/site-packages/", "/dist-packages/"}) {
@@ -35,7 +35,7 @@ bool IsFrameworkModule(std::string_view module) {
        "libgpuguard"});
 }
 
-bool IsVendorEntry(const symbols::SourceFrame& frame) {
+bool IsVendorEntry(const SourceFrame& frame) {
   const std::string name = WithoutTemplates(frame.function);
   if (Contains(name, "__device_stub_")) return true;
   for (const std::string_view vendor : {"cuda", "__cuda", "hip"}) {
@@ -70,7 +70,7 @@ bool IsVendorEntry(const symbols::SourceFrame& frame) {
   return false;
 }
 
-bool IsPlumbing(const symbols::SourceFrame& frame) {
+bool IsPlumbing(const SourceFrame& frame) {
   return frame.function == "_start" ||
          StartsWithAny(WithoutTemplates(frame.function),
                        {"std::", "__gnu_cxx::", "__libc_", "thrust::", "cub::", "pybind11::"}) ||
@@ -78,4 +78,4 @@ bool IsPlumbing(const symbols::SourceFrame& frame) {
                                   "cuda_runtime.h", ".cudafe1.stub.c"});
 }
 
-}  // namespace gpuguard::report
+}  // namespace gpuguard::symbols

@@ -1,11 +1,11 @@
-#include "callsite/dynamic.h"
+#include "support/dynamic_section.h"
 
 #include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstring>
 
-namespace gpuguard::callsite {
+namespace gpuguard {
 namespace {
 
 constexpr Elf64_Half kNotDefault = 0x8000;
@@ -24,23 +24,28 @@ const T* After(const void* start, size_t bytes) {
 }  // namespace
 
 uintptr_t DynamicSection::Value(Elf64_Sxword tag) const {
-  for (const Elf64_Dyn* entry = object_.l_ld; entry != nullptr && entry->d_tag != DT_NULL;
-       ++entry) {
+  for (const Elf64_Dyn* entry = entries_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == tag) return entry->d_un.d_val;
   }
   return 0;
 }
 
-// The loader relocates only some of these entries, and only where the section is writable.
+// The loader relocates only some of these entries, and only where the section is writable. The vDSO
+// of gVisor and of old kernels is linked for the top of memory, so its entries count as negative.
 template <class T>
 const T* DynamicSection::Table(Elf64_Sxword tag) const {
   const uintptr_t value = Value(tag);
   if (value == 0) return nullptr;
-  return reinterpret_cast<const T*>(value < object_.l_addr ? value + object_.l_addr : value);
+  const bool relocated =
+      tag != DT_VERDEF && static_cast<intptr_t>(value) >= static_cast<intptr_t>(bias_);
+  return reinterpret_cast<const T*>(relocated ? value : value + bias_);
 }
 
-DynamicSection::DynamicSection(const link_map& object)
-    : object_(object), symbols_(Table<Elf64_Sym>(DT_SYMTAB)), strings_(Table<char>(DT_STRTAB)) {}
+DynamicSection::DynamicSection(uintptr_t bias, const Elf64_Dyn* entries)
+    : bias_(bias),
+      entries_(entries),
+      symbols_(Table<Elf64_Sym>(DT_SYMTAB)),
+      strings_(Table<char>(DT_STRTAB)) {}
 
 std::string_view DynamicSection::VersionName(Elf64_Half index) const {
   for (const auto* version = Table<Elf64_Verdef>(DT_VERDEF); version != nullptr;
@@ -65,7 +70,7 @@ std::optional<Definition> DynamicSection::Match(uint32_t index, const char* name
       (*version == '\0' ? (own & kNotDefault) != 0 : VersionName(own & ~kNotDefault) != version)) {
     return std::nullopt;
   }
-  auto* address = reinterpret_cast<void*>(object_.l_addr + symbol.st_value);
+  auto* address = reinterpret_cast<void*>(bias_ + symbol.st_value);
   if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) {
     address = reinterpret_cast<void* (*)(uint64_t)>(address)(getauxval(AT_HWCAP));
   }
@@ -119,11 +124,10 @@ std::string_view DynamicSection::Soname() const {
 
 std::vector<std::string_view> DynamicSection::Needed() const {
   std::vector<std::string_view> names;
-  for (const Elf64_Dyn* entry = object_.l_ld; entry != nullptr && entry->d_tag != DT_NULL;
-       ++entry) {
+  for (const Elf64_Dyn* entry = entries_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == DT_NEEDED) names.emplace_back(strings_ + entry->d_un.d_val);
   }
   return names;
 }
 
-}  // namespace gpuguard::callsite
+}  // namespace gpuguard

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace gpuguard::callsite {
+namespace gpuguard {
 
 struct Definition {
   void* address;
@@ -18,10 +18,12 @@ struct Definition {
 // What a loaded object tells the loader, read in place. Valid while the object stays loaded.
 class DynamicSection {
  public:
-  explicit DynamicSection(const link_map& object);
+  // `entries` may be null, as in a static program.
+  DynamicSection(uintptr_t bias, const Elf64_Dyn* entries);
+  explicit DynamicSection(const link_map& object) : DynamicSection(object.l_addr, object.l_ld) {}
 
-  // This object's own function, if the loader would bind such a reference to it. `version` is ""
-  // for the default one; a function with no version satisfies any.
+  // This object's own symbol, if the loader would bind such a reference to it. `version` is ""
+  // for the default one; a symbol with no version satisfies any.
   std::optional<Definition> Find(const char* name, const char* version) const;
 
   // Those for calls, and those for data that can name a symbol.
@@ -41,9 +43,10 @@ class DynamicSection {
   std::optional<Definition> Match(uint32_t index, const char* name, const char* version) const;
   std::string_view VersionName(Elf64_Half index) const;
 
-  const link_map& object_;
+  uintptr_t bias_;
+  const Elf64_Dyn* entries_;
   const Elf64_Sym* symbols_;
   const char* strings_;
 };
 
-}  // namespace gpuguard::callsite
+}  // namespace gpuguard
