@@ -133,12 +133,12 @@ def calls(rounds: int) -> None:
 
 
 def seconds(command: list[str], variables: dict[str, str], status: int = 0) -> float:
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if status else []
+    quiet = [(os.POSIX_SPAWN_OPEN, output, os.devnull, os.O_WRONLY, 0) for output in (1, 2)]
     start = time.perf_counter()
     _, ending = os.waitpid(os.posix_spawn(command[0], command, variables, file_actions=quiet), 0)
     elapsed = time.perf_counter() - start
     if os.waitstatus_to_exitcode(ending) != status:
-        sys.exit(f"{' '.join(command)} failed")
+        sys.exit(f"{' '.join(command)} ended with {os.waitstatus_to_exitcode(ending)}")
     return elapsed
 
 

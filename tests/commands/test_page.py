@@ -1,8 +1,13 @@
+import os
 import re
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 from browser import Browser
-from views import SHOWN, record, record_hang
+from views import HOST, SHOWN, record, record_hang
 
 pytestmark = pytest.mark.downloads
 
@@ -91,6 +96,25 @@ def test_a_clean_run(guard, browser):
     assert browser.each("h1") == ["No failure found"]
     assert browser.each(".moment, .band, #ranks") == []
     assert "cuMemFree" in browser.each("#details")[0]
+
+
+def test_the_details_of_a_stopped_process_say_what_the_terminal_does(guard, browser):
+    command = guard.simulated(sys.executable, "-S", HOST, "fault")
+    variables = guard.environment(LD_PRELOAD=guard.preload, SIMGPU_HANG="scatter")
+    with subprocess.Popen(command, env=variables) as process:
+        try:
+            deadline = time.monotonic() + 60
+            while "possible hang" not in guard.cli("report").stdout:
+                assert time.monotonic() < deadline
+            process.send_signal(signal.SIGSTOP)
+            os.waitpid(process.pid, os.WUNTRACED)
+            text = guard.cli("report").stdout
+            show(guard, browser, status=0)
+        finally:
+            process.kill()
+    details = browser.each("#details")[0]
+    assert re.search(r"Thread \d+ is inside cuCtxSynchronize at .*", text)[0] in details
+    assert re.search(r"cuMemFree_v2: .*\n +(.*)", text)[1] in details
 
 
 def test_memory_by_site_when_it_runs_out(guard, browser):
