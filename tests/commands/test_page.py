@@ -99,7 +99,7 @@ def test_a_clean_run(guard, browser):
 
 
 def test_the_details_of_a_stopped_process_say_what_the_terminal_does(guard, browser):
-    command = guard.simulated(sys.executable, "-S", HOST, "fault")
+    command = guard.simulated(sys.executable, "-S", HOST, "wrong_device")
     variables = guard.environment(LD_PRELOAD=guard.preload, SIMGPU_HANG="scatter")
     with subprocess.Popen(command, env=variables) as process:
         try:
@@ -114,7 +114,7 @@ def test_the_details_of_a_stopped_process_say_what_the_terminal_does(guard, brow
             process.kill()
     details = browser.each("#details")[0]
     assert re.search(r"Thread \d+ is inside cuCtxSynchronize at .*", text)[0] in details
-    assert re.search(r"cuMemFree_v2: .*\n +(.*)", text)[1] in details
+    assert re.search(r"InvalidDevice at .*\n +(.*)", text)[1] in details
 
 
 def test_memory_by_site_when_it_runs_out(guard, browser):

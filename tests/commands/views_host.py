@@ -79,6 +79,11 @@ def fault():
     driver.cuCtxSynchronize()
 
 
+def wrong_device():
+    driver.cuDevicePrimaryCtxReset_v2(99)
+    fault()
+
+
 def labelled():
     sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../../src/python"))
     import gpuguard
