@@ -131,8 +131,9 @@ inline Describer& Describer::Allocates(log::Memory memory, Address* out, uint64_
 
 inline Describer& Describer::Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared) {
   call_.has_kernel = true;
-  call_.grid = {grid.x, grid.y, grid.z};
-  call_.block = {block.x, block.y, block.z};
+  // Not field by field: the compiler would pair the fields across registers, by way of the stack.
+  std::memcpy(call_.grid.data(), &grid, sizeof grid);
+  std::memcpy(call_.block.data(), &block, sizeof block);
   return Of(kernel, shared);
 }
 

@@ -41,6 +41,8 @@ class Ledger {
     return accounts_.BytesOn(vendor, device);
   }
 
+  // For speed, ahead of a call about this block. It needs no lock.
+  void Expect(Address address) const { blocks_.Expect(address); }
   uint64_t BlockAt(const log::Event& event);
   // Takes every call that has returned.
   void Record(const Call& call, const log::Event& event, const Setting& setting);

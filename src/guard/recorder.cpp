@@ -329,6 +329,7 @@ void NoteReturn(ThreadState& thread) {
 }  // namespace
 
 [[gnu::flatten]] bool RecordRoutineEntry(Session& session, const Call& call, ThreadState& thread) {
+  if (call.api->op == kFree) session.ledger.Expect(call.address);
   Begin(call, thread);
   log::Event& event = thread.event;
   event.start_ns = thread.clock.Now();
@@ -345,8 +346,11 @@ void NoteReturn(ThreadState& thread) {
 }
 
 [[gnu::flatten]] void RecordRoutineReturn(Session& session, const Call& call, ThreadState& thread) {
+  if (call.out != nullptr) {
+    thread.event.address = *call.out;
+    session.ledger.Expect(thread.event.address);
+  }
   NoteReturn(thread);
-  if (call.out != nullptr) thread.event.address = *call.out;
   Bookkeeper books(session, call, thread);
   books.Return(true);
   session.waits.Return(thread, thread.waits, thread.event);
