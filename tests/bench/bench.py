@@ -23,6 +23,7 @@ SIMULATE = [str(HERE.parents[1] / "scripts/simulate"), "--instant"]
 GUARDED = {"LD_PRELOAD": str(BUILD / "libgpuguard.so")}
 VARIANTS = {
     "bare": {},
+    "bare again": {},
     "guarded": GUARDED,
     "off": GUARDED | {"GPUGUARD": "0"},
     "sync": GUARDED | {"GPUGUARD_SYNC": "1"},
@@ -40,7 +41,9 @@ def environment(variant: str, logs: str) -> dict[str, str]:
 
 
 def in_turn(variants: Sequence[str], turn: int) -> Sequence[str]:
-    return variants if turn % 2 else variants[::-1]
+    """Each has every place in turn. Going to and fro would give those at the ends warm caches."""
+    first = turn % len(variants)
+    return [*variants[first:], *variants[:first]]
 
 
 def show(what: str, values: Iterable[float], goal: float | None = None, unit: str = "") -> None:
@@ -232,7 +235,7 @@ class Worker:
 
 
 def pytorch(rounds: int) -> None:
-    variants = ["bare", "guarded", "backtrace"]
+    variants = ["bare", "guarded", "backtrace", "floor", "bare again"]
     results: dict[tuple[str, str], list[float]] = defaultdict(list)
     # A process is quick or slow by a few percent for life, so each round has new ones.
     for _ in range(rounds):
@@ -240,17 +243,19 @@ def pytorch(rounds: int) -> None:
             workers = {variant: Worker(variant, logs) for variant in variants}
             for work in ("step", "op"):
                 times: dict[str, list[float]] = defaultdict(list)
-                for turn in range(60):
+                for turn in range(100):
                     for variant in in_turn(variants, turn):
                         times[variant].append(workers[variant].ask(work))
+                # The ring has gone round after 45 turns of steps. Until then its pages are new.
                 for variant in variants:
-                    results[work, variant].append(median(times[variant][20:]))
+                    results[f"early {work}", variant].append(median(times[variant][10:40]))
+                    results[work, variant].append(median(times[variant][50:]))
             for variant in variants:
                 results["memory", variant].append(workers[variant].ask("memory") / 2**20)
             if not all(newest_launch(logs)["site"][stack] for stack in ("python", "native")):
                 sys.exit("PyTorch's launches were recorded without their stacks")
             results["verdict", "guarded"].append(workers["guarded"].ask("verdict"))
-            if ["Full report" in workers[name].end() for name in variants] != [False, True, False]:
+            if [name for name in variants if "Full report" in workers[name].end()] != ["guarded"]:
                 sys.exit("there was no verdict")
 
     for what, work, goal in (("A training step", "step", 1.05), ("A small op", "op", 1.08)):
@@ -258,6 +263,10 @@ def pytorch(rounds: int) -> None:
         show(what, [value * 1e6 for value in bare], unit="us")
         show("  guarded, over bare", ratios(results[work, "guarded"], bare), goal)
         show("  with unw_backtrace alone, over bare", ratios(results[work, "backtrace"], bare))
+        show("  with the floor alone, over bare", ratios(results[work, "floor"], bare))
+        show("  a second bare process, over bare", ratios(results[work, "bare again"], bare))
+    early = ratios(results["early step", "guarded"], results["early step", "bare"])
+    show("A step before the ring has gone round, over bare", early)
     gained = less(results["memory", "guarded"], results["memory", "bare"])
     show("Memory beyond the log", gained, 16, "MiB")
     show("The verdict", results["verdict", "guarded"], 1, "s")
