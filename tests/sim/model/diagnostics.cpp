@@ -39,6 +39,8 @@ void Append(const std::string& path, const char* line) {
 
 void Trace(const char* call) { Append(GetOptions().trace, call); }
 
+void TraceRequest(size_t bytes) { Append(GetOptions().requests, std::to_string(bytes).c_str()); }
+
 void TellTruth(const char* kernel) {
   static std::once_flag once;
   std::call_once(once, [&] { Append(GetOptions().truth, kernel); });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 namespace gpuguard::sim {
 
 // Ends the process: for undefined behaviour, and for what the simulator does not implement.
@@ -7,6 +9,8 @@ namespace gpuguard::sim {
 
 // Appends `call` as one line to the file that SIMGPU_TRACE names, if it is set.
 void Trace(const char* call);
+// Likewise for SIMGPU_REQUESTS.
+void TraceRequest(size_t bytes);
 // Likewise for SIMGPU_TRUTH, but only the first time.
 void TellTruth(const char* kernel);
 

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "tests/sim/model/diagnostics.h"
 #include "tests/sim/model/options.h"
 
 namespace gpuguard::sim {
@@ -60,6 +61,7 @@ bool MayTouch(const Table& table, int device, const Block& block) {
 }  // namespace
 
 void* Allocate(MemoryKind kind, int device, size_t size) {
+  TraceRequest(size);
   const bool charged = kind == MemoryKind::kDevice;
   if (charged ? !Charge(device, size) : size > HostMemory()) return nullptr;
   void* base = mmap(nullptr, MappedSize(size), PROT_READ | PROT_WRITE,

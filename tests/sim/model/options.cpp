@@ -44,6 +44,10 @@ Options Read() {
   options.loading_waits =
       Number("SIMGPU_LOADING_WAITS", 0, 1) != 0 && Text("CUDA_MODULE_LOADING") != "EAGER";
   options.pageable = Number("SIMGPU_PAGEABLE", 0, 1) != 0;
+  options.integrated = Number("SIMGPU_INTEGRATED", 0, 1) != 0;
+  options.coherent = Number("SIMGPU_COHERENT", 0, 1) != 0;
+  options.pageable = options.pageable || options.coherent;
+  options.requests = Text("SIMGPU_REQUESTS");
   return options;
 }
 

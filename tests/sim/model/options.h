@@ -27,6 +27,9 @@ struct Options {
   std::string hang;
   bool loading_waits = false;
   bool pageable = false;
+  bool integrated = false;
+  bool coherent = false;
+  std::string requests;
 };
 
 const Options& GetOptions();

@@ -44,6 +44,8 @@ int Describe(const Driver& cu, cudaDeviceProp& properties, int device) {
   SIM_GET(canMapHostMemory, CAN_MAP_HOST_MEMORY);
   SIM_GET(hostRegisterSupported, HOST_REGISTER_SUPPORTED);
   SIM_GET(canUseHostPointerForRegisteredMem, CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+  SIM_GET(integrated, INTEGRATED);
+  SIM_GET(pageableMemoryAccessUsesHostPageTables, PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
   SIM_GET(managedMemory, MANAGED_MEMORY);
   SIM_GET(concurrentManagedAccess, CONCURRENT_MANAGED_ACCESS);
   SIM_GET(streamPrioritiesSupported, STREAM_PRIORITIES_SUPPORTED);
