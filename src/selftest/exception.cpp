@@ -6,7 +6,7 @@
 
 namespace gpuguard::selftest {
 
-void ExpectException(const Job& job, const Function<int(Address*, size_t)>& allocate,
+void ExpectException(const Job& job, size_t bytes, const Function<int(Address*, size_t)>& allocate,
                      const Function<int()>& last_error) {
   std::string why_not;
   const auto catcher = Library::Open(job.catcher, why_not);
@@ -15,8 +15,7 @@ void ExpectException(const Job& job, const Function<int(Address*, size_t)>& allo
       catcher->Find("gpuguard_selftest_allocate"));
   if (attempt == nullptr) GiveUp(job.catcher, " is damaged");
 
-  // Far more than the GPU has, since some drivers lend it the host's memory.
-  Allocation request{.block = 1, .bytes = size_t{1} << 45};
+  Allocation request{.block = 1, .bytes = bytes};
   attempt(allocate.address(), &request);
   if (request.thrown_bytes == 0) {
     Fail(allocate.name(), " of ", HumanBytes(request.bytes), " gave ",

@@ -5,8 +5,8 @@
 
 namespace gpuguard::selftest {
 
-// Asks for more than a GPU has, and fails the check unless that throws as the manual says.
-void ExpectException(const Job& job, const Function<int(Address*, size_t)>& allocate,
+// Asks for a size from oversize.h, and fails the check unless that throws as the manual says.
+void ExpectException(const Job& job, size_t bytes, const Function<int(Address*, size_t)>& allocate,
                      const Function<int()>& last_error);
 
 }  // namespace gpuguard::selftest

@@ -1,10 +1,10 @@
 // Allocations that fail, and the checks of GPUGUARD_CHECK.
 
 #include "diagnose/errors.h"
-#include "guard/check_api.h"
 #include "selftest/check.h"
 #include "selftest/exception.h"
 #include "selftest/gpu.h"
+#include "selftest/oversize.h"
 
 namespace gpuguard::selftest {
 namespace {
@@ -12,39 +12,60 @@ namespace {
 constexpr unsigned kAttachGlobal = 1;
 constexpr size_t kSmallBlock = 400;
 
-void RunOutOfMemory(const Job& job) {
+void CatchFailure(const Job& job, size_t bytes) {
   const Gpu gpu(job);
-  ExpectException(job, gpu.allocate, gpu.last_error);
+  ExpectException(job, bytes, gpu.allocate, gpu.last_error);
   gpu.ShowThatItWorks();
 }
 
+void CatchInjectedFailure(const Job& job) { CatchFailure(job, kInjectedBytes); }
+
+void CatchRealFailure(const Job& job) {
+  if (const auto bytes = SafeOversize(job)) CatchFailure(job, *bytes);
+}
+
 Judgement JudgeException(std::span<const Evidence> runs) {
-  const std::string outcome = runs[0].ReadReport().Only("oom").Field("/outcome");
-  if (outcome != "thrown") Fail("the report gives the outcome as ", outcome);
+  for (const Evidence& run : runs) {
+    // It has told why it asked for nothing.
+    if (!run.Noted(kDetail).empty()) continue;
+    const std::string outcome = run.ReadReport().Only("oom").Field("/outcome");
+    if (outcome != "thrown") Fail("the report gives the outcome as ", outcome);
+  }
   return {};
 }
 
-void AskForTheImpossible(const Job& job) {
+void ExpectRefusal(const Gpu& gpu, const char* function, size_t bytes, int status) {
+  if (status == diagnose::kOutOfMemory) return;
+  Fail(function, " gave ", diagnose::ErrorName(gpu.vendor, status), " for an impossible size, ",
+       HumanBytes(bytes));
+}
+
+void AskPastTheLimit(const Job& job) {
   const Gpu gpu(job);
   Address block = 0;
-  const auto expect_refusal = [&](const char* function, int status) {
-    // HIP 5.2's pools refuse with a null pointer, which gpuguard knows.
-    if (status == diagnose::kOutOfMemory || (gpu.hip() && status == 0 && block == 0)) return;
-    Fail(function, " gave ", diagnose::ErrorName(gpu.vendor, status), " for an impossible size");
-  };
-  expect_refusal(gpu.allocate.name(), gpu.allocate.Try(&block, guard::kImpossibleSize));
-  // As hooks/usage_calls.cpp does.
-  if (gpu.hip()) expect_refusal(gpu.allocate.name(), gpu.allocate.Try(&block, size_t{1} << 60));
+  ExpectRefusal(gpu, gpu.allocate.name(), kInjectedBytes, gpu.allocate.Try(&block, kInjectedBytes));
   // Not every GPU has these two kinds.
   if (Address small = 0; gpu.allocate_managed.Try(&small, kSmallBlock, kAttachGlobal) == 0) {
-    expect_refusal(gpu.allocate_managed.name(),
-                   gpu.allocate_managed.Try(&block, guard::kImpossibleSize, kAttachGlobal));
+    ExpectRefusal(gpu, gpu.allocate_managed.name(), kInjectedBytes,
+                  gpu.allocate_managed.Try(&block, kInjectedBytes, kAttachGlobal));
   }
   if (Address small = 0; gpu.allocate_from_pool &&
                          gpu.allocate_from_pool.Try(&small, kSmallBlock, gpu.stream()) == 0) {
-    expect_refusal(gpu.allocate_from_pool.name(),
-                   gpu.allocate_from_pool.Try(&block, guard::kImpossibleSize, gpu.stream()));
+    const int status = gpu.allocate_from_pool.Try(&block, kInjectedBytes, gpu.stream());
+    // HIP 5.2's pools refuse with a null pointer, which gpuguard knows.
+    if (!gpu.hip() || status != 0 || block != 0) {
+      ExpectRefusal(gpu, gpu.allocate_from_pool.name(), kInjectedBytes, status);
+    }
   }
+  gpu.ShowThatItWorks();
+}
+
+void AskForMoreThanTheGpuHas(const Job& job) {
+  const auto bytes = SafeOversize(job);
+  if (!bytes) return;
+  const Gpu gpu(job);
+  Address block = 0;
+  ExpectRefusal(gpu, gpu.allocate.name(), *bytes, gpu.allocate.Try(&block, *bytes));
   gpu.ShowThatItWorks();
 }
 
@@ -109,11 +130,12 @@ std::vector<Check> MemoryChecks() {
   return {
       {.name = "exception",
        .claim = "A failed allocation throws, and the context lives",
-       .runs = {Guarded(RunOutOfMemory)},
+       .runs = {Guarded(CatchInjectedFailure, {kInjection}), Guarded(CatchRealFailure)},
        .judge = JudgeException},
       {.name = "huge-allocation",
-       .claim = "An allocation of 1 PiB fails as any other does",
-       .runs = {Bare(AskForTheImpossible)}},
+       .claim = "Too large a request gives error 2, and harms nothing",
+       .runs = {Guarded(AskPastTheLimit, {kInjection, "GPUGUARD_OOM=return"}),
+                Bare(AskForMoreThanTheGpuHas)}},
       {.name = "redzones",
        .claim = "New blocks are poisoned, and an overrun is found",
        .runs = {Guarded(WritePastBlock, {"GPUGUARD_CHECK=redzones,poison"})},

@@ -18,6 +18,7 @@ selftest_sources = files(
   'memory_checks.cpp',
   'order_checks.cpp',
   'output.cpp',
+  'oversize.cpp',
   'recording_checks.cpp',
   'runner.cpp',
   'runtime_checks.cpp',

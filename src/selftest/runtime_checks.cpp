@@ -7,6 +7,7 @@
 #include "selftest/exception.h"
 #include "selftest/gpu.h"
 #include "selftest/kernel_text.h"
+#include "selftest/oversize.h"
 
 namespace gpuguard::selftest {
 namespace {
@@ -86,7 +87,15 @@ void WorkWithoutGpuguard(const Job& job) {
 void WorkThroughHooks(const Job& job) {
   const Runtime runtime = LoadRuntime(job, &Library::Find);
   Work(runtime);
-  ExpectException(job, runtime.allocate, runtime.last_error);
+  ExpectException(job, kInjectedBytes, runtime.allocate, runtime.last_error);
+}
+
+// Only a real failure leaves a last error in the runtime itself.
+void RunOutThroughHooks(const Job& job) {
+  const auto bytes = SafeOversize(job);
+  if (!bytes) return;
+  const Runtime runtime = LoadRuntime(job, &Library::Find);
+  ExpectException(job, *bytes, runtime.allocate, runtime.last_error);
 }
 
 // A static runtime is the same code with no hook in front of it.
@@ -109,7 +118,8 @@ void ExpectWork(const Evidence& run, bool by_runtime) {
 Judgement JudgeSharedRuntime(std::span<const Evidence> runs) {
   ExpectWork(runs[1], true);
   runs[1].ReadReport().Only("oom");
-  return {};
+  const std::string left_out = runs[2].Noted(kDetail);
+  return {Cat(runs[1].Noted(kDetail), left_out.empty() ? "" : "; ", left_out)};
 }
 
 Judgement JudgeStaticRuntime(std::span<const Evidence> runs) {
@@ -124,7 +134,8 @@ std::vector<Check> RuntimeChecks() {
   return {
       {.name = "runtime",
        .claim = "libcudart works, is recorded, and can throw",
-       .runs = {Bare(WorkWithoutGpuguard), Guarded(WorkThroughHooks)},
+       .runs = {Bare(WorkWithoutGpuguard), Guarded(WorkThroughHooks, {kInjection}),
+                Guarded(RunOutThroughHooks)},
        .judge = JudgeSharedRuntime,
        .only = Vendor::kCuda},
       {.name = "static-runtime",
