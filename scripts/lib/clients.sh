@@ -6,6 +6,7 @@ SYSTEM_PYTHON=${SYSTEM_PYTHON:-/usr/bin/python3}
 TORCH_PACKAGES=(torch==2.10.0 numpy==2.2.6)
 NUMBA_PACKAGES=(numba-cuda==0.30.4 numba==0.68.1 cuda-core==0.6.0
   nvidia-cuda-nvcc-cu12==12.8.93 nvidia-cuda-cccl-cu12==12.8.90)
+TRANSFORMERS_PACKAGES=(transformers==5.17.0)
 QUADRANTS_PACKAGES=(quadrants==1.3.3 numpy==2.2.6)
 
 install_torch() {
@@ -15,9 +16,10 @@ install_torch() {
   "$1/bin/pip" install -q --no-compile "${TORCH_PACKAGES[@]}"
 }
 
-install_numba() {
-  "$1/bin/pip" install -q --no-compile "${TORCH_PACKAGES[@]}" "${NUMBA_PACKAGES[@]}"
-  mkdir "$1/.numba"
+# add_client STAMP PACKAGE...: into the environment that holds STAMP, beside PyTorch.
+add_client() {
+  "${1%/*}/bin/pip" install -q --no-compile "${TORCH_PACKAGES[@]}" "${@:2}"
+  mkdir "$1"
 }
 
 install_quadrants() {
@@ -28,11 +30,13 @@ install_quadrants() {
   ln -s /usr/bin/ld.lld-19 "$1/rocm/llvm/bin/ld.lld"
 }
 
-# Two steps, so that a new pin for Numba does not fetch PyTorch's gigabytes again.
+# In steps, so that a new pin for another client does not fetch PyTorch's gigabytes again.
 need_clients() {
   local folder=$DOWNLOADS_DIR/clients
   once "$folder" "${TORCH_PACKAGES[*]}" install_torch "$folder"
-  once "$folder/.numba" "${NUMBA_PACKAGES[*]}" install_numba "$folder"
+  once "$folder/.numba" "${NUMBA_PACKAGES[*]}" add_client "$folder/.numba" "${NUMBA_PACKAGES[@]}"
+  once "$folder/.transformers" "${TRANSFORMERS_PACKAGES[*]}" \
+    add_client "$folder/.transformers" "${TRANSFORMERS_PACKAGES[@]}"
   need_packages lld-19
   once "$DOWNLOADS_DIR/quadrants" "${QUADRANTS_PACKAGES[*]}" \
     install_quadrants "$DOWNLOADS_DIR/quadrants"
