@@ -63,14 +63,9 @@ def pip_install(version, folder, *arguments, prefix=(), **variables):
 
 @pytest.fixture(scope="module")
 def wheel():
-    """Unoptimised, to save minutes, and so kept apart from the one to ship."""
-    built = check(
-        Guard.root / "scripts/wheel",
-        "-Doptimization=0",
-        BUILD_DIR=BUILD / "test-wheel",
-        DOWNLOADS_DIR=Guard.downloads,
-    )
-    return Path(built.strip())
+    """The one that scripts/test --all has built."""
+    (built,) = (Guard.build / "dist").glob("*.whl")
+    return built
 
 
 @pytest.fixture(scope="module")
