@@ -126,6 +126,7 @@ class Search {
     if (first_handler_.runtime != nullptr) return;
     const bool generic = action.handler == nullptr || IsStdException(*action.handler);
     first_handler_ = Here(generic ? Outcome::kGeneric : Outcome::kSpecific);
+    first_handler_.names_our_type = !generic && IsOutOfMemory(*action.handler);
     first_handler_.runtime = PrepareRuntime(*library, module, action.handler);
     if (first_handler_.runtime == nullptr) Doubt(Outcome::kNoCxxRuntime);
   }

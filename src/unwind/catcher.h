@@ -25,6 +25,7 @@ struct Catcher {
   size_t depth = 0;       // Frames from the hook's caller (0) to the one that decided.
   uintptr_t address = 0;  // The return address in that frame.
   const HostRuntime* runtime = nullptr;  // Set for kSpecific and kGeneric.
+  bool names_our_type = false;           // The handler is for gpuguard::OutOfMemory itself.
 };
 
 // Searches outwards from the frame whose return address is `caller`. `type` is a type of the

@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "unwind/decode.h"
+#include "unwind/x86_fields.h"
 
 namespace gpuguard::unwind {
 namespace {
@@ -55,21 +56,14 @@ class Parser {
   explicit Parser(std::span<const uint8_t> code)
       : code_(code.first(std::min(code.size(), kLongestInstruction))) {}
 
-  Instruction Parse() {
-    if (!ReadOperands(ReadOpcode()) || length_ > code_.size()) return {};
-    Instruction instruction{Kind(), length_};
-    if (instruction.kind == Instruction::kCall || instruction.kind == Instruction::kJump ||
-        instruction.kind == Instruction::kBranch) {
-      const uintptr_t next = reinterpret_cast<uintptr_t>(code_.data()) + length_;
-      if (opcode_ != 0xff) instruction.target = next + immediate_;
-      if (rip_relative_) instruction.slot = next + displacement_;
-    }
-    return instruction;
+  std::optional<X86Fields> Parse() {
+    if (!ReadOperands(ReadOpcode()) || fields_.length > code_.size()) return std::nullopt;
+    return fields_;
   }
 
  private:
   // Past the end this gives zeros, and Parse rejects the result by its length.
-  uint8_t Byte() { return length_++ < code_.size() ? code_[length_ - 1] : 0; }
+  uint8_t Byte() { return fields_.length++ < code_.size() ? code_[fields_.length - 1] : 0; }
 
   int64_t Signed(int bytes) {
     uint64_t value = 0;
@@ -79,17 +73,23 @@ class Parser {
   }
 
   char ReadOpcode() {
-    for (opcode_ = Byte(); kOneByteOperands[opcode_] == 'p'; opcode_ = Byte()) {
-      short_operand_ |= opcode_ == 0x66;
-      short_address_ |= opcode_ == 0x67;
-      wide_operand_ = (opcode_ & 0xf8) == 0x48;
+    for (fields_.opcode = Byte(); kOneByteOperands[fields_.opcode] == 'p';
+         fields_.opcode = Byte()) {
+      fields_.short_operand |= fields_.opcode == 0x66;
+      short_address_ |= fields_.opcode == 0x67;
+      fields_.segment |= fields_.opcode == 0x64 || fields_.opcode == 0x65;
+      if (fields_.opcode == 0xf2 || fields_.opcode == 0xf3) fields_.repeat = fields_.opcode;
+      rex_ = (fields_.opcode & 0xf0) == 0x40 ? fields_.opcode : 0;
     }
-    switch (opcode_) {
+    fields_.wide_operand = (rex_ & 8) != 0;
+    fields_.opcode_register = RegisterIn(fields_.opcode, 0);
+    fields_.vex = fields_.opcode == 0xc4 || fields_.opcode == 0xc5 || fields_.opcode == 0x62;
+    switch (fields_.opcode) {
       case 0x0f:
-        map_ = 1;
-        opcode_ = Byte();
-        if (kTwoByteOperands[opcode_] != 'x') return kTwoByteOperands[opcode_];
-        return ReadOpcodeInMap(opcode_ == 0x38 ? 2 : 3, 0);
+        fields_.map = 1;
+        fields_.opcode = Byte();
+        if (kTwoByteOperands[fields_.opcode] != 'x') return kTwoByteOperands[fields_.opcode];
+        return ReadOpcodeInMap(fields_.opcode == 0x38 ? 2 : 3, 0);
       case 0xc5:  // Short VEX.
         return ReadOpcodeInMap(1, 1);
       case 0xc4:  // Long VEX.
@@ -97,38 +97,55 @@ class Parser {
       case 0x62:  // EVEX.
         return ReadOpcodeInMap(Byte() & 0x07, 2);
       default:
-        return kOneByteOperands[opcode_];
+        return kOneByteOperands[fields_.opcode];
     }
   }
 
   char ReadOpcodeInMap(int map, size_t prefix_bytes_left) {
-    map_ = map;
-    length_ += prefix_bytes_left;
-    opcode_ = Byte();
-    if (map == 1) return kTwoByteOperands[opcode_];
+    fields_.map = map;
+    fields_.length += prefix_bytes_left;
+    fields_.opcode = Byte();
+    if (map == 1) return kTwoByteOperands[fields_.opcode];
     if (map == 3) return 'B';
     return map == 2 || map == 5 || map == 6 ? 'm' : '?';
   }
 
+  // `rex_bit` is the one that holds the fourth bit of this number.
+  int RegisterIn(int field, int rex_bit) const {
+    return (field & 7) | ((rex_ >> rex_bit) & 1) << 3;
+  }
+
   void ReadModRm() {
+    constexpr int kNoIndex = 4;
     const uint8_t modrm = Byte();
     const int mode = modrm >> 6;
-    extension_ = (modrm >> 3) & 7;
-    if (mode == 3) return;
-    const int base = (modrm & 7) == 4 ? Byte() & 7 : modrm & 7;
-    rip_relative_ = mode == 0 && (modrm & 7) == 5;
-    if (mode != 0 || base == 5) displacement_ = Signed(mode == 1 ? 1 : 4);
+    fields_.has_modrm = true;
+    fields_.extension = (modrm >> 3) & 7;
+    fields_.reg = RegisterIn(modrm >> 3, 2);
+    if (mode == 3) {
+      fields_.rm = RegisterIn(modrm, 0);
+      return;
+    }
+    int base = modrm & 7;
+    fields_.rip_relative = mode == 0 && base == 5;
+    if (base == 4) {
+      const uint8_t sib = Byte();
+      base = sib & 7;
+      if (const int index = RegisterIn(sib >> 3, 1); index != kNoIndex) fields_.index = index;
+    }
+    if (mode != 0 || base != 5) fields_.base = RegisterIn(base, 0);
+    if (mode != 0 || base == 5) fields_.displacement = Signed(mode == 1 ? 1 : 4);
   }
 
   bool ReadOperands(char form) {
     if (form == '?' || form == 'x') return false;
     if (form == 'm' || form == 'B' || form == 'Z' || form == 't') ReadModRm();
-    if (const int bytes = ImmediateSize(form); bytes != 0) immediate_ = Signed(bytes);
+    if (const int bytes = ImmediateSize(form); bytes != 0) fields_.immediate = Signed(bytes);
     return true;
   }
 
   int ImmediateSize(char form) const {
-    const int operand = short_operand_ && !wide_operand_ ? 2 : 4;
+    const int operand = fields_.short_operand && !fields_.wide_operand ? 2 : 4;
     switch (form) {
       case 'b':
       case 'B':
@@ -141,45 +158,53 @@ class Parser {
       case 'Z':
         return operand;
       case 'v':
-        return wide_operand_ ? 8 : operand;
+        return fields_.wide_operand ? 8 : operand;
       case 'a':
         return short_address_ ? 4 : 8;
       case 't':
-        if (extension_ > 1) return 0;
-        return opcode_ == 0xf6 ? 1 : operand;
+        if (fields_.extension > 1) return 0;
+        return fields_.opcode == 0xf6 ? 1 : operand;
       default:
         return 0;
     }
   }
 
-  Instruction::Kind Kind() const {
-    if (map_ == 1 && (opcode_ & 0xf0) == 0x80) return Instruction::kBranch;
-    if (map_ == 1 && (opcode_ == 0x0b || opcode_ == 0xb9)) return Instruction::kTrap;
-    if (map_ != 0) return Instruction::kPlain;
-    if ((opcode_ & 0xf0) == 0x70 || (opcode_ & 0xfc) == 0xe0) return Instruction::kBranch;
-    if (opcode_ == 0xe8 || (opcode_ == 0xff && extension_ == 2)) return Instruction::kCall;
-    if (opcode_ == 0xe9 || opcode_ == 0xeb) return Instruction::kJump;
-    if (opcode_ == 0xff && extension_ == 4) return Instruction::kJump;
-    if (opcode_ == 0xc2 || opcode_ == 0xc3) return Instruction::kReturn;
-    if (opcode_ == 0xcc || opcode_ == 0xf4) return Instruction::kTrap;
-    return Instruction::kPlain;
-  }
-
   std::span<const uint8_t> code_;
-  size_t length_ = 0;
-  int map_ = 0;
-  uint8_t opcode_ = 0;
-  int extension_ = 0;  // The middle field of ModRM, which some opcodes use as a part of themselves.
-  bool short_operand_ = false;
-  bool wide_operand_ = false;
+  X86Fields fields_;
+  uint8_t rex_ = 0;
   bool short_address_ = false;
-  bool rip_relative_ = false;
-  int64_t displacement_ = 0;
-  int64_t immediate_ = 0;
 };
+
+Instruction::Kind KindOf(const X86Fields& fields) {
+  if (fields.map == 1 && (fields.opcode & 0xf0) == 0x80) return Instruction::kBranch;
+  if (fields.map == 1 && (fields.opcode == 0x0b || fields.opcode == 0xb9))
+    return Instruction::kTrap;
+  if (fields.map != 0) return Instruction::kPlain;
+  if ((fields.opcode & 0xf0) == 0x70 || (fields.opcode & 0xfc) == 0xe0) return Instruction::kBranch;
+  if (fields.opcode == 0xe8 || (fields.opcode == 0xff && fields.extension == 2))
+    return Instruction::kCall;
+  if (fields.opcode == 0xe9 || fields.opcode == 0xeb) return Instruction::kJump;
+  if (fields.opcode == 0xff && fields.extension == 4) return Instruction::kJump;
+  if (fields.opcode == 0xc2 || fields.opcode == 0xc3) return Instruction::kReturn;
+  if (fields.opcode == 0xcc || fields.opcode == 0xf4) return Instruction::kTrap;
+  return Instruction::kPlain;
+}
 
 }  // namespace
 
-Instruction X86Decoder::Decode(std::span<const uint8_t> code) { return Parser(code).Parse(); }
+std::optional<X86Fields> ParseX86(std::span<const uint8_t> code) { return Parser(code).Parse(); }
+
+Instruction X86Decoder::Decode(std::span<const uint8_t> code) {
+  const std::optional<X86Fields> fields = ParseX86(code);
+  if (!fields) return {};
+  Instruction instruction{KindOf(*fields), fields->length};
+  if (instruction.kind == Instruction::kCall || instruction.kind == Instruction::kJump ||
+      instruction.kind == Instruction::kBranch) {
+    const uintptr_t next = reinterpret_cast<uintptr_t>(code.data()) + fields->length;
+    if (fields->opcode != 0xff) instruction.target = next + fields->immediate;
+    if (fields->rip_relative) instruction.slot = next + fields->displacement;
+  }
+  return instruction;
+}
 
 }  // namespace gpuguard::unwind
