@@ -131,19 +131,12 @@ bool CheckCalls::Read(Address context, std::span<const Range> ranges, char* out)
 
 // The runtime is made to fail for real, in a way that has no other effect. A last error of our own
 // could not be kept in step with every call that sets or clears the runtime's.
-bool ProvokeError(const guard::Call& call, int status) {
+bool FailWithInvalidValue(const guard::Call& call) {
+  if (call.api->layer == guard::Layer::kDriver) return true;
   const bool hip = call.api->vendor == log::Vendor::kHip;
-  if (call.api->layer == guard::Layer::kDriver && !hip) return true;
-  if (status == diagnose::kInvalidValue) {
-    int (*get_version)(int*) = nullptr;
-    BindBeside(call.real, hip ? "hipDriverGetVersion" : "cudaDriverGetVersion", get_version);
-    return get_version != nullptr && get_version(nullptr) == status;
-  }
-  int (*allocate)(Address*, size_t) = nullptr;
-  BindBeside(call.real, hip ? "hipMalloc" : "cudaMalloc", allocate);
-  Address unused = 0;
-  return allocate != nullptr &&
-         allocate(call.out != nullptr ? call.out : &unused, guard::kImpossibleSize) == status;
+  int (*get_version)(int*) = nullptr;
+  BindBeside(call.real, hip ? "hipDriverGetVersion" : "cudaDriverGetVersion", get_version);
+  return get_version != nullptr && get_version(nullptr) == diagnose::kInvalidValue;
 }
 
 }  // namespace gpuguard::hooks

@@ -45,7 +45,7 @@ class CheckCalls final : public guard::CheckApi {
   int (*set_device_)(int) = nullptr;
 };
 
-// Gpu::Provoke, for both vendors.
-bool ProvokeError(const guard::Call& call, int status);
+// Gpu::ProvokeInvalidValue, for both vendors.
+bool FailWithInvalidValue(const guard::Call& call);
 
 }  // namespace gpuguard::hooks

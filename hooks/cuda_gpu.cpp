@@ -7,10 +7,12 @@
 #include "callsite/native.h"
 #include "diagnose/errors.h"
 #include "guard/gpu.h"
+#include "guard/kernel_words.h"
 #include "guard/process.h"
 #include "hooks/check_calls.h"
 #include "hooks/graph_calls.h"
 #include "hooks/library.h"
+#include "hooks/lookup.h"
 #include "hooks/marker_calls.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
@@ -32,6 +34,8 @@ struct Driver {
   int (*kernel_name)(const char**, Address) = nullptr;
   int (*function_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
   int (*kernel_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
+  int (*function_parameter_count)(Address, size_t*) = nullptr;  // From CUDA 13.2.
+  int (*kernel_parameter_count)(Address, size_t*) = nullptr;
 };
 
 // Null until the program has loaded the driver.
@@ -47,6 +51,8 @@ const Driver* FindDriver(const guard::Call& call) {
                             StreamQuery(own)};
   BindBeside(anchor, "cuFuncGetParamInfo", driver->function_parameter);
   BindBeside(anchor, "cuKernelGetParamInfo", driver->kernel_parameter);
+  BindBeside(anchor, "cuFuncGetParamCount", driver->function_parameter_count);
+  BindBeside(anchor, "cuKernelGetParamCount", driver->kernel_parameter_count);
   BindBeside(anchor, "cuCtxGetCurrent", driver->get_context);
   BindBeside(anchor, "cuCtxGetDevice", driver->get_device);
   // The later form names a MIG instance, and not the card.
@@ -71,13 +77,47 @@ Address HandleOfStub(const guard::Call& call, bool accepted, bool& is_function) 
   is_function = ask == nullptr;
   if (is_function) BindBeside(call.real, "cudaGetFuncBySymbol", ask);
   if (peek == nullptr || clear == nullptr || ask == nullptr) return 0;
-  // After the vendor has accepted the same stub, it cannot fail.
+  // It cannot fail after the vendor has accepted the stub. For a registered one, it fails only as
+  // the launch is about to.
   const bool was_clear = peek() == diagnose::kSuccess;
   Address handle = 0;
-  if (!was_clear && !accepted) return 0;
+  if (!was_clear && !accepted && !guard::Names().IsStub(call.address)) return 0;
   if (ask(&handle, call.address) == diagnose::kSuccess) return handle;
   if (was_clear) clear();
   return 0;
+}
+
+struct NamedHandle {
+  const char* name = nullptr;
+  bool is_function = false;  // A CUfunction, and not a CUkernel.
+};
+
+// Asking with the wrong kind of handle is a failure, so the kind that came last is tried first.
+NamedHandle Identify(const Driver& driver, Address handle) {
+  static constinit std::atomic<bool> last_was_function = true;
+  const bool likely = guard::Names().IsFunction(handle).value_or(last_was_function);
+  for (const bool is_function : {likely, !likely}) {
+    const auto ask = is_function ? driver.function_name : driver.kernel_name;
+    if (const char* name = nullptr; ask != nullptr && ask(&name, handle) == diagnose::kSuccess) {
+      last_was_function = is_function;
+      return {name, is_function};
+    }
+  }
+  return {};
+}
+
+// compute-sanitizer and the driver's log would put a failed call of ours down to the program.
+bool FailuresAreReported() {
+  return getenv("CUDA_LOG_FILE") != nullptr ||
+         getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr;
+}
+
+std::optional<size_t> CountParameters(const Driver& driver, const guard::Call& call, Address handle,
+                                      bool is_function, const std::string& name) {
+  const auto ask = is_function ? driver.function_parameter_count : driver.kernel_parameter_count;
+  if (size_t count = 0; ask != nullptr && ask(handle, &count) == diagnose::kSuccess) return count;
+  const auto types = guard::ParameterTypesOf(call, name);
+  return types ? std::optional(types->size()) : std::nullopt;
 }
 
 class Cuda final : public guard::Gpu {
@@ -108,17 +148,12 @@ class Cuda final : public guard::Gpu {
     const Driver* driver = FindDriver(call);
     // The runtime's handles may be host functions, which the driver must not be given.
     if (driver == nullptr || call.api->layer != guard::Layer::kDriver) return {};
-    for (const auto ask : {driver->function_name, driver->kernel_name}) {
-      const char* name = nullptr;
-      if (ask != nullptr && ask(&name, call.address) == diagnose::kSuccess && name != nullptr) {
-        return name;
-      }
-    }
-    return {};
+    const char* name = Identify(*driver, call.address).name;
+    return name != nullptr ? name : "";
   }
 
   std::optional<std::vector<log::Parameter>> Parameters(const guard::Call& call,
-                                                        const std::string& /*name*/,
+                                                        const std::string& name,
                                                         bool accepted) override {
     const Driver* driver = FindDriver(call);
     if (driver == nullptr || driver->function_parameter == nullptr ||
@@ -130,15 +165,18 @@ class Cuda final : public guard::Gpu {
     if (call.api->layer == guard::Layer::kRuntime &&
         (guard::Names().IsStub(handle) || callsite::ModuleAt(handle))) {
       handle = HandleOfStub(call, accepted, is_function);
-    } else if (const char* name = nullptr; handle != 0 && !Contains(call.api->name, "__cuda")) {
-      is_function = driver->function_name(&name, handle) == diagnose::kSuccess;
+    } else if (handle != 0 && !Contains(call.api->name, "__cuda")) {
+      is_function = Identify(*driver, handle).is_function;
     }
     if (handle == 0) return std::nullopt;
 
-    // There is no call for their number: the first index past the end is an invalid value.
+    // Without their number, the first index past the end shows by being an invalid value.
+    const std::optional<size_t> count = CountParameters(*driver, call, handle, is_function, name);
+    if (!count && FailuresAreReported()) return std::nullopt;
     const auto ask = is_function ? driver->function_parameter : driver->kernel_parameter;
     std::vector<log::Parameter> parameters;
     while (parameters.size() <= log::kMaxParameters) {
+      if (parameters.size() == count) return parameters;
       size_t offset = 0;
       size_t size = 0;
       const int status = ask(handle, parameters.size(), &offset, &size);
@@ -149,7 +187,12 @@ class Cuda final : public guard::Gpu {
     return std::nullopt;
   }
 
-  bool Provoke(const guard::Call& call, int status) override { return ProvokeError(call, status); }
+  bool ProvokeInvalidValue(const guard::Call& call) override { return FailWithInvalidValue(call); }
+
+  const guard::Api* RuntimeApi(std::string_view name) override {
+    const Row* row = StartsWithAny(name, {"cuda", "__cuda"}) ? FindRow(name) : nullptr;
+    return row != nullptr ? &row->api : nullptr;
+  }
 
   const guard::CheckApi* Checks(const guard::Call& call) override {
     const Driver* driver = FindDriver(call);

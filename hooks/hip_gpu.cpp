@@ -104,7 +104,7 @@ class Hip final : public guard::Gpu {
     return HipParameters(call, name);
   }
 
-  bool Provoke(const guard::Call& call, int status) override { return ProvokeError(call, status); }
+  bool ProvokeInvalidValue(const guard::Call& call) override { return FailWithInvalidValue(call); }
 
   const guard::CheckApi* Checks(const guard::Call& call) override {
     return &*RuntimeOf(call).checks;

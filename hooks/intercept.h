@@ -1,5 +1,8 @@
 #pragma once
 
+#include <type_traits>
+
+#include "diagnose/errors.h"
 #include "guard/engine.h"
 #include "hooks/describer.h"
 #include "hooks/hip_fault.h"
@@ -20,7 +23,9 @@ template <class... Args>
   if constexpr (Resizable<Args...>) {
     if (change.size != 0) Resize(change.size, args...);
   }
-  return call.api->vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
+  const int status =
+      call.api->vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
+  return change.reads_refusal && status == kErrorInvalidValue ? diagnose::kOutOfMemory : status;
 }
 
 inline guard::Gpu& GpuOf(log::Vendor vendor) {
@@ -38,6 +43,18 @@ inline guard::Gpu& GpuOf(log::Vendor vendor) {
                          .base = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())},
                         status);
   return status;
+}
+
+template <class... Args>
+guard::Attempt AttemptOf(int number, int status, [[maybe_unused]] const Target& target,
+                         [[maybe_unused]] Args... args) {
+  guard::Attempt attempt{number, status != 0};
+  // Integers and pointers go in the same registers, and spare ones do no harm.
+  if constexpr (Resizable<Args...> && sizeof...(Args) <= 5 && (std::is_scalar_v<Args> && ...)) {
+    attempt.hook = reinterpret_cast<decltype(attempt.hook)>(target.thunk);
+    attempt.arguments = {(Address)args...};  // NOLINT(google-readability-casting): of either kind.
+  }
+  return attempt;
 }
 
 template <class... Args>
@@ -109,7 +126,8 @@ template <class... Args>
     if (!entered) return status;
     const guard::Next next = guard::Leave(call, status);
     if (next == guard::Next::kRepeat) continue;
-    if (next == guard::Next::kReturn || !guard::OnOutOfMemory(call, attempt)) return status;
+    if (next == guard::Next::kReturn) return status;
+    if (!guard::OnOutOfMemory(call, AttemptOf(attempt, status, target, args...))) return status;
   }
 }
 
@@ -167,12 +185,14 @@ struct Entry<Describe, Of> {
     if (real != nullptr) [[likely]] {
       if (Of.vendor == log::Vendor::kCuda && log::IsRecorded(Of.op) &&
           guard::IsNested(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()))) {
+        if (Of.op == log::Op::kAlloc && guard::FailsBeneath()) return diagnose::kOutOfMemory;
         return reinterpret_cast<int (*)(Args...)>(real)(args...);
       }
       if (NeedsOnlyItsResult()) return CallQuietly(Hooked, real, caller, args...);
     }
-    return Intercept<Args...>({&Hooked, real, (slot & Row::kBeneath) != 0, caller}, Describe,
-                              args...);
+    Target target{&Hooked, real, (slot & Row::kBeneath) != 0, caller};
+    if (Of.op == log::Op::kAlloc) target.thunk = reinterpret_cast<void*>(&Fetched<Hooked, Index>);
+    return Intercept<Args...>(Target(target), Describe, args...);
   }
 
   template <Row& Hooked>

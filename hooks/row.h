@@ -47,6 +47,7 @@ struct Target {
   uintptr_t caller;
   int (*get_last_error)() = nullptr;
   Export* symbol = nullptr;  // If set, a null `real` has yet to be looked for.
+  void* thunk = nullptr;     // Of an allocation that was fetched by name.
 };
 
 std::span<Row* const> CudaRuntimeRows();

@@ -2,16 +2,13 @@
 
 namespace gpuguard::hooks {
 
-using diagnose::kOutOfMemory;
 using diagnose::kSuccess;
 
 UsageCalls::UsageCalls(const OwnCalls& own) : own_(own) {
   own.Bind(own.hip() ? "MemGetAddressRange" : "MemGetAddressRange_v2", get_range_);
   own.Bind("PointerGetAttribute", get_attribute_);
   own.Bind(own.hip() ? "MemGetInfo" : "MemGetInfo_v2", get_info_);
-  if (!own.hip()) return;
-  own.Bind("PeekAtLastError", peek_at_last_error_);
-  own.Bind("Malloc", allocate_);
+  if (own.hip()) own.Bind("PeekAtLastError", peek_at_last_error_);
 }
 
 uint64_t UsageCalls::SizeOf(Address block) const {
@@ -26,22 +23,17 @@ int UsageCalls::DeviceOf(Address block) const {
   return own_(get_attribute_, &device, kPointerDevice, block) == kSuccess ? device : -1;
 }
 
-// Before ROCm 7 asking wipes the last error, and only another failure can put it back. A request
-// that no GPU can meet does that. It would spoil a capture, so it follows only a plain allocation,
-// which has just shown that no capture is in the way.
-std::optional<guard::DeviceMemory> UsageCalls::MemoryAfter(const guard::Call& failed) const {
-  constexpr size_t kImpossible = size_t{1} << 60;
-  if (own_.hip() && (peek_at_last_error_ == nullptr || allocate_ == nullptr)) return std::nullopt;
+// Before ROCm 7 asking wipes the last error, and only another failure can put one back. Asking may
+// also spoil a capture, so it follows only a plain allocation, which has shown that none is open.
+std::optional<guard::DeviceMemory> UsageCalls::MemoryAfter(const guard::Call& failed,
+                                                           bool& wiped_error) const {
+  if (own_.hip() && peek_at_last_error_ == nullptr) return std::nullopt;
   const int pending = own_.hip() ? peek_at_last_error_() : kSuccess;
-  if (pending != kSuccess && (pending != kOutOfMemory || failed.memory != log::Memory::kDevice)) {
-    return std::nullopt;
-  }
+  if (pending != kSuccess && failed.memory != log::Memory::kDevice) return std::nullopt;
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   const int status = own_(get_info_, &free_bytes, &total_bytes);
-  if (Address none = 0; pending != kSuccess && peek_at_last_error_() != pending) {
-    allocate_(&none, kImpossible);
-  }
+  wiped_error = pending != kSuccess && peek_at_last_error_() != pending;
   if (status != kSuccess || free_bytes > total_bytes) return std::nullopt;
   return guard::DeviceMemory{free_bytes, total_bytes};
 }

@@ -11,7 +11,8 @@ class UsageCalls final : public guard::UsageApi {
 
   uint64_t SizeOf(Address block) const override;
   int DeviceOf(Address block) const override;
-  std::optional<guard::DeviceMemory> MemoryAfter(const guard::Call& failed) const override;
+  std::optional<guard::DeviceMemory> MemoryAfter(const guard::Call& failed,
+                                                 bool& wiped_error) const override;
 
  private:
   OwnCalls own_;
@@ -20,7 +21,6 @@ class UsageCalls final : public guard::UsageApi {
   int (*get_info_)(size_t*, size_t*) = nullptr;
   // HIP only.
   int (*peek_at_last_error_)() = nullptr;
-  int (*allocate_)(Address*, size_t) = nullptr;
 };
 
 }  // namespace gpuguard::hooks

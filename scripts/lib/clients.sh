@@ -7,6 +7,7 @@ TORCH_PACKAGES=(torch==2.10.0 numpy==2.2.6)
 NUMBA_PACKAGES=(numba-cuda==0.30.4 numba==0.68.1 cuda-core==0.6.0
   nvidia-cuda-nvcc-cu12==12.8.93 nvidia-cuda-cccl-cu12==12.8.90)
 TRANSFORMERS_PACKAGES=(transformers==5.17.0)
+PYCUDA_PACKAGES=(pycuda=2025.1.2 python=3.10)
 QUADRANTS_PACKAGES=(quadrants==1.3.3 numpy==2.2.6)
 
 install_torch() {
@@ -37,6 +38,7 @@ need_clients() {
   once "$folder/.numba" "${NUMBA_PACKAGES[*]}" add_client "$folder/.numba" "${NUMBA_PACKAGES[@]}"
   once "$folder/.transformers" "${TRANSFORMERS_PACKAGES[*]}" \
     add_client "$folder/.transformers" "${TRANSFORMERS_PACKAGES[@]}"
+  conda_environment "$DOWNLOADS_DIR/pycuda" "${PYCUDA_PACKAGES[@]}"
   need_packages lld-19
   once "$DOWNLOADS_DIR/quadrants" "${QUADRANTS_PACKAGES[*]}" \
     install_quadrants "$DOWNLOADS_DIR/quadrants"

@@ -224,10 +224,17 @@ void CheckRuntimes(Checklist& list, const Program& program) {
       list.Ok("cudart", what + ", and relinked, so failed allocations can throw");
       continue;
     }
+    if (!runtime.by_text) {
+      list.Ok("cudart", what + ", with symbols, so failed allocations can throw");
+      continue;
+    }
     list.Note("cudart", what);
-    list.More("its driver calls are recorded, but its failed allocations cannot throw");
+    list.More(
+        "its driver calls are recorded, but without symbols its failed allocations cannot throw");
     if (runtime.file == program.file) {
-      list.More("for that, build with -cudart shared, or add $(gpuguard --relink-flags)");
+      list.More(
+          "for that, do not strip it, build with -cudart shared, or add $(gpuguard "
+          "--relink-flags)");
     }
   }
   if (program.gpu_libraries.empty() && program.static_runtimes.empty() &&

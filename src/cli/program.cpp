@@ -40,8 +40,8 @@ std::optional<StaticRuntime> StaticRuntimeIn(const std::string& path) {
   const ElfFile file(path);
   // The runtime opens the driver by this name.
   if (!SectionHolds(file, ".rodata", "libcuda.so")) return std::nullopt;
-  const bool by_symbol = symbols::DefinesFunction(file, "cudaGetLastError") ||
-                         symbols::DefinesFunction(file, "__cudaRegisterFatBinary");
+  const bool by_symbol = symbols::FindFunction(file, "cudaGetLastError") ||
+                         symbols::FindFunction(file, "__cudaRegisterFatBinary");
   std::error_code ignored;
   if (!by_symbol && (std::filesystem::equivalent(path, kOwnFile, ignored) ||
                      !SectionHolds(file, ".rodata", "is insufficient for CUDA runtime version"))) {

@@ -56,6 +56,11 @@ std::vector<std::string> ParameterTypes(std::string_view demangled) {
   return {};
 }
 
+bool IsPointerType(std::string_view type) {
+  type = WithoutQualifiers(type);
+  return type.ends_with('*') || type.ends_with('&');
+}
+
 std::vector<TypedParameter> ParametersOf(const std::string& mangled,
                                          const std::vector<log::Parameter>& layout) {
   std::vector<std::string> types = ParameterTypes(symbols::Demangle(mangled));
@@ -64,7 +69,7 @@ std::vector<TypedParameter> ParametersOf(const std::string& mangled,
   for (size_t i = 0; i < layout.size(); ++i) {
     TypedParameter& parameter = parameters.emplace_back(TypedParameter{layout[i], types[i]});
     const std::string_view type = WithoutQualifiers(types[i]);
-    const bool by_type = type.ends_with('*') || type.ends_with('&');
+    const bool by_type = IsPointerType(type);
     parameter.is_pointer =
         (by_type || layout[i].is_pointer != 0) && layout[i].size == sizeof(uint64_t);
     if (by_type) {

@@ -23,6 +23,7 @@ struct TypedParameter {
 
 // The types in the parameter list of a demangled name.
 std::vector<std::string> ParameterTypes(std::string_view demangled);
+bool IsPointerType(std::string_view type);
 std::vector<TypedParameter> ParametersOf(const std::string& mangled,
                                          const std::vector<log::Parameter>& layout);
 std::vector<TypedParameter> ParametersOf(log::Ref kernel, log::Ref layout,

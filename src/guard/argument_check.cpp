@@ -1,8 +1,5 @@
 #include "guard/argument_check.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "callsite/native.h"
@@ -11,6 +8,7 @@
 #include "diagnose/ignored_failure.h"
 #include "guard/engine.h"
 #include "guard/evidence.h"
+#include "guard/host_memory.h"
 #include "guard/large_stack.h"
 #include "support/text.h"
 #include "symbols/ownership.h"
@@ -25,14 +23,6 @@ using log::Memory;
 
 // Larger structs tend to have unused parts, with stale pointers from the host's stack in them.
 constexpr size_t kLargestStruct = 64;
-
-// Nothing if the page is not mapped; otherwise whether it is in the host's RAM.
-std::optional<bool> Residence(Address address) {
-  unsigned char state = 0;
-  const Address page = address - address % static_cast<Address>(getpagesize());
-  if (mincore(reinterpret_cast<void*>(page), 1, &state) != 0) return std::nullopt;
-  return (state & 1) != 0;
-}
 
 bool IsHostMemory(Address address) {
   if (!Residence(address).has_value()) return false;

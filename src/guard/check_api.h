@@ -7,9 +7,6 @@
 
 namespace gpuguard::guard {
 
-// No device has as much memory.
-inline constexpr uint64_t kImpossibleSize = uint64_t{1} << 50;
-
 // What GPUGUARD_CHECK asks of a vendor. No capture is spoiled, and the program's last error stays.
 class CheckApi {
  public:

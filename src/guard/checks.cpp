@@ -2,10 +2,11 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "diagnose/errors.h"
 #include "guard/process.h"
-#include "support/clock.h"
+#include "guard/refusal.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
@@ -16,15 +17,21 @@ using log::Op;
 
 // NaN in every floating-point type that has one, and -1 in every signed integer.
 constexpr uint8_t kPoison = 0xFF;
+// A managed block may be far larger than the GPU, and take memory only where it is touched.
+constexpr uint64_t kMostManagedPoison = uint64_t{16} << 20;
 
 // Physical memory has no address yet, and may have been shared and written by the time it has one.
 // Filling a captured block would take another node in the program's graph.
 bool IsPlainBlock(const Call& call, const log::Event& event) {
   const Memory memory = call.memory;
-  return call.out != nullptr && call.bytes != 0 && call.bytes < kImpossibleSize &&
+  return call.out != nullptr && call.bytes != 0 && call.bytes <= SIZE_MAX - Redzones::kBytes &&
          (event.flags & log::kCaptured) == 0 &&
          (memory == Memory::kDevice || memory == Memory::kPool || memory == Memory::kManaged ||
           memory == Memory::kPinned);
+}
+
+void NoteNotInjected(Session& session, const Call& call) {
+  session.Notice(Cat("GPUGUARD_FAIL_ALLOC could not make ", call.api->name, " fail"));
 }
 
 void CheckAtExit(int /*status*/, void* /*argument*/) {
@@ -35,12 +42,12 @@ void CheckAtExit(int /*status*/, void* /*argument*/) {
 
 }  // namespace
 
-CheckPolicy::CheckPolicy(Session& session, SyncPolicy& sync)
+CheckPolicy::CheckPolicy(Session& session, SyncPolicy& sync, Violations& violations)
     : session_(session),
       sync_(sync),
       checks_(session.settings.checks),
       on_(checks_.any() || !session.settings.fail_alloc.empty()),
-      violations_(session),
+      violations_(violations),
       arguments_(session, violations_),
       redzones_(session, sync, violations_),
       injection_(session) {}
@@ -57,21 +64,31 @@ void CheckPolicy::BeforeRuntimesEnd(ThreadState& thread) {
   if (Pads()) redzones_.AtExit(thread);
 }
 
+// Nothing is asked of the vendor: an oversized request can succeed, and hang the GPU or the
+// machine.
+std::optional<Change> CheckPolicy::Inject(const Call& call, ThreadState& thread) {
+  const bool hip = call.api->vendor == log::Vendor::kHip;
+  // CUDA's runtime is left to fail by itself, since a relinked one's last error is out of our
+  // reach.
+  FailsBeneath() = !hip && call.api->layer == Layer::kRuntime;
+  if (!FailsBeneath() && !LeaveOutOfMemory(call, thread)) return std::nullopt;
+  thread.event.flags |= log::kInjected;
+  if (hip && call.out != nullptr) *call.out = 0;
+  return FailsBeneath() ? Change() : Change{.status = diagnose::kOutOfMemory};
+}
+
+void CheckPolicy::OnReturn(const Call& call, ThreadState& thread, int status) {
+  if (!std::exchange(FailsBeneath(), false) || status == diagnose::kOutOfMemory) return;
+  thread.event.flags &= ~log::kInjected;
+  if (status == diagnose::kSuccess) NoteNotInjected(session_, call);
+}
+
 Change CheckPolicy::OnAllocation(const Call& call, ThreadState& thread) {
-  const bool plain = IsPlainBlock(call, thread.event);
   if (!session_.settings.fail_alloc.empty() && injection_.Chooses(call, thread)) {
-    // Asking for too much is the very failure, with whatever else the runtime does then. But too
-    // much pinned memory can be an invalid value.
-    const bool by_size =
-        plain && call.resizable && call.out_pitch == nullptr && call.memory != Memory::kPinned &&
-        (call.api->layer == Layer::kRuntime || call.api->vendor == log::Vendor::kHip);
-    if (by_size || call.gpu->Provoke(call, diagnose::kOutOfMemory)) {
-      thread.event.flags |= log::kInjected;
-      return by_size ? Change{.size = kImpossibleSize} : Change{.status = diagnose::kOutOfMemory};
-    }
-    session_.Notice(Cat("GPUGUARD_FAIL_ALLOC could not make ", call.api->name, " fail"));
+    if (const std::optional<Change> change = Inject(call, thread)) return *change;
+    NoteNotInjected(session_, call);
   }
-  if (!checks_.redzones || !plain || !call.resizable) return {};
+  if (!checks_.redzones || !IsPlainBlock(call, thread.event) || !call.resizable) return {};
   thread.checks.padded = true;
   return {.size = call.out_pitch != nullptr ? call.rows + 1 : call.bytes + Redzones::kBytes};
 }
@@ -86,15 +103,11 @@ Change CheckPolicy::OnWork(const Call& call, const CheckApi& api, ThreadState& t
   }
   if (!violation) return {};
   // A launch that vanished without an error would be worse than one that faults.
-  if (!call.gpu->Provoke(call, diagnose::kInvalidValue)) {
+  if (!call.gpu->ProvokeInvalidValue(call)) {
     violations_.Warn(thread, *violation, Verbosity::kWarn);
     return {};
   }
-  thread.event.flags |= log::kRefused;
-  violation->call.flags |= log::kRefused | log::kReturned;
-  violation->call.status = diagnose::kInvalidValue;
-  violation->call.end_ns = Now(CLOCK_REALTIME);
-  violations_.Report(thread, *violation);
+  violations_.ReportRefusal(thread, *violation, diagnose::kInvalidValue);
   return {.status = diagnose::kInvalidValue};
 }
 
@@ -114,7 +127,14 @@ void CheckPolicy::Prepare(const Call& call, ThreadState& thread) {
   const CheckApi* api = call.gpu->Checks(call);
   if (api == nullptr || event.address == 0 || !IsPlainBlock(call, event)) return;
   std::vector<CheckApi::Fill> fills;
-  if (checks_.poison) fills.push_back({{event.address, event.bytes}, kPoison});
+  if (checks_.poison) {
+    const bool in_part = call.memory == Memory::kManaged && event.bytes > kMostManagedPoison;
+    fills.push_back({{event.address, in_part ? kMostManagedPoison : event.bytes}, kPoison});
+    if (in_part) {
+      session_.Notice(Cat("GPUGUARD_CHECK poisons only the first ", HumanBytes(kMostManagedPoison),
+                          " of a managed block"));
+    }
+  }
   if (thread.checks.padded) {
     const uint64_t bytes = call.out_pitch != nullptr ? *call.out_pitch : Redzones::kBytes;
     fills.push_back({{event.address + event.bytes, std::min(bytes, Redzones::kBytes)},

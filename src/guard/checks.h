@@ -10,7 +10,7 @@ namespace gpuguard::guard {
 // GPUGUARD_CHECK and GPUGUARD_FAIL_ALLOC: the policies that change the program's calls.
 class CheckPolicy {
  public:
-  CheckPolicy(Session& session, SyncPolicy& sync);
+  CheckPolicy(Session& session, SyncPolicy& sync, Violations& violations);
 
   bool on() const { return on_; }
 
@@ -19,6 +19,7 @@ class CheckPolicy {
   void BeforeRecording(const Call& call, ThreadState& thread);
   // No call of ours may come between this and the program's.
   Change Decide(const Call& call, ThreadState& thread);
+  void OnReturn(const Call& call, ThreadState& thread, int status);
   void AfterCall(const Call& call, ThreadState& thread);
 
   void Share(Address block) { redzones_.Share(block); }
@@ -29,6 +30,7 @@ class CheckPolicy {
 
  private:
   bool Pads() const { return checks_.redzones && !session_.faulted; }
+  std::optional<Change> Inject(const Call& call, ThreadState& thread);
   Change OnAllocation(const Call& call, ThreadState& thread);
   Change OnWork(const Call& call, const CheckApi& api, ThreadState& thread);
   void Prepare(const Call& call, ThreadState& thread);
@@ -37,7 +39,7 @@ class CheckPolicy {
   SyncPolicy& sync_;
   const CheckList& checks_;
   const bool on_;
-  Violations violations_;
+  Violations& violations_;
   ArgumentCheck arguments_;
   Redzones redzones_;
   Injection injection_;

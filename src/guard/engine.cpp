@@ -12,6 +12,7 @@
 #include "guard/oom.h"
 #include "guard/process.h"
 #include "guard/recorder.h"
+#include "guard/refusal.h"
 #include "guard/trace.h"
 
 namespace gpuguard::guard {
@@ -82,9 +83,14 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
     const bool keep_graph = call.edit == GraphEdit::kDestroyExec && engine->graphs.MustKeep(call);
     engine->graphs.BeforeCall(call, thread);
     if (!thread.modes->markers.empty()) engine->markers.BeforeCall(call, thread);
+    const bool watched = engine->ignored.Watches(call) && engine->live.oom() != OomMode::kReturn;
+    // The driver is about to be given that handle anyway.
+    thread.must_know_arguments = watched && call.api->layer == Layer::kDriver;
     RecordEntry(session, call, thread);
-    if (engine->checks.on()) change = engine->checks.Decide(call, thread);
+    if (watched) change = engine->ignored.Decide(call, thread);
+    if (engine->checks.on() && change.status == 0) change = engine->checks.Decide(call, thread);
     change.skip = keep_graph;
+    change.reads_refusal = ReadsRefusal(call, thread);
     OpenFrame() = call.frame;
     entered = true;
   });
@@ -103,7 +109,9 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
     Session& session = engine.session;
     ThreadState& thread = *locals.state;
     const log::Event& event = thread.event;
+    if (engine.checks.on()) engine.checks.OnReturn(call, thread, status);
     RecordReturn(session, call, thread, status);
+    FollowRefusal(call, thread);
     if (session.output.tracing()) Trace(session, thread);
     engine.mistakes.AfterCall(call, thread);
     if (status != diagnose::kSuccess && diagnose::IsFault(event.vendor, event.op, status)) {
@@ -116,7 +124,10 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
     if (thread.modes->waits || thread.blocks_queries) engine.sync.AfterCall(call, thread);
     if (engine.checks.on()) engine.checks.AfterCall(call, thread);
     engine.sync.EndTurn(thread);
-    if (event.op != log::Op::kAlloc) {
+    engine.ignored.AfterCall(call, thread);
+    if ((event.flags & log::kRefused) != 0) {
+      if (thread.refusal) next = Next::kOutOfMemory;
+    } else if (event.op != log::Op::kAlloc) {
       NoteOtherCall(session, call, thread);
     } else if (event.status == diagnose::kSuccess) {
       NoteAllocation(session, call, thread);
@@ -138,8 +149,8 @@ void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
   if (IsRoutine(call) && main_switch == Switch::kOn) {
     Shielded<false>([&] {
       ThreadState* thread = SettledThread();
-      if (thread == nullptr) return;
       ThreadLocals& locals = Locals();
+      if (thread == nullptr || locals.owner->ignored.Watches(call)) return;
       entered = thread->is_routine = RecordRoutineEntry(locals.owner->session, call, *thread);
       if (entered) OpenFrame() = call.frame;
     });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <string_view>
 
@@ -39,20 +40,36 @@ inline bool IsNested(uintptr_t frame) noexcept {
   return frame < open && open - frame < kDeepestVendorCall;
 }
 
+// True while the driver's allocations beneath this thread's runtime call are to fail.
+inline bool& FailsBeneath() noexcept {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool fails = false;
+  return fails;
+}
+
 // How a call is to differ from what the program asked for.
 struct Change {
-  int status = 0;     // If set, the call is not made, and this is its result.
-  uint64_t size = 0;  // If set, the bytes or else the rows to allocate.
-  bool skip = false;  // The call is not made, and succeeds.
+  int status = 0;              // If set, the call is not made, and this is its result.
+  uint64_t size = 0;           // If set, the bytes or else the rows to allocate.
+  bool skip = false;           // The call is not made, and succeeds.
+  bool reads_refusal = false;  // An invalid value as its result stands for out-of-memory.
 };
 
 // False if the call is not to be recorded, such as one beneath another; Leave is then not called.
 bool Enter(const Call& call, Change& change) noexcept;
 enum class Next { kReturn, kRepeat, kOutOfMemory };
 Next Leave(const Call& call, int status) noexcept;
+
+struct Attempt {
+  int number = 1;
+  bool told = true;  // False where the vendor reports its failure as a success.
+  // How to repeat a driver's allocation once the static runtime that made it has returned.
+  int (*hook)(Address, Address, Address, Address, Address) = nullptr;
+  std::array<Address, 5> arguments{};
+};
+
 // Calls the program's handler, and returns true for another attempt, or throws by the rule. The
 // host's exception crosses the caller's frame, which must have no cleanup and not be noexcept.
-bool OnOutOfMemory(const Call& call, int attempt);
+bool OnOutOfMemory(const Call& call, const Attempt& attempt);
 
 // Around a call that fetches a kernel's handle. That is no event, but lazy loading can make it wait
 // for running kernels. LeaveKernelLoad is called only after true.

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "guard/call.h"
@@ -39,11 +40,13 @@ class Gpu {
   virtual std::optional<std::string> Uuid(const Call& call, int device) = 0;
   // The exception to the rule above.
   virtual void ClearLastError(const Call& call) = 0;
-  // Another: puts out of memory or an invalid value into the last error, as if `call` had failed
-  // so. False if that cannot be done.
-  virtual bool Provoke(const Call& call, int status) = 0;
+  // Another: puts an invalid value into the last error, as if `call` had failed so. False if that
+  // cannot be done.
+  virtual bool ProvokeInvalidValue(const Call& call) = 0;
   // Whether a launch can return the error of its own kernel.
   virtual bool LaunchesBlock() = 0;
+  // The function of this name in the vendor's runtime, if that can be linked statically.
+  virtual const Api* RuntimeApi(std::string_view /*name*/) { return nullptr; }
   // Null if the vendor's library is not loaded.
   virtual const CheckApi* Checks(const Call& call) = 0;
   virtual const GraphApi* Graphs(const Call& call) = 0;

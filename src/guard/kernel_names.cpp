@@ -1,5 +1,7 @@
 #include "guard/kernel_names.h"
 
+#include "support/text.h"
+
 namespace gpuguard::guard {
 
 void KernelNames::Learn(const Call& call) {
@@ -21,6 +23,7 @@ void KernelNames::Learn(const Call& call) {
   }
 
   entry.is_stub = call.out == nullptr;
+  entry.is_function = !entry.is_stub && Contains(call.api->name, "GetFunc");
 
   const auto [known, fresh] = entries_.try_emplace(handle);
   Entry& old = known->second;
@@ -55,6 +58,12 @@ bool KernelNames::IsStub(Address handle) {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(handle);
   return entry != entries_.end() && entry->second.is_stub;
+}
+
+std::optional<bool> KernelNames::IsFunction(Address handle) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(handle);
+  return entry != entries_.end() ? std::optional(entry->second.is_function) : std::nullopt;
 }
 
 Address KernelNames::ModuleOf(Address handle) {

@@ -21,6 +21,8 @@ class KernelNames {
   std::optional<std::string> Find(Address handle);
   // Whether it is the host function that a kernel was registered under.
   bool IsStub(Address handle);
+  // Whether it is a CUfunction, and not a CUkernel; nothing if that was not seen.
+  std::optional<bool> IsFunction(Address handle);
   // 0 if unknown.
   Address ModuleOf(Address handle);
 
@@ -34,6 +36,7 @@ class KernelNames {
     std::string copied;
     Address module = 0;
     bool is_stub = false;
+    bool is_function = false;
   };
 
   std::mutex mutex_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -29,10 +30,11 @@ struct FailedLaunch {
 };
 
 struct LastErrorState {
-  bool empty() const { return left.empty() && launches.empty(); }
+  bool empty() const { return left.empty() && launches.empty() && !refused_by; }
 
   std::vector<LeftError> left;
   std::vector<FailedLaunch> launches;
+  std::optional<log::Vendor> refused_by;  // See guard/refusal.h.
 };
 
 }  // namespace gpuguard::guard

@@ -7,6 +7,7 @@
 #include "diagnose/errors.h"
 #include "diagnose/ignored_failure.h"
 #include "guard/gpu.h"
+#include "guard/refusal.h"
 #include "guard/trace.h"
 #include "guard/usage_api.h"
 #include "log/shared_memory.h"
@@ -29,11 +30,12 @@ auto FindPending(ThreadState& thread, const Call& call) {
 
 // A framework's allocator, like a static runtime, makes every allocation from one instruction. A
 // smaller block for another of the program's lines is then the program going on without the first.
-bool IsRetry(const log::Oom& failure, const log::Event& success) {
+bool IsRetry(const log::Oom& failure, const Call& call, const log::Event& success) {
   const log::Site& site = failure.call.site;
   if (success.bytes >= failure.call.bytes) return true;
-  if (failure.outcome == log::OomOutcome::kBeneathRuntime) return success.site == site;
-  return failure.outcome != log::OomOutcome::kCallerRecovers || success.site.python == site.python;
+  if (failure.outcome == log::OomOutcome::kCallerRecovers)
+    return success.site.python == site.python;
+  return !call.beneath_runtime || success.site == site;
 }
 
 void Store(log::Oom& slot, log::Oom oom) {
@@ -95,14 +97,17 @@ void Settle(Session& session, ThreadState& thread, PendingOom pending) {
   }
 }
 
-log::Shortage AskVendor(const Call& call, const log::Event& failure) {
+log::Shortage AskVendor(const Call& call, ThreadState& thread) {
+  const log::Event& failure = thread.event;
   log::Shortage shortage{.sequence = failure.sequence};
   const UsageApi* vendor = call.gpu->Usage(call);
   if (vendor == nullptr || failure.memory == log::Memory::kPinned || call.on_host ||
       failure.device < 0 || call.gpu->CurrentContext(call).device != failure.device) {
     return shortage;
   }
-  const DeviceMemory memory = vendor->MemoryAfter(call).value_or(DeviceMemory());
+  bool wiped_error = false;
+  const DeviceMemory memory = vendor->MemoryAfter(call, wiped_error).value_or(DeviceMemory());
+  if (wiped_error) LeaveOutOfMemory(call, thread);
   shortage.free_bytes = memory.free_bytes;
   shortage.total_bytes = memory.total_bytes;
   return shortage;
@@ -118,7 +123,7 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
   }
   PendingOom& pending = *FindPending(thread, call);
   const log::Ref detail = session.writer.heap().AddText(ruling.detail);
-  log::Shortage shortage = AskVendor(call, thread.event);
+  log::Shortage shortage = AskVendor(call, thread);
 
   const std::lock_guard lock(session.mutex);
   if (!IsStillPending(pending)) pending.slot = nullptr;
@@ -151,7 +156,7 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
 
 void NoteAllocation(Session& session, const Call& call, ThreadState& thread) {
   const auto pending = FindPending(thread, call);
-  if (pending == thread.pending_ooms.end() || !IsRetry(pending->oom, thread.event)) return;
+  if (pending == thread.pending_ooms.end() || !IsRetry(pending->oom, call, thread.event)) return;
   {
     const std::lock_guard lock(session.mutex);
     if (pending->slot != nullptr && IsStillPending(*pending)) {

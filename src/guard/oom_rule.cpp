@@ -78,19 +78,9 @@ std::string_view FindRecoveringCaller(std::span<const uintptr_t> frames, bool in
   return {};
 }
 
-// NVIDIA's libraries also reach the driver through plain dlsym.
-bool IsBeneathRuntime(const Call& call) {
-  if (call.beneath_runtime) return true;
-  const auto module = callsite::ModuleAt(call.caller - 1);
-  return call.api->layer == Layer::kDriver && module &&
-         StartsWithAny(BaseName(module->file.path),
-                       {"libcudart", "libcublas", "libcudnn", "libcufft", "libcurand",
-                        "libcusolver", "libcusparse", "libcudss", "libnvinfer"});
-}
-
 // The search would hang in a child that was forked while the loader's lock was held.
-unwind::Catcher FindCatcher(const Call& call, const std::type_info* type) {
-  return callsite::LoaderIsStuck() ? unwind::Catcher() : unwind::FindCatcher(call.caller, type);
+unwind::Catcher FindCatcher(const ProgramCall& origin, const std::type_info* type) {
+  return callsite::LoaderIsStuck() ? unwind::Catcher() : unwind::FindCatcher(origin.caller, type);
 }
 
 bool IsCaught(const unwind::Catcher& catcher) {
@@ -98,12 +88,15 @@ bool IsCaught(const unwind::Catcher& catcher) {
          catcher.outcome == unwind::Outcome::kGeneric;
 }
 
-log::OomOutcome OutcomeOf(unwind::Outcome outcome, OomMode mode) {
-  switch (outcome) {
+log::OomOutcome OutcomeOf(const unwind::Catcher& catcher, OomMode mode, bool has_oom_handler) {
+  // A handler for std::bad_alloc may be meant for the host's memory, far above code that deals with
+  // the GPU's by itself.
+  const bool asked = mode == OomMode::kThrow || catcher.names_our_type;
+  switch (catcher.outcome) {
     case unwind::Outcome::kSpecific:
-      return kThrown;
+      return asked || has_oom_handler ? kThrown : kGenericHandler;
     case unwind::Outcome::kGeneric:
-      return mode == OomMode::kThrow ? kThrown : kGenericHandler;
+      return asked ? kThrown : kGenericHandler;
     case unwind::Outcome::kNoexcept:
       return kNoexcept;
     case unwind::Outcome::kInterpreter:
@@ -120,24 +113,26 @@ log::OomOutcome OutcomeOf(unwind::Outcome outcome, OomMode mode) {
 
 }  // namespace
 
-Ruling RuleOn(const Call& call, OomMode mode, ThreadState& thread) {
-  const unwind::Catcher catcher = FindCatcher(call, nullptr);
+Ruling RuleOn(const Call& call, const ProgramCall& origin, OomMode mode, bool has_oom_handler,
+              ThreadState& thread) {
+  const bool may_throw = mode != OomMode::kReturn && origin.AllowsThrow();
+  const unwind::Catcher catcher = may_throw ? FindCatcher(origin, nullptr) : unwind::Catcher();
   const size_t crossed = IsCaught(catcher) ? catcher.depth + 1 : kNearestFrames;
-  const std::span<const uintptr_t> frames = thread.Unwind(call);
+  const std::span<const uintptr_t> frames = thread.Unwind({.caller = origin.caller});
   const std::string_view recovering = FindRecoveringCaller(
       frames.first(std::min(crossed, frames.size())), IsCaught(catcher), thread);
   if (!recovering.empty()) return {kCallerRecovers, std::string(recovering), catcher, true};
-  if (IsBeneathRuntime(call)) return {kBeneathRuntime, {}, catcher, true};
+  if (!origin.AllowsThrow()) return {kBeneathRuntime, {}, catcher, true};
   if (mode == OomMode::kReturn)
     return {kModeReturn, {}, catcher, call.memory == log::Memory::kPinned};
   if (mode == OomMode::kAuto && call.memory == log::Memory::kPinned) {
     return {kPinned, {}, catcher, true};
   }
-  return {OutcomeOf(catcher.outcome, mode), {}, catcher, false};
+  return {OutcomeOf(catcher, mode, has_oom_handler), {}, catcher, false};
 }
 
-bool HandlerMayThrow(const Call& call, OomMode mode, const std::type_info* type) {
-  return mode != OomMode::kReturn && type != nullptr && IsCaught(FindCatcher(call, type));
+bool HandlerMayThrow(const ProgramCall& origin, OomMode mode, const std::type_info* type) {
+  return mode != OomMode::kReturn && type != nullptr && IsCaught(FindCatcher(origin, type));
 }
 
 }  // namespace gpuguard::guard

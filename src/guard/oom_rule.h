@@ -4,6 +4,7 @@
 #include <typeinfo>
 
 #include "guard/call.h"
+#include "guard/program_call.h"
 #include "guard/settings.h"
 #include "guard/thread_state.h"
 #include "unwind/catcher.h"
@@ -19,9 +20,12 @@ struct Ruling {
   bool hands_off = false;
 };
 
-Ruling RuleOn(const Call& call, OomMode mode, ThreadState& thread);
+// Under `auto` it takes a handler that names our type; or, if the program has set an OOM handler,
+// one that names std::bad_alloc.
+Ruling RuleOn(const Call& call, const ProgramCall& origin, OomMode mode, bool has_oom_handler,
+              ThreadState& thread);
 
 // Whether an exception that the program's own OOM handler threw may go on.
-bool HandlerMayThrow(const Call& call, OomMode mode, const std::type_info* type);
+bool HandlerMayThrow(const ProgramCall& origin, OomMode mode, const std::type_info* type);
 
 }  // namespace gpuguard::guard

@@ -8,6 +8,7 @@
 
 #include "guard/checks.h"
 #include "guard/graphs.h"
+#include "guard/ignored_failures.h"
 #include "guard/kernel_names.h"
 #include "guard/live.h"
 #include "guard/markers.h"
@@ -27,7 +28,9 @@ struct Engine {
 
   Session session;
   SyncPolicy sync;
-  CheckPolicy checks{session, sync};
+  Violations violations{session};
+  CheckPolicy checks{session, sync, violations};
+  IgnoredFailures ignored{session, violations};
   MarkerPolicy markers{session};
   GraphPolicy graphs{session, markers};
   Watchdog watchdog{session, [this] { live.Adopt(); }};

@@ -377,7 +377,7 @@ void RecordEntry(Session& session, const Call& call, ThreadState& thread) {
     Append(session, books, thread);
   }
   // Only now: this may load the kernel, and so block as the launch would.
-  if (!LearnKernel(session, call, thread, false)) return;
+  if (!LearnKernel(session, call, thread, thread.must_know_arguments)) return;
   const std::lock_guard lock(session.mutex);
   StoreArguments(session.writer, thread);
   session.writer.Update(thread.event);

@@ -13,6 +13,7 @@
 #include "guard/kernel_table.h"
 #include "guard/last_error_state.h"
 #include "guard/modes.h"
+#include "guard/program_call.h"
 #include "guard/progress.h"
 #include "guard/wait_table.h"
 #include "log/details.h"
@@ -20,6 +21,7 @@
 #include "support/clock.h"
 #include "support/memo.h"
 #include "symbols/symbolizer.h"
+#include "unwind/catcher.h"
 
 namespace gpuguard::guard {
 
@@ -36,6 +38,14 @@ struct PendingOom {
   const Address* out;
   log::Oom oom;
   log::Oom* slot;  // Null if the log had no room.
+};
+
+// The exception for a launch that has just been refused.
+struct Refusal {
+  ProgramCall origin;
+  unwind::Catcher catcher;
+  log::Event failure;
+  const char* api;  // Of the failure.
 };
 
 // The checks' share of a thread's state.
@@ -70,7 +80,8 @@ struct ThreadState {
   uint64_t version = 0;  // Of the event or block that it uses; for work, the tick at entry.
   uint64_t capture = 0;
   uintptr_t caller = 0;
-  bool is_routine = false;  // No policy has had anything to do with it.
+  bool must_know_arguments = false;  // Before the call is made.
+  bool is_routine = false;           // No policy has had anything to do with it.
 
   // What it knows without taking a lock.
   uint64_t loader_stamp = 0;   // As its last call that was not routine began.
@@ -93,6 +104,8 @@ struct ThreadState {
   ThreadWaits waits;
   CheckState checks;
   std::vector<PendingOom> pending_ooms;
+  std::optional<Refusal> refusal;
+  std::unordered_map<std::string, uint64_t> static_functions;  // Their offsets, or 0.
   LastErrorState last_error;
   std::unordered_map<uint64_t, std::string> traced_sites;
 

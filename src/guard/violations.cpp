@@ -5,6 +5,7 @@
 #include "log/seal.h"
 #include "log/shared_memory.h"
 #include "report/check_text.h"
+#include "support/clock.h"
 #include "support/dl_error.h"
 #include "support/text.h"
 
@@ -51,13 +52,23 @@ void Violations::Report(ThreadState& thread, log::Violation violation) {
   lock.unlock();
 
   if (number > kMostPrinted) {
-    return session_.Notice(Cat("GPUGUARD_CHECK printed only its first ", kMostPrinted,
-                               " findings; gpuguard report has more"));
+    return session_.Notice(Cat("only the first ", kMostPrinted,
+                               " refusals and overruns are printed; gpuguard report has more"));
   }
   session_.CopyLogToFolder(false);
   session_.PrintVerdict(thread, [&](const log::Snapshot& log) {
     return diagnose::DiagnoseViolation(violation, log.heap);
   });
+}
+
+void Violations::ReportRefusal(ThreadState& thread, log::Violation violation, int status) {
+  thread.event.flags |= log::kRefused;
+  violation.call = thread.event;
+  violation.call.flags |= log::kReturned;
+  violation.call.status = status;
+  violation.call.end_ns = Now(CLOCK_REALTIME);
+  violation.layout = thread.arguments.layout;
+  Report(thread, violation);
 }
 
 void Violations::Warn(ThreadState& thread, const log::Violation& violation, Verbosity shown_at) {

@@ -15,6 +15,8 @@ class Violations {
   explicit Violations(Session& session) : session_(session) {}
 
   void Report(ThreadState& thread, log::Violation violation);
+  // Marks `thread.event` as refused, with this result.
+  void ReportRefusal(ThreadState& thread, log::Violation violation, int status);
   // For an argument that is odd, but may be legal.
   void Warn(ThreadState& thread, const log::Violation& violation, Verbosity shown_at);
 

@@ -97,7 +97,7 @@ enum EventFlag : uint16_t {
   kBehindEndMarker = 128,
   kBehindStartMarker = 256,
   kInjected = 0x4000,  // GPUGUARD_FAIL_ALLOC made it fail.
-  kRefused = 0x8000,   // By GPUGUARD_CHECK.
+  kRefused = 0x8000,   // By GPUGUARD_CHECK, or for the pointer of a failed allocation.
 };
 
 struct Event {

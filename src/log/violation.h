@@ -14,7 +14,7 @@ enum class Occasion : uint8_t { kFree, kContextEnd, kExit, kBeforeWork, kAfterWo
 inline constexpr uint16_t kDestination = 0;
 inline constexpr uint16_t kSource = 1;
 
-// What GPUGUARD_CHECK caught: a call that it refused, or a write past the end of a block.
+// A call that was refused, or a write past the end of a block.
 struct Violation {
   uint64_t count = 1;  // Those of its kind from the same places were folded into this record.
   Event call;          // That was refused, or at which the padding was read.
@@ -32,8 +32,14 @@ struct Violation {
   uint8_t certain = 0;    // The first suspect wrote it.
   uint8_t truncated = 0;  // The write reached the end of the padding.
   uint8_t alone = 0;      // The padding changed while the first suspect was the only work.
-  std::array<uint8_t, 3> reserved{};
+  uint8_t thrown = 0;     // The refused call threw gpuguard::OutOfMemory.
+  std::array<uint8_t, 2> reserved{};
 };
+
+// Its clue is about an argument, and not a side of a copy.
+constexpr bool HasKernel(const Violation& violation) {
+  return violation.call.op == Op::kLaunch || violation.call.op == Op::kGraph;
+}
 
 static_assert(sizeof(Violation) == 768);
 

@@ -11,7 +11,7 @@ Json BadArgumentJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
   const log::Violation& violation = finding.violation;
   const log::Event& call = violation.call;
   const log::Clue& clue = violation.clue;
-  const Json argument = call.op == log::Op::kLaunch
+  const Json argument = log::HasKernel(violation)
                             ? Json(clue.argument + 1)
                             : Json(clue.argument == log::kSource ? "source" : "destination");
   Json suspects = SuspectsJson(finding.suspects, namer);
@@ -19,6 +19,7 @@ Json BadArgumentJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
   return {{"device", IndexOrNull(call.device)},
           {"suspects", suspects},
           {"count", violation.count},
+          {"thrown", violation.thrown != 0},
           {"argument", argument},
           {"value", Hex(clue.value)},
           {"problem", violation.excess != 0 ? "overrun" : NameOf(clue.kind)},

@@ -24,9 +24,10 @@ std::string_view PointerText(const log::Clue& clue) {
 void WriteBadArgument(Page& page, const diagnose::CheckFinding& finding) {
   const log::Violation& violation = finding.violation;
   const log::Event& call = violation.call;
-  const bool launch = call.op == log::Op::kLaunch;
-  page.Line("gpuguard: refused a ", KindOf(call.op), " with a bad argument",
-            call.device >= 0 ? Cat(" on GPU ", call.device) : "", ", ", ProcessText(page.log()));
+  const bool launch = log::HasKernel(violation);
+  page.Line("gpuguard: refused a ", call.op == log::Op::kGraph ? "kernel node" : KindOf(call.op),
+            " with a bad argument", call.device >= 0 ? Cat(" on GPU ", call.device) : "", ", ",
+            ProcessText(page.log()));
   page.Work(launch ? "  Kernel: " : "  Call: ", finding.suspects[0]);
   page.Line("    ", ProblemText(violation, page.namer()));
   if (violation.failure.sequence != 0) {
@@ -34,8 +35,13 @@ void WriteBadArgument(Page& page, const diagnose::CheckFinding& finding) {
               launch ? "kernel" : "call", " got ",
               violation.clue.kind == kNull ? "a null pointer." : "the pointer that it left unset.");
   }
-  page.Line("  It did not run, and the program got ", diagnose::ErrorName(call.vendor, call.status),
+  page.Line("  It did not run, and the program got ",
+            violation.thrown != 0 ? "gpuguard::OutOfMemory"
+                                  : diagnose::ErrorName(call.vendor, call.status),
             ". The context lives.");
+  if (call.status == diagnose::kOutOfMemory) {
+    page.Line("  Check the allocation's result. GPUGUARD_OOM=return lets such a launch go ahead.");
+  }
 }
 
 std::string OccasionText(Page& page, const log::Violation& overrun) {
@@ -75,7 +81,7 @@ void WriteOverrun(Page& page, const diagnose::CheckFinding& finding) {
 
 std::string ProblemText(const log::Violation& violation, SiteNamer& namer) {
   const log::Clue& clue = violation.clue;
-  if (violation.call.op == log::Op::kLaunch) {
+  if (log::HasKernel(violation)) {
     diagnose::Suspect launch{};
     launch.calls.shown = violation.call;
     launch.arguments.layout = violation.layout;

@@ -44,12 +44,15 @@ Elf64_Shdr ForEachFunction(const ElfFile& file, Visit visit) {
 
 }  // namespace
 
-bool DefinesFunction(const ElfFile& file, std::string_view name) {
-  std::vector<uint32_t> offsets;
-  const std::string names = file.Read(
-      ForEachFunction(file, [&](const Elf64_Sym& symbol) { offsets.push_back(symbol.st_name); }));
-  return std::ranges::any_of(
-      offsets, [&](uint32_t at) { return at < names.size() && names.c_str() + at == name; });
+std::optional<uint64_t> FindFunction(const ElfFile& file, std::string_view name) {
+  std::vector<std::pair<uint32_t, uint64_t>> functions;
+  const std::string names = file.Read(ForEachFunction(file, [&](const Elf64_Sym& symbol) {
+    functions.emplace_back(symbol.st_name, symbol.st_value);
+  }));
+  for (const auto& [at, address] : functions) {
+    if (at < names.size() && names.c_str() + at == name) return address;
+  }
+  return std::nullopt;
 }
 
 SymbolTable::SymbolTable(const ElfFile& file) {

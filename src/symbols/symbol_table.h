@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "symbols/elf_file.h"
@@ -22,7 +23,7 @@ class SymbolTable {
   Elf64_Shdr names_ = {};
 };
 
-// Whether that table has a function of this name.
-bool DefinesFunction(const ElfFile& file, std::string_view name);
+// The address in the file of that table's function of this name.
+std::optional<uint64_t> FindFunction(const ElfFile& file, std::string_view name);
 
 }  // namespace gpuguard::symbols

@@ -116,5 +116,15 @@ TEST_F(Quadrants, AHangIsTracedToItsKernel) {
   ExpectItsKernelFirst("hang");
 }
 
+TEST_F(Routes, PyCudaKeepsItsRetryAndItsOwnError) {
+  const Command command = {Download("pycuda/bin/python"),
+                           SourcePath("tests/clients/pycuda_retries.py")};
+  const Command flags = {"--memory", "256M"};
+  const Result result = Run(command, {}, flags);
+  EXPECT_THAT(result.out, StartsWith("retried\nPyCUDA's own: cuMemAlloc failed"));
+  EXPECT_EQ(result.out, RunUnguarded(command, flags).out);
+  EXPECT_EQ(ProcessReport()["recovered_allocation_failures"], 1);
+}
+
 }  // namespace
 }  // namespace gpuguard::test

@@ -82,12 +82,18 @@ def test_a_shared_runtime(guard):
     assert re.fullmatch("shared: /.*/libcudart.so.13", row(result, "cudart")[1])
 
 
-@pytest.mark.parametrize(("flags", "doubt"), [([], ""), (["-s"], ", judging by its strings")])
-def test_nvidias_static_runtime(guard, flags, doubt):
-    program = build(guard, *nvidias_static_runtime(guard), *flags)
+def test_nvidias_static_runtime(guard):
+    program = build(guard, *nvidias_static_runtime(guard))
+    status, text = row(guard.cli("doctor", program), "cudart")
+    assert status == "ok"
+    assert text.startswith(f"static in {program}, with symbols")
+
+
+def test_a_stripped_static_runtime(guard):
+    program = build(guard, *nvidias_static_runtime(guard), "-s")
     result = guard.cli("doctor", program)
     assert result.returncode == 0
-    assert row(result, "cudart") == ("note", f"static in {program}{doubt}")
+    assert row(result, "cudart") == ("note", f"static in {program}, judging by its strings")
     assert "--relink-flags" in result.stdout
 
 

@@ -41,7 +41,7 @@ struct AllocatesWhenDestroyed {
   NOINLINE ~AllocatesWhenDestroyed() noexcept(false) {
     try {
       Allocate();
-    } catch (const std::bad_alloc&) {
+    } catch (const gpuguard::OutOfMemory&) {
       std::puts("caught in the destructor");
     }
   }
@@ -110,27 +110,29 @@ int main(int argc, char** argv) {
   MUST(GPU(Malloc)(&large, 48 << 20));  // site: large holder
 
   if (mode == "bad_alloc") Catching<std::bad_alloc>(WithDestructor);
+  if (mode == "asks") Catching<gpuguard::OutOfMemory>(WithDestructor);
   if (mode == "own-type") CatchingOwnType();
   if (mode == "exception") Catching<std::exception>(Allocate);
   if (mode == "catch-all") CatchingAll();
-  if (mode == "inner-generic") Catching<std::bad_alloc>([] { Catching<std::exception>(Allocate); });
+  if (mode == "inner-generic")
+    Catching<gpuguard::OutOfMemory>([] { Catching<std::exception>(Allocate); });
   if (mode == "inner-unrelated")
-    Catching<std::bad_alloc>([] { Catching<std::logic_error>(Allocate); });
+    Catching<gpuguard::OutOfMemory>([] { Catching<std::logic_error>(Allocate); });
   if (mode == "no-handler") Allocate();
-  if (mode == "other-thread") Catching<std::bad_alloc>([] { std::thread(Allocate).join(); });
-  if (mode == "noexcept") Catching<std::bad_alloc>(InNoexcept);
+  if (mode == "other-thread") Catching<gpuguard::OutOfMemory>([] { std::thread(Allocate).join(); });
+  if (mode == "noexcept") Catching<gpuguard::OutOfMemory>(InNoexcept);
   if (mode == "in-flight") WhileUnwinding();
-  if (mode == "pinned") Catching<std::bad_alloc>(AllocatePinned);
-  if (mode == "async") Catching<std::bad_alloc>(AllocateAsync);
-  if (mode == "rmm") Catching<std::bad_alloc>(rmm::do_allocate);
-  if (mode == "inlined-cub") Catching<std::bad_alloc>(ThroughInlinedAllocator);
+  if (mode == "pinned") Catching<gpuguard::OutOfMemory>(AllocatePinned);
+  if (mode == "async") Catching<gpuguard::OutOfMemory>(AllocateAsync);
+  if (mode == "rmm") Catching<gpuguard::OutOfMemory>(rmm::do_allocate);
+  if (mode == "inlined-cub") Catching<gpuguard::OutOfMemory>(ThroughInlinedAllocator);
   if (mode == "unrelated") {
     Allocate();
     DeviceMemory();
   }
   if (mode == "retry-call") RetryAtSameCall();
   if (mode == "retry-pointer") RetryWithSamePointer();
-  for (int i = 0; mode == "repeats" && i < 3; ++i) Catching<std::bad_alloc>(Allocate);
+  for (int i = 0; mode == "repeats" && i < 3; ++i) Catching<gpuguard::OutOfMemory>(Allocate);
   if (mode == "exit" || mode == "killed") {
     Allocate();
     std::fputs("leaving\n", stderr);

@@ -1,6 +1,7 @@
+// Usage: allocator_callback stale|null [bad_alloc]
 // An allocation fails inside a callback from a C library, which ignores that. Unguarded, it leaves
 // either a stale error ("stale") or a kernel on a null buffer ("null") behind.
-#include <new>
+#include <gpuguard/gpuguard.h>
 
 #include "tests/scenarios/gpu.h"
 
@@ -11,10 +12,11 @@ __global__ void factorise(int* workspace) { workspace[threadIdx.x] = 1; }
 int AllocateForSolver(void** block, size_t bytes) { return cudaMallocAsync(block, bytes, nullptr); }
 void Factorise(void* workspace) { factorise<<<1, 32>>>(static_cast<int*>(workspace)); }
 
+template <class Exception>
 void Solve(size_t bytes, bool launch) {
   try {
     solver_execute(AllocateForSolver, launch ? Factorise : nullptr, bytes);  // site: solve
-  } catch (const std::bad_alloc&) {
+  } catch (const Exception&) {
     std::puts("solve: out of memory");
     return;
   }
@@ -23,6 +25,7 @@ void Solve(size_t bytes, bool launch) {
 }
 
 int main(int argc, char** argv) {
-  Solve(kTooMuch, Mode(argc, argv) == "null");
-  Solve(4096, true);
+  const auto solve = argc > 2 ? Solve<std::bad_alloc> : Solve<gpuguard::OutOfMemory>;
+  solve(kTooMuch, Mode(argc, argv) == "null");
+  solve(4096, true);
 }

@@ -27,12 +27,6 @@ class Checks : public Guarded, public testing::WithParamInterface<std::string> {
   }
 };
 
-Names EveryBuild() {
-  Names builds = Builds();
-  builds.emplace_back("static");
-  return builds;
-}
-
 INSTANTIATE_TEST_SUITE_P(On, Checks, testing::ValuesIn(EveryBuild()),
                          [](const auto& build) { return build.param; });
 

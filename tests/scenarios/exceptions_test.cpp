@@ -45,11 +45,11 @@ class OnBothVendors : public Guarded, public testing::WithParamInterface<std::st
 const Environment kThrowMode = {{"GPUGUARD_OOM", "throw"}};
 
 TEST_P(OnBothVendors, AutoThrowsToAHandlerThatNamesTheFailure) {
-  for (const char* mode : {"bad_alloc", "own-type", "inner-unrelated", "async"}) ExpectThrow(mode);
+  for (const char* mode : {"asks", "own-type", "inner-unrelated", "async"}) ExpectThrow(mode);
 }
 
 TEST_P(OnBothVendors, TheExceptionRunsDestructorsAndDescribesTheRequest) {
-  EXPECT_THAT(Fail("bad_alloc").out,
+  EXPECT_THAT(Fail("asks").out,
               StartsWith("destructor ran\ncaught: out of memory: " + ApiPrefix(GetParam()) +
                          "Malloc of 64 TiB failed on GPU 0\npointer null\n"));
   EXPECT_THAT(Fail("own-type").out, StartsWith("caught: 70368744177664 bytes, GPU 0, " +
@@ -57,7 +57,7 @@ TEST_P(OnBothVendors, TheExceptionRunsDestructorsAndDescribesTheRequest) {
 }
 
 TEST_P(OnBothVendors, GenericHandlersGetItOnlyInThrowMode) {
-  for (const char* mode : {"exception", "catch-all", "inner-generic"}) {
+  for (const char* mode : {"bad_alloc", "exception", "catch-all", "inner-generic"}) {
     ExpectCode(mode, "generic-handler");
     ExpectThrow(mode, kThrowMode);
   }
@@ -69,7 +69,7 @@ TEST_P(OnBothVendors, PinnedMemoryThrowsOnlyInThrowMode) {
 }
 
 TEST_P(OnBothVendors, ReturnModeNeverThrows) {
-  ExpectCode("bad_alloc", "mode-return", {{"GPUGUARD_OOM", "return"}});
+  ExpectCode("asks", "mode-return", {{"GPUGUARD_OOM", "return"}});
 }
 
 TEST_P(OnBothVendors, NoModeThrowsWhereThatWouldDoHarm) {
@@ -157,18 +157,19 @@ TEST_P(OnBothVendors, TheHeaderWorksWithoutThePreload) {
   EXPECT_EQ(Handle("throw", {{"GPUGUARD", "0"}}).out, plain);
 }
 
-INSTANTIATE_TEST_SUITE_P(Exceptions, OnBothVendors, testing::ValuesIn(Builds()),
+INSTANTIATE_TEST_SUITE_P(Exceptions, OnBothVendors, testing::ValuesIn(EveryBuild()),
                          [](const auto& info) { return info.param; });
 
 using Exceptions = Guarded;
 
-TEST_F(Exceptions, NeverBeneathAStaticRuntime) {
-  const Command command = {Scenario("allocation_fails_static"), "bad_alloc"};
-  const Result result = Run(command, kThrowMode);
-  EXPECT_EQ(result.out, RunUnguarded(command).out);
-  const Json finding = OnlyFinding("oom");
-  EXPECT_EQ(finding["outcome"], "beneath-runtime");
-  EXPECT_THAT(finding["site"]["summary"], StartsWith(SiteOf("allocation_fails.cu", "too much")));
+TEST_F(Exceptions, NeverBeneathAStaticRuntimeWithoutSymbols) {
+  const std::string original = Scenario("allocation_fails_static");
+  const std::string program = folder_ / "stripped";
+  ASSERT_EQ(RunCommand({"strip", "-o", program, original}).status, 0);
+  const Result result =
+      Run({program, "asks"}, {{"GPUGUARD_OOM", "throw"}, {"SIMGPU_TWIN", original + ".twin"}});
+  EXPECT_EQ(result.out, RunUnguarded({original, "asks"}).out);
+  EXPECT_EQ(OnlyFinding("oom")["outcome"], "beneath-runtime");
 }
 
 TEST_F(Exceptions, AnUnrelatedAllocationIsNoRetryEvenBeneathAStaticRuntime) {
@@ -188,17 +189,27 @@ TEST_F(Exceptions, NeverAcrossAnInterpreter) {
   EXPECT_EQ(OnlyFinding("oom")["outcome"], "interpreter");
 }
 
-TEST_F(Exceptions, F2AFailureInsideALibrarysCallbackIsCaughtAtTheSolve) {
+TEST_F(Exceptions, AFailureInsideALibrarysCallbackIsCaughtAtTheSolve) {
   for (const auto& [mode, unguarded] : {std::pair("stale", "solve: 2\nsolve: 2\n"),
                                         std::pair("null", "solve: 700\nsolve: 700\n")}) {
-    for (const char* program : {"allocator_callback_cuda", "allocator_callback_relinked"}) {
+    for (const char* program :
+         {"allocator_callback_cuda", "allocator_callback_static", "allocator_callback_relinked"}) {
       const Command command = {Scenario(program), mode};
       EXPECT_EQ(RunUnguarded(command).out, unguarded) << program;
       const Result result = Run(command);
       EXPECT_EQ(result.out, "solve: out of memory\nsolve: 0\n") << program;
       EXPECT_THAT(result.err, HasSubstr(SiteOf("allocator_callback.cu", "solve")));
       EXPECT_EQ(EventsOfKind("alloc").size(), 2) << program;
+      EXPECT_EQ(Run({Scenario(program), mode, "bad_alloc"}, kThrowMode).out, result.out) << program;
     }
+  }
+}
+
+TEST_F(Exceptions, ALibraryThatLaunchesWithThePointerThrowsToAnyHandler) {
+  for (const char* build : {"cuda", "static", "relinked"}) {
+    EXPECT_EQ(Run({Scenario(std::string("allocator_callback_") + build), "null", "bad_alloc"}).out,
+              "solve: out of memory\nsolve: 0\n")
+        << build;
   }
 }
 

@@ -22,6 +22,7 @@ custom_target('hip_variants', input: 'hip_variants.hip',
 
 # NAME.cu becomes NAME_cuda, NAME_static or NAME_hip.
 builds = {
+  'after_failure.cu': ['hip'],
   'allocation_fails.cu': ['cuda', 'static', 'hip'],
   'assert_before_cublas.cu': ['cuda'],
   'captures.cu': ['cuda', 'hip'],
@@ -33,7 +34,7 @@ builds = {
   'mistakes.cu': ['cuda', 'static', 'hip'],
   'never_finishes.cu': ['cuda', 'hip'],
   'odd_arguments.cu': ['cuda', 'static'],
-  'oom_handler.cu': ['cuda', 'hip'],
+  'oom_handler.cu': ['cuda', 'static', 'hip'],
   'persistent_kernel.cu': ['cuda', 'hip'],
   'proves_work.cu': ['cuda'],
   'runs_ahead.cu': ['cuda', 'static'],
@@ -53,6 +54,15 @@ foreach source, kinds : builds
   endforeach
 endforeach
 
+foreach build : ['gcc_O0_static', 'gcc_O2_static', 'gcc_O2_shared', 'clang_O0_shared',
+                'clang_O2_static']
+  parts = build.split('_')
+  rule = rules[parts[2] == 'static' ? 'static' : 'cuda']
+  name = 'after_failure_' + build
+  custom_target(name, input: 'after_failure.cu', output: [name, name + '.twin'],
+    kwargs: rule + {'command': [rule['command'], '-ccbin', unwind_compilers[parts[0]], '-' + parts[1]]})
+endforeach
+
 custom_target('extension', input: 'extension.cu', output: ['extension.so', 'extension.so.twin'],
   kwargs: rules['cuda'] + {
     'command': [sim_cuda_program['command'], '-shared', '-Xcompiler', '-fPIC'],
@@ -62,6 +72,7 @@ with_solver = ['-L' + meson.current_build_dir(), '-lsolver',
 relinked = [sim_cuda_static_program['command'], '-Xlinker=' + relink_flags, relink_lib]
 foreach name, command : {
   'allocator_callback_cuda': [sim_cuda_program['command'], with_solver],
+  'allocator_callback_static': [sim_cuda_static_program['command'], with_solver],
   'allocator_callback_relinked': [relinked, with_solver],
 }
   custom_target(name, input: 'allocator_callback.cu', output: [name, name + '.twin'],
@@ -73,6 +84,7 @@ custom_target('oom_handler_relinked', input: 'oom_handler.cu',
   kwargs: rules['cuda'] + {'command': [relinked, '-Xcompiler', '-no-pie']})
 
 test('scenarios', executable('scenarios_test',
+  'after_failure_test.cpp',
   'checks_test.cpp',
   'command_test.cpp',
   'exceptions_test.cpp',

@@ -98,7 +98,15 @@ Names HipBuilds() {
   return std::filesystem::exists(downloads + "/vendors/hip6") ? Names{"hip", "hip6"} : Names{"hip"};
 }
 
-std::string ApiPrefix(const std::string& build) { return build == "hip6" ? "hip" : build; }
+Names EveryBuild() {
+  Names builds = Builds();
+  builds.emplace_back("static");
+  return builds;
+}
+
+std::string ApiPrefix(const std::string& build) {
+  return build.starts_with("hip") ? "hip" : "cuda";
+}
 
 Command FlagsFor(const std::string& build) {
   return build == "hip6" ? Command{"--hip6"} : Command();

@@ -51,6 +51,7 @@ std::string Scenario(const std::string& name);
 // runtime, "hip6".
 Names Builds();
 Names HipBuilds();
+Names EveryBuild();  // With "static" too.
 // What the names of that build's calls start with.
 std::string ApiPrefix(const std::string& build);
 // For a program of any other name: the flags that make scripts/simulate give it that build's HIP.

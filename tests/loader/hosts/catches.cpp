@@ -2,8 +2,8 @@
 
 #include <cstdio>
 #include <exception>
-#include <new>
 
+#include "../../../src/include/gpuguard/gpuguard.h"
 #include "gpu.h"
 
 namespace {
@@ -23,7 +23,7 @@ struct Cleanup {
 int main() {
   try {
     AskTooMuch();
-  } catch (const std::bad_alloc&) {
+  } catch (const gpuguard::OutOfMemory&) {
     std::puts("caught");
   }
   return std::uncaught_exceptions();

@@ -1,0 +1,253 @@
+#include "guard/ignored_failures.h"
+
+#include <algorithm>
+
+#include "callsite/loader.h"
+#include "diagnose/clues.h"
+#include "diagnose/errors.h"
+#include "guard/check_api.h"
+#include "guard/gpu.h"
+#include "guard/host_memory.h"
+#include "guard/large_stack.h"
+#include "guard/oom_rule.h"
+#include "guard/refusal.h"
+#include "support/clock.h"
+#include "support/text.h"
+#include "unwind/result_use.h"
+
+namespace gpuguard::guard {
+namespace {
+
+using log::Memory;
+using unwind::Source;
+
+constexpr size_t kMostFailures = 32;
+constexpr size_t kDeepestCaller = 24;
+// Real addresses begin somewhere above, however large the request was.
+constexpr uint64_t kFurthestOffset = uint64_t{1} << 40;
+
+bool GivesPointer(const Call& call) {
+  return call.out != nullptr && (call.memory == Memory::kDevice || call.memory == Memory::kPool ||
+                                 call.memory == Memory::kManaged || call.memory == Memory::kPinned);
+}
+
+bool IsOffsetFrom(Address base, Address value, const log::Event& failure) {
+  return value > base && value - base <= std::min(failure.bytes, kFurthestOffset);
+}
+
+// A helper's local variable has the same address at each call, and is a new one each time.
+bool FillsSameVariable(const unwind::Snapshot& failure, const Call& call) {
+  if (reinterpret_cast<uintptr_t>(call.out) != failure.variable) return false;
+  const auto outer = std::ranges::find_if(
+      failure.frames, [&](const unwind::Frame& frame) { return frame.stack > failure.variable; });
+  if (outer == failure.frames.begin() || outer == failure.frames.end()) return true;
+  return std::ranges::any_of(
+      unwind::CaptureFrames(call.caller, 2 * kDeepestCaller), [&](const unwind::Frame& frame) {
+        return frame.stack == outer->stack && frame.address == outer->address;
+      });
+}
+
+// A vendor's own tests of a pointer, as in a copy, tell the program nothing.
+unwind::Callee KindOfFunction(std::string_view name) {
+  if (ContainsAny(name, {"GetLastError", "PeekAtLastError"})) return unwind::Callee::kLastError;
+  const bool is_c = !Contains(name, "(");
+  const bool vendors = is_c && StartsWithAny(name, {"cu", "__cu", "libcu", "hip", "__hip", "nccl"});
+  return name.empty() || vendors ? unwind::Callee::kOpaque : unwind::Callee::kProgram;
+}
+
+}  // namespace
+
+void IgnoredFailures::Add(const Call& call, const ProgramCall& origin, const log::Event& failure,
+                          bool told, ThreadState& thread) {
+  if (!GivesPointer(call)) return;
+  const bool traceable = origin.kind != ProgramCall::kUnknown && !callsite::LoaderIsStuck();
+  const bool programs_variable = !origin.IsRuntimesOwn(call, call.out);
+  unwind::Snapshot snapshot(traceable ? unwind::CaptureFrames(origin.caller, kDeepestCaller)
+                                      : std::vector<unwind::Frame>(),
+                            reinterpret_cast<uintptr_t>(call.out));
+  bool seen = snapshot.frames.empty() || !programs_variable ||
+              (told && !unwind::DiscardsResult(snapshot.frames));
+  ErrorGetter peek = nullptr;
+  if (const bool relinked = call.get_last_error != nullptr;
+      !seen && (relinked || origin.kind == ProgramCall::kStaticRuntime)) {
+    const uintptr_t runtime = relinked ? reinterpret_cast<uintptr_t>(call.real) : call.caller;
+    peek = FindInStaticRuntime(runtime, "cudaPeekAtLastError", thread);
+    // A linker may have dropped those that nothing calls.
+    seen = peek == nullptr &&
+           (relinked || FindInStaticRuntime(runtime, "cudaGetLastError", thread) != nullptr);
+  }
+  const std::shared_ptr<Failure> added(new Failure{failure, origin.api, thread.serial,
+                                                   programs_variable ? *call.out : 0,
+                                                   std::move(snapshot), peek, seen});
+
+  const std::lock_guard lock(session_.mutex);
+  std::erase_if(failures_, [&](const auto& old) {
+    return old->call.site == failure.site && old->snapshot.variable == added->snapshot.variable;
+  });
+  if (failures_.size() == kMostFailures) failures_.erase(failures_.begin());
+  failures_.push_back(added);
+  any_ = true;
+}
+
+IgnoredFailures::Failures IgnoredFailures::Current() {
+  const std::lock_guard lock(session_.mutex);
+  return failures_;
+}
+
+void IgnoredFailures::AfterCall(const Call& call, const ThreadState& thread) {
+  const log::Event& event = thread.event;
+  const bool allocated = event.op == log::Op::kAlloc && event.status == diagnose::kSuccess;
+  if (!any_ || (!allocated && event.op != log::Op::kLastError)) return;
+  for (const auto& failure : Current()) {
+    if (!allocated) {
+      if (failure->thread == thread.serial && !failure->refused) failure->maybe_seen = true;
+      continue;
+    }
+    const bool same_place = event.site == failure->call.site;
+    if (FillsSameVariable(failure->snapshot, call) ||
+        (same_place && (failure->maybe_seen || failure->refused))) {
+      const std::lock_guard lock(session_.mutex);
+      std::erase(failures_, failure);
+      any_ = !failures_.empty();
+    }
+  }
+}
+
+// What the failure left may be an older block that is still good, or a fallback on the host.
+bool IgnoredFailures::LeadsNowhere(Address value, const Launch& launch) {
+  if (value < diagnose::kNearNull) return true;
+  {
+    const std::lock_guard lock(session_.mutex);
+    if (session_.ledger.Containing(value) != nullptr) return false;
+  }
+  const CheckApi* api = launch.call.gpu->Checks(launch.call);
+  const auto located = api != nullptr ? api->Locate(value) : std::nullopt;
+  if (located && located->known) return false;
+  if (!Residence(value).has_value()) return true;
+  return located && api->ReadsHostMemory(launch.thread.event.device) == false;
+}
+
+unwind::PointerFlow IgnoredFailures::Trace(const Failure& failure, const Launch& launch) {
+  ThreadState& thread = launch.thread;
+  const auto frames = thread.Unwind({.caller = FindProgramCall(launch.call, thread).caller});
+  std::vector<uintptr_t> addresses;
+  for (const KernelWord& word : launch.words) addresses.push_back(word.address);
+  std::map<uintptr_t, unwind::Callee> known;
+  std::optional<callsite::LoadedModule> module;
+  const auto classify = [&](uintptr_t function) {
+    const auto [entry, fresh] = known.try_emplace(function, unwind::Callee::kOpaque);
+    if (!fresh) return entry->second;
+    if (!module || function < module->begin || function >= module->end) {
+      module = callsite::ModuleAt(function);
+    }
+    if (!module) return entry->second;
+    // The symbolizer takes return addresses.
+    const uint64_t inside = function + 1 - module->bias;
+    return entry->second = KindOfFunction(thread.symbolizer().FunctionAt(module->file, inside));
+  };
+  unwind::PointerFlow flow;
+  RunOnLargeStack(
+      [&] { flow = unwind::FollowPointer(failure.snapshot, frames, addresses, classify); });
+  return flow;
+}
+
+// Nothing if the program may know of the failure.
+std::optional<Source> IgnoredFailures::SourceIfUnseen(Failure& failure, const Launch& launch,
+                                                      size_t word) {
+  ThreadState& thread = launch.thread;
+  if (!failure.maybe_seen && !failure.refused && failure.thread == thread.serial &&
+      failure.peek != nullptr && failure.peek() == diagnose::kSuccess) {
+    failure.maybe_seen = true;
+  }
+  if (failure.maybe_seen || callsite::LoaderIsStuck()) return std::nullopt;
+
+  const std::pair<log::Ref, const Kernel*> key(thread.event.site.native, thread.kernel);
+  std::unique_lock lock(session_.mutex);
+  if (!failure.flows.contains(key)) {
+    lock.unlock();
+    unwind::PointerFlow flow = Trace(failure, launch);
+    for (size_t i = 0; i < launch.words.size(); ++i) {
+      if (flow.arguments[i] == Source::kUnknown &&
+          words_.WasNullBefore(failure.call.sequence, launch.words[i], thread)) {
+        flow.arguments[i] = Source::kConstant;
+      }
+    }
+    lock.lock();
+    failure.flows.emplace(key, std::move(flow));
+  }
+  const unwind::PointerFlow& flow = failure.flows.at(key);
+  if (word >= flow.arguments.size()) return std::nullopt;
+  const Source source = flow.arguments[word];
+  const bool counts = !flow.checked || (failure.refused && source == Source::kFailedPointer);
+  return counts ? std::optional(source) : std::nullopt;
+}
+
+bool IgnoredFailures::IsBad(Failure& failure, const Launch& launch, size_t index) {
+  const KernelWord& word = launch.words[index];
+  const Address left = failure.left;
+  const bool null = word.value == 0 && left == 0;
+  const bool near_null = left == 0 && IsOffsetFrom(0, word.value, failure.call);
+  const bool garbage = left != 0 && word.value == left;
+  const bool near_garbage = left != 0 && IsOffsetFrom(left, word.value, failure.call);
+  if (!null && !near_null && !garbage && !near_garbage) return false;
+
+  // A null may be an optional argument, and a word without a type may be a number or padding.
+  if (word.is_pointer && (near_null || garbage)) return LeadsNowhere(word.value, launch);
+  std::unique_lock lock(session_.mutex);
+  const bool refused_before = failure.bad_places.contains({launch.thread.kernel, index});
+  lock.unlock();
+  if (!refused_before) {
+    const std::optional<Source> source = SourceIfUnseen(failure, launch, index);
+    const bool fits = (null && word.is_pointer) || (garbage && left >= diagnose::kLowestAddress);
+    if (source != Source::kFailedPointer && (source != Source::kUnknown || !fits)) return false;
+  }
+  return LeadsNowhere(word.value, launch);
+}
+
+Change IgnoredFailures::Refuse(Failure& failure, const Launch& launch, size_t index) {
+  const Call& call = launch.call;
+  ThreadState& thread = launch.thread;
+  const ProgramCall origin = FindProgramCall(call, thread);
+  const Ruling ruling = RuleOn(call, origin, OomMode::kThrow, false, thread);
+  const bool throws = ruling.outcome == log::OomOutcome::kThrown;
+  // A launch that vanished without an error would be worse than one that faults.
+  if (!LeaveOutOfMemory(call, thread) && !throws) return {};
+  const KernelWord& word = launch.words[index];
+  {
+    const std::lock_guard lock(session_.mutex);
+    failure.bad_places.emplace(thread.kernel, index);
+  }
+  failure.refused = true;
+  if (throws) {
+    failure.maybe_seen = true;
+    thread.refusal = {origin, ruling.catcher, failure.call, failure.api};
+  }
+
+  log::Violation violation;
+  violation.clue = {.value = word.value,
+                    .where = {},
+                    .argument = word.argument,
+                    .offset = word.offset,
+                    .kind = failure.left == 0 ? log::ClueKind::kNull : log::ClueKind::kUnknown,
+                    .in_struct = word.in_struct};
+  violation.failure = failure.call;
+  violation.thrown = throws ? 1 : 0;
+  violations_.ReportRefusal(thread, violation, diagnose::kOutOfMemory);
+  return {.status = diagnose::kOutOfMemory};
+}
+
+Change IgnoredFailures::Decide(const Call& call, ThreadState& thread) {
+  // After a fault, the program must get the vendor's own error.
+  if (!call.has_kernel || session_.faulted) return {};
+  const Launch launch{call, thread, words_.Of(call, thread)};
+  const Failures failures = Current();
+  for (auto failure = failures.rbegin(); failure != failures.rend(); ++failure) {
+    if ((*failure)->call.vendor != call.api->vendor) continue;
+    for (size_t index = 0; index < launch.words.size(); ++index) {
+      if (IsBad(**failure, launch, index)) return Refuse(**failure, launch, index);
+    }
+  }
+  return {};
+}
+
+}  // namespace gpuguard::guard
