@@ -31,7 +31,9 @@ def main(folder: Path) -> int:
     skipped += sum("skipped" in case for case in cases)
     need_gpu = sum(HARDWARE_ONLY in case for case in cases)
     passed = len(tests) + len(cases) - failed - skipped - need_gpu
-    print(f"{passed} passed, {failed} failed, {skipped} skipped; {need_gpu} need a GPU")
+    if need_gpu:
+        print(f"Left for a GPU: {need_gpu}")
+    print(f"{passed} passed, {failed} failed, {skipped} skipped")
     return 0 if passed and not failed and not (skipped and os.environ.get("CI")) else 1
 
 

@@ -89,7 +89,7 @@ def test_a_missing_client_is_skipped_which_fails_in_ci(suite, guard):
     (guard.folder / "numba.py").write_text("")
     only = ["--only=selftest", "--only=healthy/cupy"]
     suite.run(*only, status=0)
-    assert suite.count(CI="true") == (0, "1 passed, 0 failed, 0 skipped; 1 need a GPU\n")
+    assert suite.count(CI="true") == (0, "Left for a GPU: 1\n1 passed, 0 failed, 0 skipped\n")
     suite.run(*only, "--only=healthy/numba", status=0, PYTHONPATH=guard.folder)
     outcome, detail = suite.checks()["healthy/numba"]
     assert (outcome, detail[:17]) == ("skipped", "there is no numba")
