@@ -35,6 +35,7 @@ struct Arguments {
 enum NodeFlag : uint16_t {
   kSiteIsInstantiation = 1,  // Where the node was made is not known.
   kCannotBeMarked = 2,       // On every node of such a graph.
+  kFromDevice = 4,           // Of another graph, which a kernel of this one may launch.
 };
 
 struct NodeRecord {

@@ -96,8 +96,11 @@ enum EventFlag : uint16_t {
   // It was submitted behind the marker with that value; see log/markers.h.
   kBehindEndMarker = 128,
   kBehindStartMarker = 256,
-  kInjected = 0x4000,  // GPUGUARD_FAIL_ALLOC made it fail.
-  kRefused = 0x8000,   // By GPUGUARD_CHECK, or for the pointer of a failed allocation.
+  kProgrammatic = 512,  // It may start as soon as the kernel before it on its stream has.
+  kAnyOrder = 1024,     // It may start ahead of any work on its stream.
+  kMayHaveRun = 2048,   // With kCaptured: HIP has yet to show that it made a node of it.
+  kInjected = 0x4000,   // GPUGUARD_FAIL_ALLOC made it fail.
+  kRefused = 0x8000,    // By GPUGUARD_CHECK, or for the pointer of a failed allocation.
 };
 
 struct Event {
@@ -227,9 +230,20 @@ struct Alarm {
   Allocation above;
 };
 
+// Ways in which work that was not recorded can cause a fault.
+enum BlindSpot : uint32_t {
+  kBypassedHooks = 1,
+  kUnfollowedLaunch = 2,
+  kMps = 4,
+  kDeviceGraph = 8,
+  kDynamicParallelism = 16,
+  kOptix = 32,
+  kGraphicsContext = 64,
+};
+
 struct Fault {
   uint32_t frozen = 0;  // Set last.
-  uint32_t blind = 0;   // Some launches may have bypassed the hooks.
+  uint32_t blind = 0;   // BlindSpot bits; set as they are learnt, until it is frozen.
   uint64_t lost = 0;    // Unfinished work whose details are gone.
   uint64_t echoes = 0;
   Event messenger;
@@ -391,6 +405,8 @@ struct Header {
   Seal checks_seal;
   uint64_t birthmark = 0;  // See log/birthmark.h.
   uint64_t mistakes = 0;   // At least so many are in their section.
+  // The calls that gave a fault after the first, and no echo of it. The unused have sequence 0.
+  std::array<Event, 7> later_faults{};
 };
 
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);
