@@ -14,6 +14,7 @@
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/marker_calls.h"
+#include "hooks/mps.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
 #include "hooks/usage_calls.h"
@@ -237,6 +238,11 @@ class Cuda final : public guard::Gpu {
       text += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15]};
     }
     return text;
+  }
+
+  bool SharesFaults(const guard::Call& call, int device) override {
+    const Driver* driver = FindDriver(call);
+    return driver != nullptr && IsUnderMps(reinterpret_cast<void*>(driver->get_context), device);
   }
 
   void ClearLastError(const guard::Call& call) override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "diagnose/arguments.h"
+#include "diagnose/ranking.h"
 #include "support/text.h"
 
 namespace gpuguard::diagnose {
@@ -145,7 +146,7 @@ void ExplainAddress(FaultFinding& finding, const log::HeapView& heap) {
     if (argument) {
       suspect.evidence.insert(suspect.evidence.begin(),
                               Cat("argument ", *argument + 1, ' ', Target(place.kind)));
-      suspect.telling = true;
+      suspect.weight += kFitsTheAddress;
     }
     (argument ? given : others).push_back(std::move(suspect));
   }

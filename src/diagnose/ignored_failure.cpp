@@ -67,7 +67,7 @@ void TraceToIgnoredFailure(const log::Snapshot& log, FaultFinding& fault) {
     const log::Clue* pointer = BadPointerOf(*suspect);
     if (failure == nullptr || pointer == nullptr) continue;
     fault.ignored_failure = {failure->call, *pointer};
-    suspect->telling = true;
+    suspect->weight += kGotFailedPointer;
     suspect->evidence.emplace(suspect->evidence.begin(), "launched after an allocation failed");
     std::rotate(suspects.begin(), suspect, suspect + 1);
     return;

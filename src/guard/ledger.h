@@ -34,6 +34,10 @@ class Ledger {
 
   // The live block or mapping that `address` lies in, or null. It is valid until the next change.
   const log::Allocation* Containing(Address address);
+  bool IsPinned(Address start) {
+    const Block* block = start != 0 ? blocks_.Find(start) : nullptr;
+    return block != nullptr && block->record.memory == log::Memory::kPinned;
+  }
   // False once a block has gone untracked: an address in none of ours may then be valid.
   bool complete() const { return accounts_.complete(); }
   // All but managed, pinned and imported memory.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "diagnose/errors.h"
+#include "guard/blind_spots.h"
 #include "guard/initialisation.h"
 #include "guard/large_stack.h"
 #include "guard/last_error.h"
@@ -38,6 +39,7 @@ void MistakePolicy::MeetGpu(const Call& call, const log::Event& event) {
   if (HasMetGpu(event)) return;
   const std::optional<std::string> uuid = call.gpu->Uuid(call, event.device);
   if (!uuid) return;
+  if (call.gpu->SharesFaults(call, event.device)) NoteUnseenWork(log::kMps);
   const log::Ref text = session_.writer.heap().AddText(*uuid);
   const std::lock_guard lock(session_.mutex);
   uuids[event.device] = text;

@@ -207,7 +207,7 @@ void Redzones::BeforeContextEnds(const Call& call, ThreadState& thread) {
   std::erase_if(zones_, [&](const auto& entry) {
     const Zone& zone = entry.second;
     const bool here =
-        call.has_context ? zone.context == call.address : device < 0 || zone.block.device == device;
+        call.context ? zone.context == call.context : device < 0 || zone.block.device == device;
     return here && (call.api->op == Op::kContextEnd || zone.block.memory == Memory::kPool);
   });
 }

@@ -131,6 +131,8 @@ Advice AdviceOn(log::Vendor vendor, int status) {
     case 911:
       return {"Look at the device that signals this one, such as a camera or a network card.",
               kContextLost};
+    case 999:
+      return {"Look in dmesg: it is often the driver or the GPU, and sometimes a kernel."};
     default:
       return {};
   }

@@ -88,7 +88,7 @@ void Page::Work(std::string_view lead, const Suspect& suspect) {
 void Page::Suspects(const std::vector<Suspect>& suspects) {
   size_t detailed = suspects.size();
   if (!full_ && detailed > kDetailedSuspects) {
-    const auto plain = std::ranges::find(suspects, false, &Suspect::telling);
+    const auto plain = std::ranges::find(suspects, 0, &Suspect::weight);
     detailed = std::min<size_t>(plain - suspects.begin(), kLeadingSuspects);
   }
   for (size_t i = 0; i < detailed; ++i) {

@@ -378,11 +378,12 @@ class Footprint : public Harmless {
   }
 
   static auto OnlyQueries() {
-    return testing::IsSubsetOf(Names{"cuCtxGetCurrent", "cuCtxGetDevice", "cuDeviceGetUuid",
-                                     "cuFuncGetName", "cuKernelGetName", "cuFuncGetParamInfo",
-                                     "cuKernelGetParamInfo", "cuStreamGetCaptureInfo_v3",
-                                     "cuGraphGetNodes", "cuGraphGetEdges_v2", "cuGraphNodeGetType",
-                                     "cuGraphKernelNodeGetParams_v2", "cuMemGetInfo_v2"});
+    return testing::IsSubsetOf(
+        Names{"cuCtxGetCurrent", "cuCtxGetDevice", "cuDeviceGetUuid", "cuFuncGetName",
+              "cuKernelGetName", "cuFuncGetParamInfo", "cuKernelGetParamInfo",
+              "cuStreamGetCaptureInfo_v3", "cuGraphGetNodes", "cuGraphGetEdges_v2",
+              "cuGraphNodeGetType", "cuGraphKernelNodeGetParams_v2", "cuMemGetInfo_v2",
+              "cuDriverGetVersion", "cuDeviceGetAttribute", "cuPointerGetAttributes"});
   }
 };
 

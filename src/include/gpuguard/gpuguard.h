@@ -32,7 +32,7 @@ typedef struct gpuguard_finding {
   struct gpuguard_finding* next;
   const char* kind;    // As in the JSON report: "fault", "oom", "hang"...
   const char* error;   // Such as "cudaErrorIllegalAddress".
-  const char* kernel;  // The likeliest suspect, which is the culprit only if `certain`.
+  const char* kernel;  // The only suspect, or the one that a hint singles out; see `certain`.
   const char* site;    // Of that suspect, or else of the call: "train.py:18 in forward".
   const char* label;   // Of the same.
   const char* text;    // What gpuguard report prints.

@@ -31,7 +31,11 @@ _calls = _preload.find()
 
 @dataclass(frozen=True)
 class Finding:
-    """One finding. `kernel`, `site` and `label` are of the likeliest suspect, or else the call."""
+    """One finding.
+
+    `kernel`, `site` and `label` are of the only suspect, or of the one that a hint singles out.
+    Without one, `kernel` is None and the others are of the call that the finding is about.
+    """
 
     kind: str
     """As in the JSON report: "fault", "oom", "hang"..."""
