@@ -12,6 +12,7 @@ namespace gpuguard::hooks {
 
 using guard::Address;
 using guard::GraphEdit;
+using guard::NewContext;
 
 struct Dim3 {
   uint32_t x, y, z;
@@ -34,11 +35,21 @@ struct MemLocation {
   int type, id;
 };
 
+// cudaLaunchAttribute, CUlaunchAttribute and hipLaunchAttribute. The rest is a union, whose members
+// start with an event or an int.
+struct LaunchAttribute {
+  int id;
+  Address event;
+  size_t skipped[7];
+};
+
 // cudaLaunchConfig_t and hipLaunchConfig_t.
 struct RuntimeLaunchConfig {
   Dim3 grid, block;
   size_t shared;
   Address stream;
+  const LaunchAttribute* attributes;
+  uint32_t attribute_count;
 };
 
 // CUlaunchConfig and HIP_LAUNCH_CONFIG.
@@ -46,6 +57,25 @@ struct DriverLaunchConfig {
   Dim3 grid, block;
   uint32_t shared;
   Address stream;
+  const LaunchAttribute* attributes;
+  uint32_t attribute_count;
+};
+
+// cudaGraphInstantiateParams and CUDA_GRAPH_INSTANTIATE_PARAMS.
+struct InstantiateParams {
+  uint64_t flags;
+};
+
+// hipGraphInstantiateParams.
+struct HipInstantiateParams {
+  Address skipped;
+  uint64_t flags;
+};
+
+// CUctxCreateParams.
+struct ContextParams {
+  size_t skipped[2];
+  Address graphics;
 };
 
 // cudaKernelNodeParams.
@@ -82,7 +112,7 @@ struct HipKernelNode {
 };
 
 // cudaGraphNodeParams, CUgraphNodeParams and hipGraphNodeParams. `kernel` is one member of a union;
-// that of a child graph starts with the graph.
+// that of a child graph starts with the graph, and that of an event record with the event.
 struct RuntimeNode {
   int type, reserved[3];
   RuntimeKernelNode kernel;
@@ -194,6 +224,7 @@ struct Array3DShape {
 inline constexpr int kHostToDevice = 1;
 inline constexpr int kDeviceToHost = 2;
 inline constexpr int kDeviceToDevice = 3;
+inline constexpr int kByPointers = 4;
 inline constexpr int kLocationDevice = 1;
 inline constexpr int kLocationHost = 2;
 inline constexpr int kLocationHostNode = 3;
@@ -205,6 +236,15 @@ inline constexpr unsigned kArraySparse = 0x40;
 inline constexpr unsigned kArrayDeferred = 0x80;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventRecordExternal = 1;
+inline constexpr unsigned kEventInterprocess = 4;
+inline constexpr int kAttributeProgrammatic = 6;
+inline constexpr int kAttributeProgrammaticEvent = 7;
+inline constexpr int kAttributeCompletionEvent = 12;
+inline constexpr unsigned kAnyOrderLaunch = 1;
+inline constexpr unsigned kInstantiateForDevice = 4;
+inline constexpr int kLimitDeviceSyncDepth = 3;
+inline constexpr int kLimitDeviceLaunches = 4;
+inline constexpr int kMpsEnabled = 133;
 inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kCaptureStatusNone = 0;
 inline constexpr int kErrorInvalidValue = 1;
@@ -225,6 +265,7 @@ inline constexpr int kCopyNode = 1;
 inline constexpr int kMemsetNode = 2;
 inline constexpr int kChildNode = 4;
 inline constexpr int kEmptyNode = 5;
+inline constexpr int kEventRecordNode = 7;
 inline constexpr int kAllocNode = 10;
 inline constexpr int kFreeNode = 11;
 inline constexpr int kBatchNode = 12;

@@ -1,6 +1,10 @@
 #include "hooks/describer.h"
 
+#include <algorithm>
+
+#include "guard/blind_spots.h"
 #include "guard/engine.h"
+#include "support/text.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -19,8 +23,18 @@ Describer& Describer::OnDevice(int device) {
 }
 
 Describer& Describer::InContext(Address context) {
-  call_.has_context = context != 0;
+  call_.context = context;
   return Of(context);
+}
+
+Describer& Describer::CreatesContext(Address* out, guard::NewContext kind, int device) {
+  call_.new_context = kind;
+  return Into(out).OnDevice(device);
+}
+
+Describer& Describer::SharesContextWith(const ContextParams* params) {
+  if (params != nullptr && params->graphics != 0) guard::NoteUnseenWork(log::kGraphicsContext);
+  return *this;
 }
 
 Describer& Describer::From(Address source) {
@@ -65,7 +79,55 @@ Describer& Describer::LaunchesThreads(Address kernel, Dim3 threads, Dim3 block, 
   return Launches(kernel, grid, block, shared, stream);
 }
 
+void Describer::With(std::span<const LaunchAttribute> attributes) {
+  for (const LaunchAttribute& attribute : attributes) {
+    if (attribute.id == kAttributeProgrammatic) {
+      int allowed = 0;
+      std::memcpy(&allowed, &attribute.event, sizeof allowed);
+      if (allowed != 0) call_.overlap |= log::kProgrammatic;
+    } else if (attribute.id == kAttributeProgrammaticEvent ||
+               attribute.id == kAttributeCompletionEvent) {
+      auto* const unused = std::ranges::find(call_.side_events, Address{0});
+      if (unused != call_.side_events.end()) {
+        *unused = attribute.event;
+      } else {
+        call_.more_side_events = true;
+      }
+    }
+  }
+}
+
+Describer& Describer::InOrder(unsigned flags) {
+  if ((flags & kAnyOrderLaunch) != 0) call_.overlap |= log::kAnyOrder;
+  return *this;
+}
+
+// The device runtime brings kernels of its own, and is linked in only where it is called.
+Describer& Describer::Registers(const char* kernel) {
+  constexpr std::string_view kOfDeviceRuntime = "_Z16memcpy_3d_deviceI";
+  if (kernel != nullptr &&
+      std::strncmp(kernel, kOfDeviceRuntime.data(), kOfDeviceRuntime.size()) == 0) {
+    guard::NoteUnseenWork(log::kDynamicParallelism);
+  }
+  return Named(kernel);
+}
+
+Describer& Describer::Links(const char* file) {
+  if (file != nullptr && Contains(file, "cudadevrt")) {
+    guard::NoteUnseenWork(log::kDynamicParallelism);
+  }
+  return *this;
+}
+
+Describer& Describer::SetsLimit(int limit) {
+  if (limit == kLimitDeviceSyncDepth || limit == kLimitDeviceLaunches) {
+    guard::NoteUnseenWork(log::kDynamicParallelism);
+  }
+  return *this;
+}
+
 Describer& Describer::LaunchesUnseen() {
+  guard::NoteUnseenWork(log::kUnfollowedLaunch);
   guard::NoteBlindSpot(call_.api->vendor, true,
                        "the program launches kernels in a way that is not followed: a deprecated "
                        "or multi-device call, or a graphics command list");
@@ -96,12 +158,14 @@ Describer& Describer::Heads(int direction) {
   return *this;
 }
 
-// A copy to the host has finished when it returns. One from the host has waited for its stream, but
-// may itself still be on its way; and NVIDIA lists those of up to 64 KiB as asynchronous.
 Describer& Describer::Blocking(int direction) {
-  if (direction == kDeviceToHost && call_.bytes != 0) call_.blocks = guard::Blocks::kEverything;
-  if (direction == kHostToDevice && call_.bytes > 65536) call_.blocks = guard::Blocks::kEarlierWork;
+  call_.may_block = call_.bytes != 0 && (direction == kDeviceToHost || direction == kHostToDevice ||
+                                         direction == kByPointers);
   return Heads(direction);
+}
+
+Describer& Describer::BlockingToSymbol(int direction) {
+  return Blocking(direction == kByPointers ? kHostToDevice : direction);
 }
 
 Describer& Describer::Edits(guard::GraphEdit edit, Address graph, Address node) {
@@ -111,7 +175,8 @@ Describer& Describer::Edits(guard::GraphEdit edit, Address graph, Address node) 
   return Of(graph);
 }
 
-Describer& Describer::Instantiates(Address* out, Address graph) {
+Describer& Describer::Instantiates(Address* out, Address graph, uint64_t flags) {
+  call_.for_device = (flags & kInstantiateForDevice) != 0;
   return Edits(guard::GraphEdit::kInstantiate, 0).From(graph).Into(out);
 }
 
@@ -151,6 +216,11 @@ Describer& Describer::CreatesStream(Address* out, unsigned flags) {
 
 Describer& Describer::CreatesForeignStream(Address* out) {
   call_.new_stream = log::StreamType::kUnknown;
+  return Into(out);
+}
+
+Describer& Describer::CreatesEvent(Address* out, unsigned flags) {
+  call_.shared_event = (flags & kEventInterprocess) != 0;
   return Into(out);
 }
 

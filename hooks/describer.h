@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <span>
 
 #include "guard/call.h"
 #include "hooks/abi.h"
@@ -16,7 +17,10 @@ class Describer {
 
   Describer& On(Address stream);
   Describer& OnDevice(int device);
+  // The context that the call is about, in place of the current one. Before Of.
   Describer& InContext(Address context);
+  Describer& CreatesContext(Address* out, guard::NewContext kind, int device = -1);
+  Describer& SharesContextWith(const ContextParams* params);
   // The block, event, graph or module that the call is about.
   Describer& Of(Address address, uint64_t bytes = 0);
   Describer& From(Address source);
@@ -42,23 +46,38 @@ class Describer {
   template <class Config>
   Describer& Launches(Address kernel, const Config* config) {
     if (config == nullptr) return Of(kernel);
+    if (config->attribute_count != 0 && config->attributes != nullptr) {
+      With({config->attributes, config->attribute_count});
+    }
     return Launches(kernel, config->grid, config->block, config->shared, config->stream);
   }
+  // With the flags of HIP's extended launches.
+  Describer& InOrder(unsigned flags);
   Describer& Passes(Address arguments, Address extra = 0);
   // For a launch whose streams are not followed.
   Describer& LaunchesUnseen();
+  // These three look for signs that kernels launch kernels.
+  Describer& Registers(const char* kernel);
+  Describer& Links(const char* file);
+  Describer& SetsLimit(int limit);
 
   Describer& Copies(Address to, Address from, uint64_t bytes);
   Describer& Copies(const Copy2DParams* params);
   Describer& Copies(const Copy3DParams* params);
   Describer& Copies(const DriverCopy3DParams* params);
   Describer& Heads(int direction);
-  // For a copy that is not asynchronous by name; after Copies.
+  // For a copy that is not asynchronous by name; after Copies. The pointers have the last word.
   Describer& Blocking(int direction);
+  // A symbol's address is one in the host, so the pointer does not tell where such a copy goes.
+  Describer& BlockingToSymbol(int direction);
 
   // `graph` is the one that changes, or 0.
   Describer& Edits(guard::GraphEdit edit, Address graph, Address node = 0);
-  Describer& Instantiates(Address* out, Address graph);
+  Describer& Instantiates(Address* out, Address graph, uint64_t flags = 0);
+  template <class Params>
+  Describer& InstantiatesWith(Address* out, Address graph, const Params* params) {
+    return Instantiates(out, graph, params != nullptr ? params->flags : 0);
+  }
   Describer& Updates(Address exec, Address graph, Address* blamed);
   Describer& Updates(Address exec, Address graph, UpdateResult* result);
   template <class KernelNode>
@@ -76,6 +95,9 @@ class Describer {
     if (node != nullptr && node->type == kChildNode) {
       std::memcpy(&call_.source, &node->kernel, sizeof call_.source);
     }
+    if (node != nullptr && node->type == kEventRecordNode) {
+      std::memcpy(call_.side_events.data(), &node->kernel, sizeof(Address));
+    }
     if (node != nullptr && node->type == kAllocNode) {
       return AllocatesInGraph(reinterpret_cast<const AllocationNode*>(&node->kernel));
     }
@@ -92,11 +114,13 @@ class Describer {
 
   Describer& CreatesStream(Address* out, unsigned flags);
   Describer& CreatesForeignStream(Address* out);
+  Describer& CreatesEvent(Address* out, unsigned flags);
   Describer& Records(Address event, Address second = 0);
   Describer& Named(const char* name);
 
  private:
   Describer& Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared);
+  void With(std::span<const LaunchAttribute> attributes);
 
   guard::Call& call_;
 };

@@ -83,7 +83,7 @@ std::optional<GraphCalls::Captured> GraphCalls::LastCaptured(Address stream) con
           ? call_(capture_info_with_data_, stream, &capture, &id, &graph, &nodes, &data, &count)
           : call_(capture_info_, stream, &capture, &id, &graph, &nodes, &count);
   if (status != kSuccess || count != 1 || nodes == nullptr) return std::nullopt;
-  return Captured{graph, nodes[0]};
+  return Captured{graph, nodes[0], !call_.hip() || log::IsWork(OpOf(TypeOf(nodes[0]), true))};
 }
 
 // HIP renumbered its types without a new symbol version, so a node of a known type has to tell.

@@ -149,6 +149,8 @@ class Hip final : public guard::Gpu {
     return digits[0] != '\0' ? Cat("GPU-", digits.data()) : "";
   }
 
+  bool SharesFaults(const guard::Call& /*call*/, int /*device*/) override { return false; }
+
   void ClearLastError(const guard::Call& call) override {
     if (const auto clear = RuntimeOf(call).get_last_error) clear();
   }

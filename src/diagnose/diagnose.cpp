@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "diagnose/alarm.h"
+#include "diagnose/doubts.h"
 #include "diagnose/errors.h"
 #include "diagnose/hangs.h"
 #include "diagnose/ignored_failure.h"
@@ -17,20 +18,6 @@
 
 namespace gpuguard::diagnose {
 namespace {
-
-std::vector<std::string> DoubtsAbout(uint64_t lost, const log::Snapshot& log) {
-  std::vector<std::string> doubts;
-  if (!log.damage.empty()) {
-    doubts.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
-  } else if (lost != 0) {
-    doubts.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
-                         "; a larger GPUGUARD_LOG_SIZE keeps more."));
-  }
-  if (log.header.sections[log::kStreams].dropped != 0) {
-    doubts.emplace_back("There were more streams than the log can follow.");
-  }
-  return doubts;
-}
 
 std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
   const log::Header& header = log.header;
@@ -89,24 +76,36 @@ Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
   return by_node_markers || MarkersHadAPart(log) ? Proof::kMarkers : Proof::kElimination;
 }
 
+bool IsHardwareError(const log::Event& messenger) {
+  const Error* error = FindError(messenger.vendor, messenger.status);
+  return error != nullptr && error->type == ErrorClass::kHardware;
+}
+
+// No seal covers these, and the log may be anyone's.
+bool IsLaterFault(const log::Event& messenger) {
+  return messenger.sequence != 0 && messenger.op < log::Op::kAlarm &&
+         messenger.vendor <= log::Vendor::kHip && messenger.memory <= log::Memory::kIpc &&
+         messenger.stream_type <= log::StreamType::kUnknown &&
+         IsFault(messenger.vendor, messenger.op, messenger.status);
+}
+
 }  // namespace
 
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log) {
   InFlight work = FindInFlight(log);
   Rank(work.suspects, kSuccess, -1, log.heap);
-  return {std::move(work.suspects), OpenCalls(log), DoubtsAbout(work.lost, log),
+  return {std::move(work.suspects), OpenCalls(log), DoubtsAboutLog(work.lost, log),
           log.header.last_ns};
 }
 
 std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   const log::Fault& fault = log.header.fault;
   if (fault.frozen == 0) return std::nullopt;
-  const Error* error = FindError(fault.messenger.vendor, fault.messenger.status);
-  if (error != nullptr && error->type == ErrorClass::kHardware) {
+  if (IsHardwareError(fault.messenger)) {
     return FaultFinding{fault.messenger, Proof::kNone, {}, {}, fault.echoes, true, fault.alarm};
   }
   FaultFinding finding{fault.messenger, Proof::kNone, FrozenSuspects(log),
-                       DoubtsAbout(fault.lost, log), fault.echoes};
+                       DoubtsAboutLog(fault.lost, log), fault.echoes};
   if (fault.alarm.cause == log::AlarmCause::kTrap) {
     // The kernels with which HIP copies and sets have no trap in them.
     std::erase_if(finding.suspects,
@@ -116,13 +115,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   finding.alarm = fault.alarm;
   ExplainAddress(finding, log.heap);
   TraceToIgnoredFailure(log, finding);
-  if (fault.blind != 0) {
-    finding.doubts.emplace_back("Some launches may have been out of gpuguard's sight.");
-  }
-  if (error == nullptr || error->type != ErrorClass::kKernelFault ||
-      fault.alarm.cause == log::AlarmCause::kReset) {
-    finding.doubts.emplace_back("This error can come from outside the process.");
-  }
+  AddDoubts(finding, log);
 
   if (finding.doubts.empty() && finding.suspects.size() == 1) {
     Suspect& only = finding.suspects[0];
@@ -133,6 +126,25 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
                                  : "all other work was proved finished";
     }
   }
+  return finding;
+}
+
+FaultFinding DiagnoseLaterFault(const log::Snapshot& log, const log::Event& messenger) {
+  FaultFinding finding{.messenger = messenger,
+                       .suspects = {},
+                       .doubts = {},
+                       .hardware = IsHardwareError(messenger),
+                       .later = true};
+  if (finding.hardware) return finding;
+  InFlight work = FindInFlight(log, &messenger, {}, Markers::kStale);
+  std::erase_if(work.suspects, [&](const Suspect& suspect) {
+    const int device = suspect.calls.shown.device;
+    return device >= 0 && device != messenger.device;
+  });
+  finding.suspects = std::move(work.suspects);
+  finding.doubts = DoubtsAboutLog(work.lost, log);
+  Rank(finding.suspects, messenger.status, messenger.device, log.heap);
+  AddDoubts(finding, log);
   return finding;
 }
 
@@ -173,6 +185,9 @@ std::vector<Finding> Diagnose(const log::Snapshot& log) {
     findings.emplace_back(DiagnoseViolation(violation, log.heap));
   }
   if (auto fault = DiagnoseFault(log)) findings.emplace_back(std::move(*fault));
+  for (const log::Event& messenger : log.header.later_faults) {
+    if (IsLaterFault(messenger)) findings.emplace_back(DiagnoseLaterFault(log, messenger));
+  }
   if (auto hang = DiagnoseHang(log)) {
     findings.emplace_back(std::move(*hang));
   } else if (auto vanishing = DiagnoseVanishing(log)) {

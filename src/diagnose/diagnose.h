@@ -10,6 +10,8 @@
 namespace gpuguard::diagnose {
 
 std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log);
+// For one of the header's `later_faults`. Its suspects are its GPU's work that is unproved now.
+FaultFinding DiagnoseLaterFault(const log::Snapshot& log, const log::Event& messenger);
 // What the GPU may be working on as the log stands, whatever has become of the process.
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log);
 OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom);

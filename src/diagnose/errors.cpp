@@ -91,7 +91,7 @@ constexpr Error kErrors[] = {
     {910, "cudaErrorGraphExecUpdateFailure", "hipErrorGraphExecUpdateFailure",
      "the graph cannot be updated"},
     {911, "cudaErrorExternalDevice", "", "error in an external device", kOutsideFault},
-    {999, "cudaErrorUnknown", "hipErrorUnknown", "unknown error"},
+    {999, "cudaErrorUnknown", "hipErrorUnknown", "unknown error", kUnexplained},
 };
 
 std::string_view NameOf(log::Vendor vendor, const Error& error) {
@@ -128,6 +128,13 @@ bool IsFault(log::Vendor vendor, log::Op op, int code) {
       log::IsLaunch(op) || op == log::Op::kLastError || op == log::Op::kOther;
   if (vendor == log::Vendor::kHip && code == kLaunchFailure && may_be_refusal) return false;
   const Error* error = FindError(vendor, code);
+  if (error != nullptr && error->type == kUnexplained) {
+    // Other calls give it when the driver cannot start, and HIP's for much that it refuses.
+    using enum log::Op;
+    return op == kDeviceSync || op == kStreamSync || op == kEventSync || op == kStreamQuery ||
+           op == kEventQuery || op == kGuardWait ||
+           (vendor == log::Vendor::kCuda && log::IsWork(op));
+  }
   return error != nullptr && error->type != kHarmless;
 }
 

@@ -26,6 +26,7 @@ enum class ErrorClass {
   kKernelFault,   // Sticky, and caused by work of this process.
   kOutsideFault,  // Sticky, but the cause may lie elsewhere.
   kHardware,      // Not documented as sticky, and no kernel's doing.
+  kUnexplained,   // Not documented as sticky, and of any cause.
 };
 
 struct Error {

@@ -22,7 +22,7 @@ struct Suspect {
   std::vector<log::Clue> clues = {};
   std::vector<std::string> evidence = {};
   size_t telling_clues = 0;
-  bool telling = false;  // Something sets it apart from other unfinished work.
+  int weight = 0;  // Of the hints that set it apart from other unfinished work; 0 if none does.
 };
 
 enum class Proof {
@@ -50,13 +50,14 @@ struct IgnoredFailure {
 struct FaultFinding {
   log::Event messenger;
   Proof proof = Proof::kNone;
-  std::vector<Suspect> suspects;    // The likeliest first.
-  std::vector<std::string> doubts;  // Why the cause may not be among them.
+  std::vector<Suspect> suspects;    // The weightiest first.
+  std::vector<std::string> doubts;  // Why the cause may not be among them, or cannot be told.
   uint64_t echoes = 0;
   bool hardware = false;  // There are then no suspects.
   log::Alarm alarm = {};
   std::vector<Place> places = {};  // Of the alarm's address; the likeliest first.
   std::optional<IgnoredFailure> ignored_failure = {};
+  bool later = false;  // It is not the process's first.
 
   uint64_t time() const { return messenger.end_ns; }
 };

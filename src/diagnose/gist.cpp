@@ -1,14 +1,18 @@
 #include "diagnose/gist.h"
 
 #include "diagnose/errors.h"
+#include "diagnose/ranking.h"
 
 namespace gpuguard::diagnose {
 namespace {
 
 std::string ErrorOf(const log::Event& call) { return ErrorName(call.vendor, call.status); }
 
-log::Event Likeliest(const std::vector<Suspect>& suspects, const log::Event& otherwise) {
-  return suspects.empty() ? otherwise : suspects[0].calls.shown;
+log::Event SubjectOf(const std::vector<Suspect>& suspects, log::Event call) {
+  if (const Suspect* one = SingledOut(suspects)) return one->calls.shown;
+  // The call may be a launch, whose kernel would pass for the suspect.
+  call.kernel = log::kNone;
+  return call;
 }
 
 std::string_view KindOf(log::MistakeKind kind) {
@@ -20,7 +24,7 @@ std::string_view KindOf(log::MistakeKind kind) {
 
 Gist Of(const FaultFinding& fault) {
   return {"fault", ErrorOf(fault.messenger), fault.proof != Proof::kNone,
-          Likeliest(fault.suspects, fault.messenger)};
+          SubjectOf(fault.suspects, fault.messenger)};
 }
 
 Gist Of(const OomFinding& finding) {
@@ -28,12 +32,12 @@ Gist Of(const OomFinding& finding) {
 }
 
 Gist Of(const HangFinding& hang) {
-  return {"hang", "", false, Likeliest(hang.suspects, hang.waiters.at(0).call)};
+  return {"hang", "", false, SubjectOf(hang.suspects, hang.waiters.at(0).call)};
 }
 
 Gist Of(const CheckFinding& finding) {
   const log::Violation& violation = finding.violation;
-  const log::Event subject = Likeliest(finding.suspects, violation.call);
+  const log::Event subject = SubjectOf(finding.suspects, violation.call);
   return violation.kind == log::ViolationKind::kOverrun
              ? Gist{"overrun", "", violation.certain != 0, subject}
              : Gist{"bad-argument", ErrorOf(violation.call), true, subject};
@@ -41,7 +45,7 @@ Gist Of(const CheckFinding& finding) {
 
 Gist Of(const UnfinishedFinding& finding) {
   const log::Event open = finding.open_calls.empty() ? log::Event() : finding.open_calls[0];
-  return {"unfinished", "", false, Likeliest(finding.suspects, open)};
+  return {"unfinished", "", false, SubjectOf(finding.suspects, open)};
 }
 
 Gist Of(const LeakFinding& leak) {

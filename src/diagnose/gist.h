@@ -12,7 +12,7 @@ struct Gist {
   std::string_view kind;
   std::string error;  // The vendor's name for it; empty if no call failed.
   bool certain = false;
-  log::Event subject;  // The likeliest suspect, or else the call that it is about.
+  log::Event subject;  // The suspect that is singled out, or else the call that it is about.
 };
 
 Gist GistOf(const Finding& finding);

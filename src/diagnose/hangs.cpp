@@ -38,7 +38,7 @@ void OrderByWaits(std::vector<Suspect>& suspects, const std::vector<Waiter>& wai
   for (Suspect& suspect : suspects) {
     const log::Event& work = suspect.calls.shown;
     const bool oldest = streams_seen.insert(work.stream).second;
-    suspect.telling = false;
+    suspect.weight = 0;
     if (IsOpen(work)) {
       suspect.evidence = {"its call has not returned, so it may not have begun"};
       continue;

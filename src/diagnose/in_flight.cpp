@@ -22,6 +22,23 @@ uint64_t GateOf(const log::Event& work) {
   return (work.flags & log::kBehindEndMarker) != 0 ? log::EndMarker(work.ordinal - 1) : 0;
 }
 
+// Which of one stream's unproved work may have begun, going by its marker. It is given that work
+// oldest first.
+class Front {
+ public:
+  bool MayHaveBegun(const log::Event& work, uint64_t landed) {
+    held_ = held_ || landed < GateOf(work);
+    const bool begun = !held_ || (work.flags & log::kAnyOrder) != 0 ||
+                       ((work.flags & log::kProgrammatic) != 0 && !last_kernel_held_);
+    if (log::IsLaunch(work.op) && (work.flags & log::kNoSuspect) == 0) last_kernel_held_ = !begun;
+    return begun;
+  }
+
+ private:
+  bool held_ = false;
+  bool last_kernel_held_ = false;
+};
+
 // For each node, whether it has begun and not finished, for all that the markers tell.
 std::vector<bool> MayBeRunning(const log::Graph& graph, std::span<const char> markers) {
   const size_t count = graph.nodes.size();
@@ -30,8 +47,9 @@ std::vector<bool> MayBeRunning(const log::Graph& graph, std::span<const char> ma
   std::vector<bool> holds_back(count);
   for (size_t i = 0; i < count; ++i) {
     const log::Node& node = graph.nodes[i];
+    const bool has_marker = marked && (node.record.node_flags & log::kFromDevice) == 0;
     const bool unfinished =
-        log::IsWork(node.record.op) && (!marked || markers[graph.first_flag + i] == 0);
+        log::IsWork(node.record.op) && (!has_marker || markers[graph.first_flag + i] == 0);
     const bool waiting =
         marked && std::ranges::any_of(node.after, [&](uint32_t at) { return holds_back[at]; });
     running[i] = unfinished && !waiting;
@@ -55,8 +73,10 @@ log::Event AsLaunched(const log::NodeRecord& node, log::Event launch) {
 
 class Search {
  public:
-  Search(const log::Snapshot& log, const log::Event* messenger, const HostMemory& host)
+  Search(const log::Snapshot& log, const log::Event* messenger, const HostMemory& host,
+         Markers markers)
       : log_(log),
+        stale_(markers == Markers::kStale),
         messenger_(messenger),
         status_(messenger != nullptr ? messenger->status : 0),
         examiner_(log, status_, host) {}
@@ -84,6 +104,7 @@ class Search {
   void AddNodes(const Replays& replays);
 
   const log::Snapshot& log_;
+  const bool stale_;
   const log::Event* messenger_;
   const int status_;
   Examiner examiner_;
@@ -101,7 +122,7 @@ void Search::ReadMarkers() {
   for (size_t slot = 0; slot < streams_.size(); ++slot) {
     log::Stream& stream = streams_[slot];
     if (const auto marker = log::LandedMarker(log_.markers, stream, slot)) {
-      landed_[stream.id] = *marker;
+      if (!stale_) landed_[stream.id] = *marker;
       stream.proved = std::max(stream.proved, log::OrdinalOf(*marker));
     }
   }
@@ -117,7 +138,7 @@ std::vector<const log::Event*> Search::SortOutEvents() {
   for (const auto part : parts) {
     for (const log::Event& event : part) {
       if (event.sequence == 0 || !Matters(event.vendor)) continue;
-      if (log::IsUnproved(event, streams_)) {
+      if (log::IsUnproved(event, streams_) || (event.flags & log::kMayHaveRun) != 0) {
         unproved.push_back(&event);
       } else if (event.op == kLaunch && (event.flags & (log::kCaptured | log::kNoSuspect)) == 0) {
         for (const log::Site site : {event.site, log::Site()}) {
@@ -163,7 +184,8 @@ void Search::AddNodes(const Replays& replays) {
   const std::optional<log::Graph> graph = log_.details.GraphOf(launch);
   if (!graph) return Add({replays.newest}, replays.oldest, 0);
 
-  const std::vector<bool> running = MayBeRunning(*graph, log_.markers);
+  const std::vector<bool> running =
+      MayBeRunning(*graph, stale_ ? std::span<const char>() : log_.markers);
   log::Unfinished calls = replays.newest;
   calls.replay = launch.site;
   calls.replay_flags = launch.flags;
@@ -181,19 +203,19 @@ void Search::AddNodes(const Replays& replays) {
 
 InFlight Search::Run() {
   ReadMarkers();
-  // For each stream, the ordinal from which on nothing has begun, and how many events lie before.
+  std::unordered_map<uint32_t, Front> fronts;
+  // For each stream, the first ordinal that has not begun, and how many events lie before it.
   std::unordered_map<uint32_t, uint64_t> not_begun;
   std::unordered_map<uint32_t, uint64_t> found;
   std::map<std::tuple<uint32_t, log::Ref, log::Site, uint32_t, int>, Replays> graphs;
   for (const log::Event* work : SortOutEvents()) {
     if (work->ordinal != 0) {
       const auto landed = landed_.find(work->stream);
-      if (landed != landed_.end() && landed->second < GateOf(*work)) {
+      if (landed != landed_.end() && !fronts[work->stream].MayHaveBegun(*work, landed->second)) {
         not_begun.try_emplace(work->stream, work->ordinal);
+        continue;
       }
-      const auto from = not_begun.find(work->stream);
-      if (from != not_begun.end() && work->ordinal >= from->second) continue;
-      ++found[work->stream];
+      if (!not_begun.contains(work->stream)) ++found[work->stream];
     }
     if ((work->flags & log::kNoSuspect) != 0) continue;
     const log::Unfinished one{.shown = *work,
@@ -234,9 +256,9 @@ InFlight Search::Run() {
 
 }  // namespace
 
-InFlight FindInFlight(const log::Snapshot& log, const log::Event* messenger,
-                      const HostMemory& host) {
-  return Search(log, messenger, host).Run();
+InFlight FindInFlight(const log::Snapshot& log, const log::Event* messenger, const HostMemory& host,
+                      Markers markers) {
+  return Search(log, messenger, host, markers).Run();
 }
 
 }  // namespace gpuguard::diagnose

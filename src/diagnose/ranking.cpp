@@ -55,6 +55,10 @@ void GiveReasons(Suspect& suspect, bool elsewhere, bool collective, bool oldest)
   add(has(log::kRareShape), "first launch with this grid and block, after many with others");
   add(has(log::kNewShape) && !has(log::kRareShape), "first launch with this grid and block");
   add(has(log::kFirstLaunch), "first launch of this kernel");
+  add(has(log::kProgrammatic), "it may start before the kernel ahead of it has ended");
+  add(has(log::kAnyOrder), "it may start ahead of earlier work on its stream");
+  add((suspect.calls.node_flags & log::kFromDevice) != 0,
+      "it is in a graph that a kernel of the replayed one may launch");
   add(elsewhere, Cat("on GPU ", event.device));
   add(collective,
       "a collective waits for its peers, so it is often unfinished and seldom the cause");
@@ -92,15 +96,15 @@ int WeightOf(const log::Event& work, const std::vector<log::Clue>& clues, int st
   return weight;
 }
 
-// Where hints do not decide, a fault is likelier on the GPU that gave the error than on a peer, in
-// a kernel than in a copy, and in earlier work than in work that may never have started.
+// Those without a hint are only listed: the GPU that gave the error before its peers, kernels
+// before copies and collectives, and then by age.
 void Rank(std::vector<Suspect>& suspects, int status, int device, const log::HeapView& heap) {
   // Being new tells nothing in a program's first step, and much among work that has run before.
   const auto novel = std::ranges::count_if(
       suspects, [](const Suspect& suspect) { return NoveltyOf(suspect.calls.shown) != 0; });
   const bool novelty_is_rare = 4 * novel <= std::ssize(suspects);
   std::set<uint32_t> streams_seen;
-  std::vector<std::tuple<bool, int, bool, bool, bool, int, size_t>> order;
+  std::vector<std::tuple<int, bool, bool, bool, size_t>> order;
   for (Suspect& suspect : suspects) {
     const log::Event& event = suspect.calls.shown;
     const bool elsewhere = device >= 0 && event.device >= 0 && event.device != device;
@@ -112,15 +116,27 @@ void Rank(std::vector<Suspect>& suspects, int status, int device, const log::Hea
     });
     const bool strong = weight >= kStrong;
     const bool stands_out = weight >= kTelling || (weight != 0 && novelty_is_rare);
-    suspect.telling = strong || (stands_out && !elsewhere && !collective);
-    order.emplace_back(event.status == kSuccess, strong ? -weight : 0, elsewhere,
-                       !log::IsLaunch(event.op), collective, -weight, order.size());
+    suspect.weight = strong || (stands_out && !elsewhere && !collective) ? weight : 0;
+    if (event.status != kSuccess) suspect.weight += kReturnedTheError;
+    order.emplace_back(-suspect.weight, elsewhere, !log::IsLaunch(event.op), collective,
+                       order.size());
   }
   std::ranges::sort(order);
   std::vector<Suspect> ranked;
   ranked.reserve(order.size());
   for (const auto& key : order) ranked.push_back(std::move(suspects[std::get<size_t>(key)]));
   suspects = std::move(ranked);
+}
+
+size_t CountHinted(const std::vector<Suspect>& suspects) {
+  if (suspects.size() > 1 && suspects.front().weight == suspects.back().weight) return 0;
+  return std::ranges::find(suspects, 0, &Suspect::weight) - suspects.begin();
+}
+
+const Suspect* SingledOut(const std::vector<Suspect>& suspects) {
+  if (suspects.empty()) return nullptr;
+  return suspects.size() == 1 || suspects[0].weight > suspects[1].weight ? suspects.data()
+                                                                         : nullptr;
 }
 
 }  // namespace gpuguard::diagnose

@@ -11,14 +11,24 @@ namespace gpuguard::diagnose {
 // From this weight on, a hint is worth a place on the one screen of a verdict.
 inline constexpr int kTelling = 25;
 
+// Each of these outweighs all before it.
+inline constexpr int kReturnedTheError = 1000;
+inline constexpr int kFitsTheAddress = 2000;
+inline constexpr int kGotFailedPointer = 4000;
+
 // Whether such a pointer can cause that error.
 bool Fits(log::ClueKind kind, int status);
 int WeightOf(const log::Clue& clue, int status);
 // That of its weightiest hint.
 int WeightOf(const log::Event& work, const std::vector<log::Clue>& clues, int status);
 
-// Takes them oldest first, gives each its reasons, and puts the likeliest first. `device` is where
-// the error was seen, or -1.
+// Takes them oldest first, gives each its reasons and its weight, and puts the weightiest first.
+// `device` is where the error was seen, or -1.
 void Rank(std::vector<Suspect>& suspects, int status, int device, const log::HeapView& heap);
+
+// How many of the first a hint sets apart. One that fits all of them alike sets none apart.
+size_t CountHinted(const std::vector<Suspect>& suspects);
+// The only suspect, or the one that outweighs every other; or null.
+const Suspect* SingledOut(const std::vector<Suspect>& suspects);
 
 }  // namespace gpuguard::diagnose

@@ -30,8 +30,13 @@ struct Api {
   bool per_thread;  // Stream 0 is the calling thread's own.
 };
 
-// What the return of a copy proves about its stream.
-enum class Blocks : uint8_t { kNothing, kEarlierWork, kEverything };
+// What the handle stands for that a call gives out.
+enum class NewContext : uint8_t {
+  kNone,
+  kSeparate,  // A context beside the device's primary one.
+  kGreen,     // A part of the primary one.
+  kAlias,     // The call's `context`, or without one the primary one of its `device`.
+};
 
 // What a call does to a graph. `address` is the kernel of a kernel node, `source` the graph that is
 // read, and `out` the new node, graph or executable graph.
@@ -59,16 +64,16 @@ struct Call {
   bool beneath_runtime = false;
 
   bool has_stream = false;
-  bool has_kernel = false;   // It is `address`.
-  bool has_context = false;  // `address` is the context, in place of the current one.
-  bool to_gpu = false;       // What a copy's direction says of its two sides.
+  bool has_kernel = false;  // It is `address`.
+  bool to_gpu = false;      // What a copy's direction says of its two sides.
   bool from_gpu = false;
   bool shares = false;     // It lets other processes open the block at `address`.
   bool resizable = false;  // An allocation that the hook can make with another size.
-  Blocks blocks = Blocks::kNothing;
+  bool may_block = false;  // A copy that is not asynchronous by name or direction.
   log::Memory memory = log::Memory::kNone;
   log::StreamType new_stream = log::StreamType::kNone;
-  int device = -1;  // If the arguments name one.
+  uint16_t overlap = 0;  // The log::EventFlag that lets a launch start early.
+  int device = -1;       // If the arguments name one.
   Address stream = 0;
   Address address = 0;
   Address source = 0;
@@ -88,8 +93,13 @@ struct Call {
   bool on_host = false;  // Physical memory that is the host's.
   int peer = -1;         // Or else `address` is its context.
   bool grants = false;
-  std::array<Address, 2>
-      side_events{};  // Events that it records, or has a graph record, on the side.
+  bool shared_event = false;      // Other processes may record the new event.
+  bool for_device = false;        // Kernels may launch the new executable graph.
+  bool more_side_events = false;  // Than `side_events` has room for.
+  NewContext new_context = NewContext::kNone;
+  Address context = 0;  // If the arguments name one, in place of the current one.
+  // Events that it records, or has a graph record, on the side.
+  std::array<Address, 2> side_events{};
 
   // Read only after the call has succeeded.
   Address* out = nullptr;

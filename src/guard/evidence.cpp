@@ -80,7 +80,7 @@ diagnose::HostMemory ReadHostMemory() {
 void FreezeEvidence(log::Writer& writer, const log::Event& messenger, bool blind) {
   log::Fault& fault = writer.header().fault;
   fault.messenger = messenger;
-  fault.blind = blind ? 1 : 0;
+  if (blind) fault.blind |= log::kBypassedHooks;
   RunOnLargeStack([&] {
     const log::Snapshot log = ReadBack(writer);
     const diagnose::HostMemory host = ReadHostMemory();

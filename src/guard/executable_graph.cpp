@@ -89,11 +89,30 @@ void ExecutableGraph::SetKernel(Address node, log::Node kernel) {
   Put(place->second.first, std::move(kernel));
 }
 
-uint32_t ExecutableGraph::Store(Address handle, log::DetailsWriter& details) {
+log::Graph ExecutableGraph::With(std::span<const ExecutableGraph* const> on_device) const {
+  log::Graph all = graph_;
+  for (const ExecutableGraph* other : on_device) {
+    for (const log::Node& node : other->graph_.nodes) {
+      // Its own are there already, unless markers could clear them while it runs a second time.
+      if (!log::IsWork(node.record.op) || (other == this && graph_.first_flag == 0)) continue;
+      log::NodeRecord& record =
+          all.nodes.emplace_back(log::Node{node.record, {}, node.arguments}).record;
+      record.node_flags |= log::kFromDevice | log::kCannotBeMarked;
+      if (!other->known_)
+        record = {
+            .site = record.site, .node_flags = record.node_flags, .op = log::Op::kGraphLaunch};
+    }
+  }
+  return all;
+}
+
+uint32_t ExecutableGraph::Store(Address handle, log::DetailsWriter& details,
+                                std::span<const ExecutableGraph* const> on_device) {
   if (!known_) return 0;
   if (!stored_at_ || !details.IsFresh(*stored_at_)) {
     stored_at_ = details.position();
-    const std::string bytes = log::Encode(graph_, details.limit());
+    const std::string bytes = on_device.empty() ? log::Encode(graph_, details.limit())
+                                                : log::Encode(With(on_device), details.limit());
     details_ = bytes.empty() ? 0 : details.Add(handle, log::kNone, bytes);
   }
   return details_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <unordered_map>
 
 #include "guard/flat_graph.h"
@@ -34,11 +35,16 @@ class ExecutableGraph {
   void Replace(Address node, std::optional<FlatGraph> flat);
   void SetKernel(Address node, log::Node kernel);
 
-  // The value for Event::details.
-  uint32_t Store(Address handle, log::DetailsWriter& details);
+  // The value for Event::details. Its kernels may launch the graphs `on_device`, so their nodes are
+  // stored behind its own.
+  uint32_t Store(Address handle, log::DetailsWriter& details,
+                 std::span<const ExecutableGraph* const> on_device);
+  // Has the next Store start afresh.
+  void Outdate() { stored_at_.reset(); }
 
  private:
   void Put(uint32_t index, log::Node node);
+  log::Graph With(std::span<const ExecutableGraph* const> on_device) const;
 
   History& history_;
   log::Graph graph_;

@@ -1,11 +1,15 @@
 #include "guard/fault.h"
 
+#include <algorithm>
+
 #include "diagnose/diagnose.h"
+#include "guard/blind_spots.h"
 #include "guard/bypasses.h"
 #include "guard/engine.h"
 #include "guard/evidence.h"
 #include "guard/exit_on.h"
 #include "guard/process.h"
+#include "log/shared_memory.h"
 #include "support/clock.h"
 
 namespace gpuguard::guard {
@@ -17,14 +21,50 @@ constexpr uint64_t kAbortPatienceNs = 2'000'000'000;
 // In one step: sync mode lets other threads launch freely as soon as they see `faulted`.
 bool FreezeIfFirst(Session& session, const log::Event& messenger, const log::Alarm& alarm) {
   const std::lock_guard lock(session.mutex);
-  if (session.faulted.exchange(true)) {
-    ++session.writer.header().fault.echoes;
-    return false;
-  }
+  if (session.faulted.exchange(true)) return false;
+  StoreBlindSpots(session.writer.header().fault);
   session.writer.header().fault.alarm = alarm;
   session.MoveMarkersToLog();
   FreezeEvidence(session.writer, messenger, MayMissLaunches(messenger.vendor));
   return true;
+}
+
+// By the vendors' documents, a fault can come back from any later call of the process. So an error
+// is new only if its GPU has taken on work since it, or else any GPU, last gave one; or if it is a
+// GPU's first, and of another kind than all before.
+bool IsNew(Session& session, const log::Event& messenger) {
+  const log::Header& header = session.writer.header();
+  uint64_t since_ns = header.fault.messenger.end_ns;
+  bool same_gpu = false;
+  bool same_error = false;
+  const auto compare = [&](const log::Event& earlier) {
+    if (earlier.sequence == 0 || earlier.vendor != messenger.vendor) return;
+    same_error = same_error || earlier.status == messenger.status;
+    if (earlier.device != messenger.device) return;
+    same_gpu = true;
+    since_ns = earlier.end_ns;
+  };
+  compare(header.fault.messenger);
+  std::ranges::for_each(header.later_faults, compare);
+  return session.progress.IsBusySince(messenger.vendor, messenger.device,
+                                      same_gpu || same_error ? since_ns : 0);
+}
+
+// Gives its place among the later faults, or nothing if it is an echo.
+std::optional<size_t> KeepIfNew(Session& session, const log::Event& messenger) {
+  const std::lock_guard lock(session.mutex);
+  log::Header& header = session.writer.header();
+  auto* const unused = std::ranges::find(header.later_faults, 0, &log::Event::sequence);
+  // ROCm goes on accepting work after an alarm, and loses every GPU at once.
+  if (unused == header.later_faults.end() || session.alarm.load() || !IsNew(session, messenger)) {
+    ++header.fault.echoes;
+    return std::nullopt;
+  }
+  log::Event hidden = messenger;
+  hidden.sequence = 0;
+  *unused = hidden;
+  log::Publish(unused->sequence, messenger.sequence);
+  return unused - header.later_faults.begin();
 }
 
 void AwaitVerdict(Session& session) {
@@ -38,10 +78,22 @@ void AwaitVerdict(Session& session) {
 
 void OnFault(Session& session, ThreadState& thread, const log::Event& messenger,
              const log::Alarm& alarm) {
-  if (!session.faulted) CheckForBypasses();
+  if (!session.faulted) {
+    CheckForBypasses();
+    if (messenger.vendor == log::Vendor::kCuda) LookForOptix();
+  }
   if (!FreezeIfFirst(session, messenger, alarm)) {
+    const std::optional<size_t> later = KeepIfNew(session, messenger);
     // This thread is likely to end the process as soon as it has the error.
     AwaitVerdict(session);
+    if (!later) return;
+    session.CopyLogToFolder(false);
+    session.PrintVerdict(
+        thread,
+        [&](const log::Snapshot& log) {
+          return diagnose::DiagnoseLaterFault(log, log.header.later_faults.at(*later));
+        },
+        log::Parts::kAll);
     return;
   }
   const bool ending = session.settings.exit_on.fault;

@@ -4,7 +4,8 @@
 
 namespace gpuguard::guard {
 
-// `messenger` returned a sticky error. The first one gets the verdict; the rest are its echoes.
+// `messenger` returned a sticky error. The first one gets a verdict, and so does any later one that
+// the earlier ones cannot explain; the rest are echoes.
 void OnFault(Session& session, ThreadState& thread, const log::Event& messenger,
              const log::Alarm& alarm = {});
 

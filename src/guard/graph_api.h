@@ -46,6 +46,7 @@ class GraphApi {
   struct Captured {
     Address graph;
     Address node;
+    bool may_be_work;
   };
 
   // What the newest work on a capturing stream has become.

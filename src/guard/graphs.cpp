@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "diagnose/errors.h"
+#include "guard/blind_spots.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
@@ -43,8 +44,15 @@ ExecutableGraph* GraphPolicy::Find(Address exec) {
 void GraphPolicy::Discard(Address exec) {
   if (const ExecutableGraph* known = Find(exec)) {
     flags_.Release(known->first_flag(), known->launches());
+    OutdateIfOnDevice(known);
+    std::erase(on_device_, known);
     execs_.erase(exec);
   }
+}
+
+void GraphPolicy::OutdateIfOnDevice(const ExecutableGraph* changed) {
+  if (std::ranges::count(on_device_, changed) == 0) return;
+  for (auto& [handle, exec] : execs_) exec.Outdate();
 }
 
 // A graph that updates a marked one must get the very same nodes.
@@ -107,7 +115,7 @@ void GraphPolicy::BeforeCall(const Call& call, ThreadState& thread) {
   if (call.api->op == log::Op::kGraphLaunch) {
     const std::lock_guard lock(session_.mutex);
     if (ExecutableGraph* exec = Find(call.address)) {
-      thread.event.details = exec->Store(call.address, session_.writer.details());
+      thread.event.details = exec->Store(call.address, session_.writer.details(), on_device_);
     }
   } else if (call.edit == kDestroy) {
     // Before the call, after which another thread may be given the same handles.
@@ -136,18 +144,41 @@ void GraphPolicy::Apply(const GraphApi& api, const Call& call, ThreadState& thre
     if (!graph.obstacle.empty()) {
       session_.Notice(Cat("a graph is marked only as a whole, since ", graph.obstacle));
     }
+    if (call.for_device) NoteUnseenWork(log::kDeviceGraph);
     const std::lock_guard lock(session_.mutex);
     Discard(*call.out);
     if (!graph.flat) return;
     const bool can_be_marked = graph.flat->editable && graph.obstacle.empty();
     execs_.try_emplace(*call.out, std::move(*graph.flat), graph.first_flag, graph.markers,
                        can_be_marked, session_.history);
+    if (call.for_device) OutdateIfOnDevice(on_device_.emplace_back(Find(*call.out)));
   } else if (call.edit == kUpdate || call.edit == kSetExecNode) {
     const std::lock_guard lock(session_.mutex);
     ExecutableGraph* exec = Find(call.graph);
     if (exec != nullptr && call.has_kernel) exec->SetKernel(call.node, NodeFrom(thread));
     if (exec != nullptr && ReadsGraph(call)) exec->Replace(call.node, std::move(graph.flat));
+    OutdateIfOnDevice(exec);
   }
+}
+
+// HIP runs a call at once if its release cannot capture that kind, and does not say so.
+void GraphPolicy::AfterCapturedWork(const GraphApi& api, const Call& call, ThreadState& thread) {
+  log::Event& event = thread.event;
+  const bool succeeded = event.status == diagnose::kSuccess;
+  const Address stream = call.stream != 0 ? call.stream : kPerThreadStream;
+  const auto newest = succeeded ? api.LastCaptured(stream) : std::nullopt;
+  const bool made_node =
+      newest && newest->may_be_work && origins_.Set(newest->graph, newest->node, thread);
+  if ((event.flags & log::kMayHaveRun) == 0) return;
+  const std::lock_guard lock(session_.mutex);
+  event.flags &= ~log::kMayHaveRun;
+  StreamState* state = session_.progress.Find(event.stream);
+  if (succeeded && !made_node && state != nullptr) {
+    event.flags &= ~log::kCaptured;
+    event.ordinal = session_.progress.BeginWork(*state);
+    session_.progress.EndWork(*state);
+  }
+  session_.writer.Update(event);
 }
 
 bool GraphPolicy::AfterCall(const Call& call, ThreadState& thread) {
@@ -164,10 +195,7 @@ bool GraphPolicy::AfterCall(const Call& call, ThreadState& thread) {
   const GraphApi* api = call.gpu->Graphs(call);
   if (api == nullptr) return false;
   if (captured) {
-    const Address stream = call.stream != 0 ? call.stream : kPerThreadStream;
-    if (const auto made = succeeded ? api->LastCaptured(stream) : std::nullopt) {
-      origins_.Set(made->graph, made->node, thread);
-    }
+    AfterCapturedWork(*api, call, thread);
     return false;
   }
 

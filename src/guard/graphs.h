@@ -26,6 +26,8 @@ class GraphPolicy {
   void InsertMarks(const Call& call, ThreadState& thread);
   void Apply(const GraphApi& api, const Call& call, ThreadState& thread, GraphInHand& graph);
   void Discard(Address exec);
+  void OutdateIfOnDevice(const ExecutableGraph* changed);
+  void AfterCapturedWork(const GraphApi& api, const Call& call, ThreadState& thread);
 
   Session& session_;
   MarkerPolicy& markers_;
@@ -33,6 +35,7 @@ class GraphPolicy {
   // Under the session's lock.
   FlagSpace flags_;
   std::unordered_map<Address, ExecutableGraph> execs_;
+  std::vector<const ExecutableGraph*> on_device_;  // Those that kernels may launch.
 };
 
 }  // namespace gpuguard::guard

@@ -39,19 +39,20 @@ std::optional<NodeOrigins::Origin> NodeOrigins::Find(Address node) {
   return known != origins_.end() ? std::optional(known->second) : std::nullopt;
 }
 
-void NodeOrigins::Store(Address node, Origin origin) {
+bool NodeOrigins::Store(Address node, Origin origin) {
   const std::lock_guard lock(mutex_);
   Origin& slot = origins_[node];
   // Work that made no node, such as a copy of no bytes, leaves the node before it the newest.
-  if (origin.capture != 0 && slot.capture == origin.capture) return;
+  if (origin.capture != 0 && slot.capture == origin.capture) return false;
   if (origin.capture != 0) captured_graphs_[origin.capture] = origin.owner;
   if (origin.owner == 0) origin.owner = slot.owner;
   if (origin.owner != slot.owner) members_[origin.owner].push_back(node);
   slot = std::move(origin);
+  return true;
 }
 
-void NodeOrigins::Set(Address graph, Address node, const ThreadState& thread) {
-  Store(node, {NodeFrom(thread), thread.kernel, graph, thread.capture});
+bool NodeOrigins::Set(Address graph, Address node, const ThreadState& thread) {
+  return Store(node, {NodeFrom(thread), thread.kernel, graph, thread.capture});
 }
 
 void NodeOrigins::Copy(const GraphApi& api, Address original, Address copy, Address owner) {

@@ -18,8 +18,8 @@ class NodeOrigins {
  public:
   explicit NodeOrigins(KernelTable& kernels) : kernels_(kernels) {}
 
-  // `graph` is 0 if the call does not name it.
-  void Set(Address graph, Address node, const ThreadState& thread);
+  // `graph` is 0 if the call does not name it. False if earlier work of this capture made the node.
+  bool Set(Address graph, Address node, const ThreadState& thread);
   // `copy` is a clone of `original`, and ends with `owner`.
   void Copy(const GraphApi& api, Address original, Address copy, Address owner);
   void Forget(Address graph);
@@ -37,7 +37,7 @@ class NodeOrigins {
   };
 
   std::optional<Origin> Find(Address node);
-  void Store(Address node, Origin origin);
+  bool Store(Address node, Origin origin);
 
   KernelTable& kernels_;
   std::mutex mutex_;

@@ -30,6 +30,33 @@ ContextId Progress::Identify(log::Vendor vendor, Context context) {
   return known->second.id;
 }
 
+const Progress::Contexts::value_type* Progress::FindContext(ContextId context) const {
+  const auto found =
+      std::ranges::find(contexts_, context, [](const auto& entry) { return entry.second.id; });
+  return found != contexts_.end() ? &*found : nullptr;
+}
+
+void Progress::DefineContext(log::Vendor vendor, Context context, NewContext kind,
+                             ContextId original) {
+  ++generation_;
+  if (kind != NewContext::kAlias) {
+    contexts_[{vendor, context.handle}] = {++last_context_, context.device, kind};
+  } else if (const auto* known =
+                 FindContext(original != 0 ? original : PrimaryContext(vendor, context.device))) {
+    KnownContext same = known->second;
+    // Only a green context is converted, so it is one though its making was missed.
+    if (original != 0) same.kind = NewContext::kGreen;
+    contexts_[{vendor, context.handle}] = same;
+  }
+}
+
+void Progress::ForgetGreenContext(ContextId context) {
+  ++generation_;
+  std::erase_if(contexts_, [context](const auto& entry) {
+    return entry.second.id == context && entry.second.kind == NewContext::kGreen;
+  });
+}
+
 Progress::Key Progress::KeyOf(const StreamState& stream) {
   return {stream.record->vendor, stream.record->handle, IsDefault(stream.type) ? stream.context : 0,
           stream.thread};
@@ -44,12 +71,17 @@ StreamState* Progress::Add(log::Vendor vendor, Address handle, StreamState state
   do {
     ++last_id_;
   } while (last_id_ == 0 || table_[last_id_ % table_.size()].id != 0);
+  const auto* owner = FindContext(state.owner);
+  state.green = owner != nullptr && owner->second.kind == NewContext::kGreen;
   state.record = &table_[last_id_ % table_.size()];
   *state.record = {.handle = handle, .id = last_id_, .vendor = vendor};
   StreamState& stream = streams_[last_id_] = std::move(state);
   log::Publish(section_.used, streams_.size());
   ids_[KeyOf(stream)] = last_id_;
-  if (IsDefault(stream.type) || stream.type == kBlocking) ordered_.push_back(&stream);
+  // Nothing is documented of a green context's default stream and its other streams.
+  if ((IsDefault(stream.type) || stream.type == kBlocking) && !stream.green) {
+    ordered_.push_back(&stream);
+  }
   return &stream;
 }
 
@@ -64,8 +96,9 @@ StreamState* Progress::Use(log::Vendor vendor, Address handle, ContextId context
   if (type != kPerThread) thread = 0;
   const auto known = ids_.find({vendor, handle, context, thread});
   if (known == ids_.end()) {
-    return Add(vendor, handle,
-               {.type = type, .context = context, .device = device, .thread = thread});
+    return Add(
+        vendor, handle,
+        {.type = type, .context = context, .device = device, .owner = context, .thread = thread});
   }
   StreamState& stream = streams_.at(known->second);
   stream.reachable = true;
@@ -78,7 +111,10 @@ StreamState* Progress::Create(log::Vendor vendor, Address handle, log::StreamTyp
     Destroy(streams_.at(stale->second));
   }
   return Add(vendor, handle,
-             {.type = type, .context = type == kUnknown ? 0 : context, .device = device});
+             {.type = type,
+              .context = type == kUnknown ? 0 : context,
+              .device = device,
+              .owner = context});
 }
 
 StreamState* Progress::Find(uint32_t id) {
@@ -127,6 +163,14 @@ std::vector<uint32_t> Progress::BusyStreams(log::Vendor vendor) const {
   return busy;
 }
 
+bool Progress::IsBusySince(log::Vendor vendor, int device, uint64_t ns) const {
+  return std::ranges::any_of(streams_, [&](const auto& entry) {
+    const StreamState& stream = entry.second;
+    return stream.record->vendor == vendor && stream.device == device && !stream.idle() &&
+           stream.accepted_ns >= ns;
+  });
+}
+
 void Progress::AddStream(StreamState& stream, Frontier& frontier) {
   if (stream.settled > stream.record->proved) Raise(frontier, stream.id(), stream.settled);
   DropProved(stream.waits);
@@ -147,7 +191,10 @@ void Progress::AddOrdered(const StreamState& stream, Frontier& frontier) {
 void Progress::AddContext(ContextId context, Frontier& frontier) {
   if (context == 0) return;
   for (auto& [id, stream] : streams_) {
-    if (stream.context == context) AddStream(stream, frontier);
+    if (stream.owner == context ||
+        (stream.green && PrimaryContext(stream.record->vendor, stream.device) == context)) {
+      AddStream(stream, frontier);
+    }
   }
 }
 
@@ -192,24 +239,32 @@ uint64_t Progress::ResetEvent(Address handle) {
   EventState& event = events_[handle];
   event.frontier.clear();
   event.capture = 0;
+  ++event.recording;
   return event.version = ++last_version_;
 }
 
 void Progress::SetEvent(Address handle, uint64_t version, const Frontier& frontier,
                         uint64_t capture) {
-  // Of two overlapping records, either may be the one that the vendor kept.
-  if (const EventState* event = FindEvent(handle); event == nullptr || event->version != version) {
-    ResetEvent(handle);
-    return;
-  }
   EventState& event = events_[handle];
-  const bool in_graph = event.in_graph || capture != 0;
-  event = {in_graph ? Frontier() : frontier, capture, ++last_version_, in_graph};
+  if (event.recording != 0) --event.recording;
+  // Of two overlapping records, either may be the one that the vendor kept.
+  const bool alone = event.version == version && event.recording == 0;
+  event.shared = event.shared || capture != 0;
+  event.frontier.clear();
+  if (alone && !event.shared) event.frontier = frontier;
+  event.capture = alone ? capture : 0;
+  event.version = ++last_version_;
 }
 
-void Progress::GiveEventToGraph(Address handle) {
-  ResetEvent(handle);
-  events_[handle].in_graph = true;
+void Progress::ShareEvent(Address handle) {
+  EventState& event = events_[handle];
+  event.frontier.clear();
+  event.shared = true;
+  event.version = ++last_version_;
+}
+
+void Progress::ShareAllEvents() {
+  for (const auto& [handle, event] : events_) ShareEvent(handle);
 }
 
 void Progress::DestroyEvent(Address handle, uint64_t version) {
@@ -246,11 +301,14 @@ int Progress::DeviceOf(log::Vendor vendor, Address context) const {
   return known != contexts_.end() ? known->second.device : -1;
 }
 
-ContextId Progress::OnlyContext(log::Vendor vendor, int device) const {
+ContextId Progress::PrimaryContext(log::Vendor vendor, int device) const {
+  if (device < 0) return 0;
   ContextId only = 0;
   for (const auto& [key, context] : contexts_) {
-    if (key.first != vendor || context.device != device) continue;
-    if (only != 0) return 0;
+    if (key.first != vendor || context.device != device || context.kind != NewContext::kNone) {
+      continue;
+    }
+    if (only != 0 && only != context.id) return 0;
     only = context.id;
   }
   return only;

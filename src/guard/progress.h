@@ -26,6 +26,10 @@ struct StreamState {
   log::StreamType type = log::StreamType::kUnknown;
   ContextId context = 0;
   int device = -1;
+  // The context whose sync covers it. Unlike `context`, it is never current for a green context's
+  // own stream. A sync of the device's primary context covers a green one's too.
+  ContextId owner = 0;
+  bool green = false;
   uint64_t thread = 0;  // The owner of a per-thread stream.
   uint32_t in_flight = 0;
   // Threads may reach the vendor in another order than they reached us, so a wait covers only the
@@ -37,6 +41,7 @@ struct StreamState {
   // In ticks: when it last got work or a wait, and up to when `waits` has the legacy order.
   uint64_t changed = 0;
   uint64_t ordered_until = 0;
+  uint64_t accepted_ns = 0;  // When the newest call began that gave it work.
   bool destroyed = false;
   bool reachable = true;  // Its handle is known to be valid.
   // Sync mode has given up waiting for it, until this ordinal is proved.
@@ -56,7 +61,8 @@ struct EventState {
   Frontier frontier;
   uint64_t capture = 0;
   uint64_t version = 0;
-  bool in_graph = false;  // Any replay may record it again, so it proves nothing.
+  uint32_t recording = 0;  // Calls that are about to change it.
+  bool shared = false;     // A graph or another process may record it, so it proves nothing.
 };
 
 // A thread's last context and stream, which it is likely to use again.
@@ -75,11 +81,16 @@ class Progress {
   Progress(std::span<log::Stream> table, log::Section& section)
       : table_(table), section_(section) {}
 
+  // One that has not been defined is taken for its device's primary context.
   ContextId Identify(log::Vendor vendor, Context context);
+  // An alias stands for `original`, or with 0 for the device's primary context.
+  void DefineContext(log::Vendor vendor, Context context, NewContext kind, ContextId original);
+  void ForgetGreenContext(ContextId context);
 
   // Null if the table is full, and for a default stream of an unknown context.
   StreamState* Use(log::Vendor vendor, Address handle, ContextId context, int device,
                    uint64_t thread);
+  // `context` is 0 if it is not known.
   StreamState* Create(log::Vendor vendor, Address handle, log::StreamType type, ContextId context,
                       int device);
   // Null once the stream has been retired, which means that all its work has finished.
@@ -108,6 +119,8 @@ class Progress {
   }
 
   std::vector<uint32_t> BusyStreams(log::Vendor vendor) const;
+  // Whether a stream of the device is busy, and has accepted work at that time or later.
+  bool IsBusySince(log::Vendor vendor, int device, uint64_t ns) const;
 
   uint64_t BeginWork(StreamState& stream) {
     ++stream.in_flight;
@@ -130,10 +143,12 @@ class Progress {
   void Prove(const Frontier& frontier);
 
   const EventState* FindEvent(Address handle) const;
-  // Forgets what the event stood for, and returns its new version.
+  // Around a call that records the event. The first forgets what it stood for, and returns its new
+  // version; the second must follow even if the call fails.
   uint64_t ResetEvent(Address handle);
   void SetEvent(Address handle, uint64_t version, const Frontier& frontier, uint64_t capture);
-  void GiveEventToGraph(Address handle);
+  void ShareEvent(Address handle);
+  void ShareAllEvents();
   void CreateEvent(Address handle) { events_.erase(handle); }
   void DestroyEvent(Address handle, uint64_t version);
 
@@ -144,8 +159,8 @@ class Progress {
 
   // -1 if unknown.
   int DeviceOf(log::Vendor vendor, Address context) const;
-  // The only context seen on the device, or 0.
-  ContextId OnlyContext(log::Vendor vendor, int device) const;
+  // 0 if none has been seen, or several that could be it.
+  ContextId PrimaryContext(log::Vendor vendor, int device) const;
   void EndContext(ContextId context);
   // The device's contexts may be gone, and their handles with them.
   void DoubtHandles(log::Vendor vendor, int device);
@@ -155,8 +170,11 @@ class Progress {
   struct KnownContext {
     ContextId id;
     int device;
+    NewContext kind = NewContext::kNone;  // Never kAlias.
   };
+  using Contexts = std::map<std::pair<log::Vendor, Address>, KnownContext>;
 
+  const Contexts::value_type* FindContext(ContextId context) const;
   static Key KeyOf(const StreamState& stream);
   StreamState* Add(log::Vendor vendor, Address handle, StreamState state);
   void Forget(StreamState& stream);
@@ -171,7 +189,7 @@ class Progress {
   std::map<Key, uint32_t> ids_;
   std::vector<StreamState*> ordered_;  // Those that the legacy stream's rules apply to.
   std::unordered_map<Address, EventState> events_;
-  std::map<std::pair<log::Vendor, Address>, KnownContext> contexts_;
+  Contexts contexts_;
   Frontier merged_;  // Scratch space.
   uint32_t last_id_ = 0;
   ContextId last_context_ = 0;

@@ -5,6 +5,8 @@
 
 #include "diagnose/errors.h"
 #include "guard/arguments.h"
+#include "guard/blind_spots.h"
+#include "guard/copy_waits.h"
 #include "support/clock.h"
 
 namespace gpuguard::guard {
@@ -42,14 +44,17 @@ class Bookkeeper {
   void Locate(Context context);
   void Enter();
   void NoteHabits();
-  void Return(bool succeeded);
+  void Return(bool succeeded, Waited waited);
 
  private:
   void Adopt(const StreamState* stream);
   StreamState* Stream() { return progress_.Find(event_.stream, thread_.whereabouts); }
   void NoteEvent();
   bool EventIsUnchanged() const;
-  void ReturnFromWork(bool succeeded);
+  bool HasSideEvents() const { return (call_.side_events[0] | call_.side_events[1]) != 0; }
+  void BeginSideRecords();
+  void EndSideRecords(bool succeeded);
+  void ReturnFromWork(bool succeeded, Waited waited);
   void Succeed();
   void SetPeerAccess(int peer, bool granted);
   void EndContext();
@@ -74,6 +79,9 @@ void Bookkeeper::Adopt(const StreamState* stream) {
 void Bookkeeper::Locate(Context context) {
   thread_.context = progress_.Identify(event_.vendor, context, thread_.whereabouts);
   event_.device = static_cast<int16_t>(call_.device >= 0 ? call_.device : context.device);
+  if (event_.device < 0) {
+    event_.device = static_cast<int16_t>(progress_.DeviceOf(event_.vendor, context.handle));
+  }
   if (!UsesStream(call_)) return;
   Adopt(progress_.Use(StreamOf(call_), thread_.serial, thread_.whereabouts));
 }
@@ -106,6 +114,27 @@ void Bookkeeper::SetPeerAccess(int peer, bool granted) {
   if (!granted && known) peers &= ~(uint64_t{1} << peer);
 }
 
+// An event that a launch records can fire before its kernel has ended, and one that a graph records
+// can fire at any replay. So neither proves anything.
+[[gnu::noinline]] void Bookkeeper::BeginSideRecords() {
+  if (call_.more_side_events) progress_.ShareAllEvents();
+  for (const Address event : call_.side_events) {
+    if (event == 0) continue;
+    if (event_.op == kGraph || (event_.flags & log::kCaptured) != 0) progress_.ShareEvent(event);
+    if (event_.op == kLaunch) progress_.ResetEvent(event);
+  }
+}
+
+[[gnu::noinline]] void Bookkeeper::EndSideRecords(bool succeeded) {
+  for (const Address event : call_.side_events) {
+    const EventState* known = progress_.FindEvent(event);
+    // A stream that waits for it joins the launch's capture.
+    if (known != nullptr) {
+      progress_.SetEvent(event, known->version, {}, succeeded ? thread_.capture : 0);
+    }
+  }
+}
+
 // What a call will prove is fixed here: work that another thread submits later is not covered.
 void Bookkeeper::Enter() {
   StreamState* stream = Stream();
@@ -115,32 +144,29 @@ void Bookkeeper::Enter() {
   thread_.capture = stream != nullptr ? stream->capture : 0;
   const bool live = stream != nullptr && stream->capture == 0;
 
-  for (const Address event : call_.side_events) {
-    if (event == 0) continue;
-    if (live) {
-      progress_.ResetEvent(event);
-    } else {
-      progress_.GiveEventToGraph(event);
-    }
-  }
+  if (HasSideEvents()) [[unlikely]]
+    BeginSideRecords();
   if (log::IsWork(event_.op) && live) {
-    if (log::IsLaunch(event_.op) || call_.blocks != Blocks::kNothing) {
+    if ((log::IsLaunch(event_.op) && call_.overlap != log::kAnyOrder) || call_.may_block) {
       progress_.AddImplicit(*stream, frontier);
       thread_.version = progress_.tick();
     }
-    if (call_.blocks != Blocks::kNothing) progress_.AddStream(*stream, frontier);
+    if (call_.may_block) progress_.AddStream(*stream, frontier);
     event_.ordinal = progress_.BeginWork(*stream);
     if (stream->marker == log::EndMarker(event_.ordinal - 1) && stream->marker != 0) {
       event_.flags |= log::kBehindEndMarker;
     } else if (stream->marker == log::StartMarker(event_.ordinal - 1)) {
       event_.flags |= log::kBehindStartMarker;
     }
+  } else if (log::IsWork(event_.op) && stream != nullptr && event_.vendor == log::Vendor::kHip) {
+    event_.flags |= log::kMayHaveRun;
   }
   if (live && (event_.op == kEventWait || event_.op == kStreamOther)) stream->may_be_held = true;
   NoteHabits();
   switch (event_.op) {
     case kEventRecord:
       thread_.version = progress_.ResetEvent(call_.address);
+      if (call_.context != 0) progress_.AddContext(thread_.context, frontier);
       [[fallthrough]];
     case kStreamSync:
     case kStreamQuery:
@@ -164,27 +190,29 @@ void Bookkeeper::Enter() {
   }
 }
 
-void Bookkeeper::ReturnFromWork(bool succeeded) {
+void Bookkeeper::ReturnFromWork(bool succeeded, Waited waited) {
   StreamState* stream = Stream();
   if (stream == nullptr || (event_.flags & log::kCaptured) != 0) return;
   // The thread's first call had no context to look its stream up in.
   if (event_.ordinal == 0) event_.ordinal = progress_.BeginWork(*stream);
   progress_.EndWork(*stream);
   if (!succeeded) return;
+  stream->accepted_ns = event_.start_ns;
+  stream->last_kernel = thread_.kernel;
+  if (call_.may_block && waited == Waited::kForNothing) return;
   if (!thread_.frontier.empty()) progress_.AddWaits(*stream, thread_.frontier);
   stream->ordered_until = std::max(stream->ordered_until, thread_.version);
-  stream->last_kernel = thread_.kernel;
-  if (call_.blocks == Blocks::kNothing) return;
+  if (!call_.may_block) return;
   progress_.Prove(thread_.frontier);
   // An ordinal proves all below it, so not while another thread's call may come between.
-  if (call_.blocks == Blocks::kEverything && stream->record->proved + 1 == event_.ordinal) {
+  if (waited == Waited::kForItself && stream->record->proved + 1 == event_.ordinal) {
     stream->record->proved = event_.ordinal;
   }
 }
 
 void Bookkeeper::EndContext() {
   const ContextId context =
-      call_.device >= 0 ? progress_.OnlyContext(event_.vendor, call_.device) : thread_.context;
+      call_.device >= 0 ? progress_.PrimaryContext(event_.vendor, call_.device) : thread_.context;
   progress_.DoubtHandles(event_.vendor, event_.device);
   progress_.EndContext(context);
   ledger_.EndContext(context, event_);
@@ -194,6 +222,10 @@ void Bookkeeper::EndContext() {
   StreamState* stream = Stream();
   // Opening one may switch peer access on.
   if (event_.op == kAlloc && event_.memory == log::Memory::kIpc) SetPeerAccess(-1, true);
+  if (call_.new_context != NewContext::kNone) {
+    progress_.DefineContext(event_.vendor, {event_.address, call_.device}, call_.new_context,
+                            call_.context != 0 ? thread_.context : 0);
+  }
   switch (event_.op) {
     case kDeviceSync:
     case kStreamSync:
@@ -206,9 +238,8 @@ void Bookkeeper::EndContext() {
       break;
     case kEventRecord:
       // An external record is a node of the graph, and joins no stream to the capture.
-      if (call_.side_events[0] != 0) break;
       progress_.SetEvent(call_.address, thread_.version, thread_.frontier,
-                         stream != nullptr ? stream->capture : 0);
+                         stream != nullptr && !HasSideEvents() ? stream->capture : 0);
       break;
     case kEventWait:
       if (stream == nullptr || stream->capture != 0 || !EventIsUnchanged()) break;
@@ -217,14 +248,17 @@ void Bookkeeper::EndContext() {
       break;
     case kEventCreate:
       progress_.CreateEvent(event_.address);
+      if (call_.shared_event) progress_.ShareEvent(event_.address);
       break;
     case kEventDestroy:
       progress_.DestroyEvent(call_.address, thread_.version);
       break;
-    case kStreamCreate:
-      Adopt(progress_.Create(event_.vendor, event_.address, call_.new_stream, thread_.context,
-                             event_.device));
+    case kStreamCreate: {
+      const bool owner_known = call_.new_stream != log::StreamType::kUnknown || call_.context != 0;
+      Adopt(progress_.Create(event_.vendor, event_.address, call_.new_stream,
+                             owner_known ? thread_.context : 0, event_.device));
       break;
+    }
     case kStreamDestroy:
       if (stream != nullptr) progress_.Destroy(*stream);
       break;
@@ -240,25 +274,30 @@ void Bookkeeper::EndContext() {
       break;
     case kContextRelease:
       progress_.DoubtHandles(event_.vendor, event_.device);
+      if (call_.context != 0) progress_.ForgetGreenContext(thread_.context);
       break;
     default:
       break;
   }
 }
 
-void Bookkeeper::Return(bool succeeded) {
+void Bookkeeper::Return(bool succeeded, Waited waited) {
   if (succeeded && event_.op == kLaunch) {
     ledger_.accounts().Advance(event_);
   } else {
     ledger_.Record(call_, event_, {thread_.context, thread_.capture, thread_.version});
   }
   if (log::IsWork(event_.op)) {
-    ReturnFromWork(succeeded);
+    if (HasSideEvents()) [[unlikely]]
+      EndSideRecords(succeeded);
+    ReturnFromWork(succeeded, waited);
   } else if (event_.op == kCaptureEnd) {
     // It ends even when it fails. If it did not, later launches are merely suspects too many.
     progress_.EndCapture(thread_.capture);
   } else if (succeeded) {
     Succeed();
+  } else if (event_.op == kEventRecord) {
+    progress_.SetEvent(call_.address, thread_.version, {}, 0);
   }
 }
 
@@ -272,8 +311,8 @@ void StoreArguments(log::Writer& writer, ThreadState& thread) {
 
 Context ContextOf(const Call& call) {
   const Context current = MayAskContext(call) ? call.gpu->CurrentContext(call) : Context();
-  const bool other = call.has_context && call.address != current.handle;
-  return other ? Context{call.address, -1} : current;
+  const bool other = call.context != 0 && call.context != current.handle;
+  return other ? Context{call.context, -1} : current;
 }
 
 // Starts the thread's event afresh.
@@ -289,6 +328,7 @@ void Begin(const Call& call, ThreadState& thread) {
     event.block[axis] = call.block[axis];
   }
   event.thread = thread.id;
+  event.flags = call.overlap;
   event.op = log::IsRecorded(call.api->op) ? call.api->op : kOther;
   event.vendor = call.api->vendor;
   event.memory = call.memory;
@@ -351,8 +391,9 @@ void NoteReturn(ThreadState& thread) {
     session.ledger.Expect(thread.event.address);
   }
   NoteReturn(thread);
+  const Waited waited = call.may_block ? WhatCopyWaitedFor(session, call) : Waited::kForNothing;
   Bookkeeper books(session, call, thread);
-  books.Return(true);
+  books.Return(true, waited);
   session.waits.Return(thread, thread.waits, thread.event);
 }
 
@@ -411,13 +452,16 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
       thread.context == 0 && event.ordinal == 0 && (succeeded || status == diagnose::kOutOfMemory);
   const Context context = relocate ? ContextOf(call) : Context();
   const int device = succeeded ? Measure(call, event) : -1;
+  const Waited waited =
+      succeeded && call.may_block ? WhatCopyWaitedFor(session, call) : Waited::kForNothing;
 
   Bookkeeper books(session, call, thread);
   if (context.handle != 0) books.Locate(context);
   if (device >= 0) event.device = static_cast<int16_t>(device);
   if (named_late) books.NoteHabits();
   if (got_arguments) StoreArguments(session.writer, thread);
-  books.Return(succeeded);
+  books.Return(succeeded, waited);
+  StoreBlindSpots(session.writer.header().fault);
   session.waits.Return(thread, thread.waits, event);
 }
 

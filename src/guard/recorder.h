@@ -14,7 +14,7 @@ void RecordKernelLoad(Session& session, const Call& call, ThreadState& thread);
 
 // In place of the first three, for a call that needs nothing but recording; they make no system
 // call. The first does nothing, and is false, unless the call's site and kernel are known. The
-// second is for a success, and needs no word with the vendor.
+// second is for a success, and asks the vendor only about the pointers of a blocking copy.
 bool RecordRoutineEntry(Session& session, const Call& call, ThreadState& thread);
 void RecordRoutineReturn(Session& session, const Call& call, ThreadState& thread);
 

@@ -1,3 +1,4 @@
+#include "diagnose/ranking.h"
 #include "report/advice.h"
 #include "report/alarm_text.h"
 #include "report/argument_text.h"
@@ -57,6 +58,7 @@ Json GraphJson(const log::Unfinished& calls, SiteNamer& namer) {
   return {{"node", calls.node},
           {"nodes", calls.nodes},
           {"site_is_instantiation", (calls.node_flags & log::kSiteIsInstantiation) != 0},
+          {"from_device", (calls.node_flags & log::kFromDevice) != 0},
           {"replayed_at", SiteJson(calls.replay, calls.replay_flags, log::kNone, namer)}};
 }
 
@@ -64,11 +66,15 @@ Json GraphJson(const log::Unfinished& calls, SiteNamer& namer) {
 
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
   Json list = Json::array();
+  const size_t hinted = diagnose::CountHinted(suspects);
+  size_t rank = 1;
   for (const diagnose::Suspect& suspect : suspects) {
+    if (suspect.weight != suspects[rank - 1].weight) rank = list.size() + 1;
     const log::Unfinished& calls = suspect.calls;
     Json json = EventJson(calls.shown, namer);
     // A copy, a set or a graph has no kernel; its call stands in, so that the field is always text.
     if (!json["kernel"].is_string()) json["kernel"] = SuspectName(calls, namer, 200);
+    json["hint_rank"] = list.size() < hinted ? Json(rank) : Json();
     json["count"] = calls.count;
     json["first_launch"] = calls.first_launch != 0 ? Json(calls.first_launch) : Json();
     json["last_launch"] = calls.last_launch != 0 ? Json(calls.last_launch) : Json();
@@ -100,6 +106,7 @@ Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteN
            fault.ignored_failure ? EventJson(fault.ignored_failure->call, namer) : Json()},
           {"reported_by", EventJson(messenger, namer)},
           {"echoes", fault.echoes},
+          {"first", !fault.later},
           {"hardware", fault.hardware},
           {"gpu_uuid", TextOrNull(GpuUuid(messenger, log))},
           {"advice", AdviceOn(messenger.vendor, messenger.status)},

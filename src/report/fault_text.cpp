@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "diagnose/ranking.h"
 #include "report/advice.h"
 #include "report/alarm_text.h"
 #include "report/check_text.h"
@@ -14,13 +15,27 @@ std::string_view ProofText(diagnose::Proof proof) {
   return proof == diagnose::Proof::kMarkers ? "by markers" : "nothing else was unfinished";
 }
 
+// Ends the heading of a list. It claims only the order that hints give.
+std::string OrderText(const std::vector<diagnose::Suspect>& suspects) {
+  if (suspects.size() == 1) return ".";
+  const size_t hinted = diagnose::CountHinted(suspects);
+  if (hinted == 0) return ". No hint favours any, so their order means nothing.";
+  if (hinted == 1) return ". A hint points to the first, and to no other.";
+  return Cat(". Hints point to ", hinted == suspects.size() ? "all " : "the first ", hinted,
+             diagnose::SingledOut(suspects) != nullptr ? ", and most to the first."
+                                                       : ", and single out none.");
+}
+
 void WriteNextStep(Page& page, const diagnose::FaultFinding& fault) {
-  if (fault.proof != diagnose::Proof::kNone) return;
+  if (fault.proof != diagnose::Proof::kNone || fault.later) return;
   if (const std::string settings = SettlingSettings(fault, page.log(), page.namer());
       !settings.empty()) {
     // A graph's parallel branches stay suspects whatever is set.
     const bool in_graph = std::ranges::any_of(fault.suspects, IsInGraph);
-    page.ClosingLine(in_graph ? "  To find the node" : "  To name the kernel for certain",
+    const bool blind = page.log().header.fault.blind != 0;
+    page.ClosingLine(in_graph ? "  To find the node"
+                     : blind  ? "  To narrow the suspects down"
+                              : "  To name the kernel for certain",
                      ", rerun with ", settings);
   } else if (std::ranges::any_of(fault.suspects, IsInGraph)) {
     page.ClosingLine(
@@ -46,7 +61,7 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
     page.Line(page.log().damage.empty() ? "  No suspect: gpuguard knows of no unfinished work."
                                         : "  No suspect can be read from what is left.");
   } else {
-    page.Line("  Suspects: the work that was not proved finished, the likeliest first.");
+    page.Line("  Suspects: the work that was not proved finished", OrderText(fault.suspects));
     page.Suspects(fault.suspects);
   }
   if (fault.ignored_failure) page.Line("  ", IgnoredFailureText(fault, page.namer()));
@@ -79,7 +94,7 @@ void Write(Page& page, const diagnose::UnfinishedFinding& finding) {
     page.Line("  Thread ", call.thread, " was inside ", page.Api(call));
     page.Site("    called at    ", call);
   }
-  if (!finding.suspects.empty()) page.Line("  Not proved finished, the likeliest first:");
+  if (!finding.suspects.empty()) page.Line("  Not proved finished", OrderText(finding.suspects));
   page.Suspects(finding.suspects);
   for (const std::string& doubt : finding.doubts) page.Line("  ", doubt);
 }

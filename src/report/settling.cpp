@@ -94,7 +94,7 @@ bool IsInGraph(const Suspect& suspect) {
 
 std::string SettlingSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
                              const SiteNamer& namer) {
-  if (fault.proof != diagnose::Proof::kNone || fault.hardware) return {};
+  if (fault.proof != diagnose::Proof::kNone || fault.hardware || fault.later) return {};
   const std::vector<Suspect>& suspects = fault.suspects;
   if (std::ranges::any_of(suspects, IsInGraph)) return ForGraphs(suspects, log);
 

@@ -36,6 +36,8 @@ const LeftOut kLeftOut[] = {
       "*Graphics@(Map|Unmap)Resources", "*GL@(Map|Unmap)BufferObjectAsync"}},
     {"Only adds order between streams; not knowing of it keeps suspects, and never clears one",
      {"*@(Signal|Wait)ExternalSemaphoresAsync", "*CtxWaitEvent"}},
+    {"Its event was made as an interprocess one, and so proves nothing", {"*IpcGetEventHandle"}},
+    {"HIP's kernels cannot launch kernels", {"hipDeviceSetLimit", "hipLinkAdd@(Data|File)"}},
     {"Only holds the arguments for a launch call that is hooked",
      {"hipConfigureCall", "__hipPushCallConfiguration"}},
     {"Calls hipModuleLaunchKernel through its export, and is seen there",
@@ -76,7 +78,11 @@ bool CouldMatter(const Release& release, const std::string& name) {
   const auto declared = release.headers.functions.find(name);
   const bool takes_stream = declared != release.headers.functions.end() &&
                             std::ranges::any_of(declared->second.parameters, IsStream);
-  return takes_stream || stems.contains(Stem(name)) ||
+  // A call that makes or shares an event or a context can change what a later wait proves.
+  const bool orders =
+      ContainsAny(name, {"EventHandle", "GreenCtxCreate", "CtxFromGreen", "GetExecutionCtx",
+                         "CtxSetLimit", "DeviceSetLimit", "LinkAdd"});
+  return takes_stream || orders || stems.contains(Stem(name)) ||
          ContainsAny(name, {"Malloc", "Alloc", "Free", "Launch", "Memcpy", "Cpy", "Memset", "Async",
                             "Synchronize", "Query", "Capture", "Recapture", "Record", "Wait",
                             "StreamCreate"});

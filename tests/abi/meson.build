@@ -21,7 +21,7 @@ libclang = declare_dependency(
 test('headers', executable('headers_test',
     'compare.cpp', 'constants_test.cpp', 'coverage_test.cpp', 'declarations.cpp', 'releases.cpp',
     'signatures_test.cpp',
-    link_with: [abi_lib, diagnose_lib], dependencies: [test_support, libclang]),
+    link_with: [abi_lib, diagnose_lib], dependencies: [test_support, libclang, cuda_headers['13']]),
   timeout: 300, suite: 'all')
 
 library_fixtures = [

@@ -53,9 +53,10 @@ Release Driver(const std::string& version, const std::string& toolkit) {
 
 Release Runtime(const std::string& version, const std::string& toolkit) {
   std::string source = "#include <cuda_runtime_api.h>\n";
-  source += MacrosAsConstants({"cudaStreamLegacy", "cudaStreamPerThread", "cudaStreamNonBlocking",
-                               "cudaEventRecordExternal", "cudaArrayLayered", "cudaArrayCubemap",
-                               "cudaArraySparse", "cudaArrayDeferredMapping"});
+  source +=
+      MacrosAsConstants({"cudaStreamLegacy", "cudaStreamPerThread", "cudaStreamNonBlocking",
+                         "cudaEventRecordExternal", "cudaArrayLayered", "cudaArrayCubemap",
+                         "cudaArraySparse", "cudaArrayDeferredMapping", "cudaEventInterprocess"});
   for (const char* name : {"__cudaRegisterFunction", "__cudaUnregisterFatBinary"}) {
     source += Excerpt(toolkit + "/include/crt/host_runtime.h", name);
   }
@@ -77,7 +78,8 @@ Release Hip(const std::string& version, const std::string& include, const std::s
   source += MacrosAsConstants({"hipStreamLegacy", "hipStreamPerThread", "hipStreamNonBlocking",
                                "hipEventRecordExternal", "HIP_LAUNCH_PARAM_BUFFER_POINTER",
                                "HIP_LAUNCH_PARAM_BUFFER_SIZE", "hipHostRegisterPortable",
-                               "hipHostRegisterMapped", "hipArrayLayered", "hipArrayCubemap"});
+                               "hipHostRegisterMapped", "hipArrayLayered", "hipArrayCubemap",
+                               "hipEventInterprocess", "hipExtAnyOrderLaunch"});
   Parse(source, {"-I" + include, "-D__HIP_PLATFORM_AMD__", "-std=c++17"}, release.headers);
   if (!library.empty()) release.exports = VersionsIn(library);
   return release;

@@ -1,10 +1,13 @@
 // Every row against the vendors' declarations and symbol versions.
 
+#include <cuda.h>
+#include <driver_types.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <iostream>
 
+#include "hooks/abi.h"
 #include "support/text.h"
 #include "tests/abi/compare.h"
 #include "tests/abi/releases.h"
@@ -108,7 +111,8 @@ TEST(Structs, AreAllReachedFromARow) {
     if (file.ends_with("hooks/abi.h") && !reached.contains(name)) others.push_back(name);
   }
   // The last is compared as a part of AllocationProperties, and the others below.
-  EXPECT_THAT(others, testing::ElementsAre("DriverSetNode", "HipHostNode", "MemLocation"));
+  EXPECT_THAT(others, testing::ElementsAre("DriverSetNode", "HipHostNode", "LaunchAttribute",
+                                           "MemLocation"));
 }
 
 TEST(Structs, ThatOurOwnCallsPassHaveTheVendorsLayout) {
@@ -130,6 +134,19 @@ TEST(Structs, ThatOurOwnCallsPassHaveTheVendorsLayout) {
     ++checked;
   }
   EXPECT_GE(checked, 6);
+}
+
+TEST(Structs, LaunchAttributesHaveTheVendorsLayout) {
+  using hooks::LaunchAttribute;
+  constexpr size_t kEvent = offsetof(LaunchAttribute, event);
+  EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_EQ(offsetof(LaunchAttribute, id), offsetof(CUlaunchAttribute, id));
+  EXPECT_EQ(kEvent, offsetof(CUlaunchAttribute, value.programmaticEvent.event));
+  EXPECT_EQ(kEvent, offsetof(CUlaunchAttribute, value.launchCompletionEvent.event));
+  EXPECT_EQ(kEvent, offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed));
+  EXPECT_EQ(sizeof(LaunchAttribute), sizeof(cudaLaunchAttribute));
+  EXPECT_EQ(kEvent, offsetof(cudaLaunchAttribute, val.programmaticEvent.event));
+  EXPECT_EQ(kEvent, offsetof(cudaLaunchAttribute, val.launchCompletionEvent.event));
 }
 
 TEST(Signatures, MistakesAreCaught) {

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "diagnose/gist.h"
 #include "guard/evidence.h"
 #include "report/text.h"
 #include "support/text.h"
@@ -94,6 +95,27 @@ TEST_F(Diagnosis, ABlockingLaunchThatReturnedTheErrorComesFirst) {
   failed.status = 700;
   writer.Update(failed);
   EXPECT_THAT(Suspects(Fault()), ElementsAre("failed", "earlier"));
+}
+
+TEST_F(Diagnosis, AFindingNamesAKernelOnlyIfAHintSinglesItOut) {
+  const auto named = [this] {
+    diagnose::FaultFinding fault = Fault();
+    fault.messenger.kernel = writer.heap().AddText("returned the error");
+    return Read().heap.Text(diagnose::GistOf(fault).subject.kernel);
+  };
+  const auto submit_new = [this](std::string_view kernel) {
+    log::Event launch = Submit(stream, kernel);
+    launch.flags |= log::kFirstLaunch;
+    writer.Update(launch);
+  };
+  Submit(stream, "only");
+  EXPECT_EQ(named(), "only");
+  for (int i = 0; i < 10; ++i) Submit(stream, Cat("kernel", i));
+  EXPECT_EQ(named(), "");
+  submit_new("new");
+  EXPECT_EQ(named(), "new");
+  submit_new("as new");
+  EXPECT_EQ(named(), "");
 }
 
 TEST_F(Diagnosis, ALaunchThatWasRefusedNeverRan) {

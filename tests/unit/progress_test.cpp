@@ -72,9 +72,40 @@ TEST_F(Progress, OverlappingRecordsOfOneEventProveNothing) {
   EXPECT_TRUE(progress.FindEvent(5)->frontier.empty());
 }
 
+TEST_F(Progress, NorDoesARecordThatEndsWhileAnEarlierOneIsOpen) {
+  const Frontier frontier = {{NewStream().id(), 1}};
+  const uint64_t open = progress.ResetEvent(5);
+  progress.SetEvent(5, progress.ResetEvent(5), frontier, 0);
+  EXPECT_TRUE(progress.FindEvent(5)->frontier.empty());
+  progress.SetEvent(5, open, frontier, 0);
+  progress.SetEvent(5, progress.ResetEvent(5), frontier, 0);
+  EXPECT_EQ(progress.FindEvent(5)->frontier, frontier);
+}
+
+TEST_F(Progress, OnlyThePrimaryContextCoversAGreenOne) {
+  using enum guard::NewContext;
+  constexpr log::Vendor kCuda = log::Vendor::kCuda;
+  const auto define = [this](guard::Address handle, guard::NewContext kind) {
+    progress.DefineContext(kCuda, {handle, 0}, kind, 0);
+    return progress.Identify(kCuda, {handle, -1});
+  };
+  StreamState& green = *progress.Create(kCuda, 0x500, kUnknown, define(0x20, kGreen), 0);
+  Submit(green, "k");
+  const auto covers = [this](guard::ContextId synced) {
+    Frontier frontier;
+    progress.AddContext(synced, frontier);
+    return !frontier.empty();
+  };
+  EXPECT_FALSE(covers(define(0x30, kSeparate)));
+  EXPECT_TRUE(covers(context));
+  EXPECT_TRUE(covers(define(0x40, kAlias)));
+  // Of two contexts whose making was missed, neither is known to be the primary one.
+  EXPECT_FALSE(covers(progress.Identify(kCuda, {0x50, 0})));
+}
+
 TEST_F(Progress, AnEventThatAGraphMayRecordProvesNothingUntilItsHandleIsReused) {
   const Frontier frontier = {{NewStream().id(), 1}};
-  progress.GiveEventToGraph(5);
+  progress.ShareEvent(5);
   progress.SetEvent(6, progress.ResetEvent(6), {}, 1);
   for (const guard::Address event : {5, 6}) {
     progress.SetEvent(event, progress.ResetEvent(event), frontier, 0);
