@@ -148,8 +148,9 @@ void ForbidDuringCapture(const Stream& stream) {
 
 void ForbidDuringCapture(const Context& context) {
   SpoilEach(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, [&](const Capture& capture) {
-    return std::ranges::any_of(capture.streams,
-                               [&](CUstream stream) { return &stream->context == &context; });
+    return std::ranges::any_of(capture.streams, [&](CUstream stream) {
+      return &stream->context == &context || stream->context.parent == &context;
+    });
   });
 }
 

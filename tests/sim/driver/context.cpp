@@ -29,25 +29,6 @@ void Push(CUcontext context) {
   stack.entries[stack.depth++] = &Handles<Context>::Get(context);
 }
 
-Context& Primary(CUdevice device) {
-  static CUcontext primaries[kMaxDevices];
-  CUcontext& context = primaries[CheckDevice(device)];
-  if (context == nullptr) {
-    context = Handles<Context>::Create();
-    context->device = device;
-    context->primary = true;
-  }
-  return *context;
-}
-
-std::vector<Point> AllWork(const Context& context) {
-  std::vector<Point> points;
-  points.reserve(context.streams.size() + context.orphans.size());
-  for (CUstream stream : context.streams) points.push_back(stream->queue.Tail());
-  for (const auto& [blocking, point] : context.orphans) points.push_back(point);
-  return points;
-}
-
 // A fault outlasts this, as on hardware.
 void Clear(Context& context) {
   ForbidDuringCapture(context);
@@ -84,6 +65,28 @@ void SynchronizeExplicitly(Context& context) {
 
 }  // namespace
 
+Context& Primary(CUdevice device) {
+  static CUcontext primaries[kMaxDevices];
+  CUcontext& context = primaries[CheckDevice(device)];
+  if (context == nullptr) {
+    context = Handles<Context>::Create();
+    context->device = device;
+    context->primary = true;
+  }
+  return *context;
+}
+
+std::vector<Point> AllWork(const Context& context) {
+  std::vector<Point> points;
+  points.reserve(context.streams.size() + context.orphans.size());
+  for (CUstream stream : context.streams) points.push_back(stream->queue.Tail());
+  for (const auto& [blocking, point] : context.orphans) points.push_back(point);
+  for (const Context* green : context.greens) {
+    std::ranges::copy(AllWork(*green), std::back_inserter(points));
+  }
+  return points;
+}
+
 int CheckDevice(CUdevice device) {
   Require(device >= 0 && device < GetOptions().devices, CUDA_ERROR_INVALID_DEVICE);
   return device;
@@ -106,7 +109,8 @@ void RepeatReportedFault() {
 }
 
 void ReportFault(Context& context) {
-  context.reported = static_cast<CUresult>(context.engine->error.load());
+  context.whole().reported = static_cast<CUresult>(context.engine->error.load());
+  for (Context* green : context.whole().greens) green->reported = context.whole().reported;
   Require(context.reported == CUDA_SUCCESS, context.reported);
 }
 
@@ -227,6 +231,13 @@ CUresult cuCtxGetApiVersion(CUcontext context, unsigned* version) {
   return Query(__func__, [&] {
     GetContext(context);
     Out(version) = 3020;
+  });
+}
+
+CUresult cuCtxSetLimit(CUlimit limit, size_t) {
+  return Call(__func__, [&] {
+    CurrentContext();
+    Require(limit < CU_LIMIT_MAX);
   });
 }
 

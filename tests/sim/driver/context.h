@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <vector>
 
 #include "tests/sim/driver/call.h"
 #include "tests/sim/model/queue.h"
@@ -9,6 +10,14 @@
 // Never freed, since other threads may still have it current.
 struct CUctx_st {
   static constexpr char kNoun[] = "context";
+
+  // A green context is a part of the primary one, and fails with it.
+  CUctx_st& whole() { return parent != nullptr ? *parent : *this; }
+
+  CUctx_st* parent = nullptr;
+  std::vector<CUctx_st*> greens;
+  // What all its later work waits for.
+  std::vector<gpuguard::sim::Point> barriers;
 
   int device = 0;
   bool primary = false;
@@ -33,6 +42,7 @@ namespace gpuguard::sim {
 using Context = CUctx_st;
 
 int CheckDevice(CUdevice device);
+Context& Primary(CUdevice device);
 Context& CurrentContext();
 // Null means the current one.
 Context& GetContext(CUcontext handle);
@@ -41,6 +51,8 @@ void RepeatReportedFault();
 // Ends the call with the context's fault, if one has happened.
 void ReportFault(Context& context);
 
+// That of its green contexts too.
+std::vector<Point> AllWork(const Context& context);
 // Blocks, then reports any fault.
 void Wait(Context& context, const std::vector<Point>& points);
 CUresult Poll(Context& context, const std::vector<Point>& points);

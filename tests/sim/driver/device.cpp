@@ -49,6 +49,8 @@ int Attribute(CUdevice_attribute attribute, int device) {
       SIM_IS(PAGEABLE_MEMORY_ACCESS, GetOptions().pageable),
       SIM_IS(PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, GetOptions().coherent),
       SIM_IS(INTEGRATED, GetOptions().integrated),
+      SIM_IS(MPS_ENABLED, GetOptions().mps),
+      SIM_IS(IPC_EVENT_SUPPORTED, 1),
       SIM_IS(MANAGED_MEMORY, 1),
       SIM_IS(CONCURRENT_MANAGED_ACCESS, 1),
       SIM_IS(STREAM_PRIORITIES_SUPPORTED, 1),

@@ -1,7 +1,9 @@
 // Executable graphs.
 #include <algorithm>
+#include <cstring>
 
 #include "tests/sim/driver/capture.h"
+#include "tests/sim/driver/event.h"
 #include "tests/sim/driver/function.h"
 #include "tests/sim/driver/plan.h"
 #include "tests/sim/driver/transfer.h"
@@ -15,6 +17,7 @@ struct CUgraphExec_st {
   std::shared_ptr<char> instance;
   uint64_t flags = 0;
   gpuguard::sim::Point last_launch = {};
+  bool uploaded = false;
 };
 
 namespace gpuguard::sim {
@@ -28,7 +31,8 @@ CUgraphNode Barred(const Graph& graph, bool restricted) {
     const CUgraphNodeType type = node->operation.type;
     if (restricted &&
         (type == CU_GRAPH_NODE_TYPE_HOST || type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP ||
-         type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE)) {
+         type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE ||
+         type == CU_GRAPH_NODE_TYPE_EVENT_RECORD)) {
       return node;
     }
     for (CUgraph child : node->children) {
@@ -86,6 +90,31 @@ CUresult UpdateAll(CUgraphExec handle, CUgraph graph, CUgraphExecUpdateResultInf
   return CUDA_SUCCESS;
 }
 
+void ListOperations(const Plan& plan, std::vector<const Operation*>& operations) {
+  for (const Plan::Step& step : plan.steps) {
+    if (step.enabled) operations.push_back(&step.operation);
+    if (step.taken < step.children.size()) ListOperations(step.children[step.taken], operations);
+  }
+}
+
+// Twins cannot call cudaGraphLaunch, so a foreign kernel of this name stands for one that does.
+const Executable* TailLaunchOf(const Operation& operation) {
+  if (!operation.kernel) return nullptr;
+  const CUDA_KERNEL_NODE_PARAMS& node = operation.kernel->node;
+  const void* function = node.func != nullptr ? static_cast<void*>(node.func) : node.kern;
+  if (!Handles<Function>::Exists(function) ||
+      Handles<Function>::Get(function).kernel->name() != "tail_launch") {
+    return nullptr;
+  }
+  void* handle = nullptr;
+  std::memcpy(&handle, operation.kernel->arguments.at(0), sizeof handle);
+  const Executable& executable = Handles<Executable>::Get(handle);
+  if ((executable.flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) == 0 || !executable.uploaded) {
+    Fail("a kernel launches a graph that was not instantiated for that, and uploaded");
+  }
+  return &executable;
+}
+
 }  // namespace
 
 CUgraphExec Instantiate(const Graph& graph, uint64_t flags, CUDA_GRAPH_INSTANTIATE_PARAMS* report) {
@@ -109,12 +138,25 @@ void LaunchGraph(CUgraphExec handle, Stream& stream) {
   const uint64_t seed = (GetOptions().seed << 32) + launches++;
   executable.last_launch =
       Enqueue(stream, {.after = {executable.last_launch}, .work = WorkOf(executable.plan, seed)});
+  executable.uploaded = true;
+  std::vector<const Operation*> operations;
+  ListOperations(*executable.plan, operations);
+  for (const Operation* operation : operations) {
+    if (operation->event != nullptr) RecordEventAt(operation->event, executable.last_launch);
+  }
+  // A graph is complete only when those are that its kernels have launched.
+  for (const Operation* operation : operations) {
+    if (const Executable* tail = TailLaunchOf(*operation)) {
+      executable.last_launch = Enqueue(stream, {.after = {}, .work = WorkOf(tail->plan, seed)});
+    }
+  }
 }
 
 void UploadGraph(CUgraphExec handle, Stream& stream) {
   Executable& executable = Handles<Executable>::Get(handle);
   ForbidDuringCapture(stream);
   executable.last_launch = Enqueue(stream, {.after = {executable.last_launch}, .work = {}});
+  executable.uploaded = true;
 }
 
 extern "C" {

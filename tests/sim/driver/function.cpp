@@ -120,7 +120,8 @@ void LoadInto(Context& context, Function& function) {
 Operation KernelOperation(const CUDA_KERNEL_NODE_PARAMS& parameters, Context& context) {
   Function& function = parameters.func != nullptr ? Handles<Function>::Get(parameters.func)
                                                   : AsKernel(parameters.kern);
-  Require(function.context == nullptr || function.context == &context, CUDA_ERROR_INVALID_HANDLE);
+  Require(function.context == nullptr || &function.context->whole() == &context.whole(),
+          CUDA_ERROR_INVALID_HANDLE);
   const std::shared_ptr<const Kernel> kernel = function.kernel;
 
   const auto call = std::make_shared<KernelCall>();

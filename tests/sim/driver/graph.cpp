@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "tests/sim/driver/capture.h"
+#include "tests/sim/driver/event.h"
 #include "tests/sim/driver/pool.h"
 #include "tests/sim/driver/transfer.h"
 #include "tests/sim/driver/value.h"
@@ -167,6 +168,11 @@ CUresult cuGraphAddBatchMemOpNode(CUgraphNode* node, CUgraph graph, const CUgrap
     Add(node, graph, after, count,
         ValueOperation({parameters->paramArray, parameters->count}, device));
   });
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
+                                   size_t count, CUevent event) {
+  return Call(__func__, [&] { Add(node, graph, after, count, RecordOperation(event)); });
 }
 
 CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,

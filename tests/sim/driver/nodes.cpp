@@ -1,6 +1,7 @@
 // Reading and changing the parameters of a graph's nodes.
 #include <utility>
 
+#include "tests/sim/driver/event.h"
 #include "tests/sim/driver/function.h"
 #include "tests/sim/driver/graph.h"
 #include "tests/sim/driver/pool.h"
@@ -61,6 +62,8 @@ Operation OperationOf(CUgraphNodeParams& any) {
     }
     case CU_GRAPH_NODE_TYPE_HOST:
       return HostOperation(any.host.fn, any.host.userData);
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+      return RecordOperation(any.eventRecord.event);
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
       return AllocateForNode(any.alloc);
     case CU_GRAPH_NODE_TYPE_MEM_FREE:

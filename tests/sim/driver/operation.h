@@ -32,6 +32,8 @@ struct Operation {
   CUdeviceptr block = 0;  // That is allocated or freed.
   size_t block_bytes = 0;
   int block_device = 0;
+  CUevent event = nullptr;    // That a node records.
+  bool only_writes = false;   // A batch of values with no wait among them.
   bool programmatic = false;  // A kernel that may start before the one ahead of it ends.
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "tests/sim/driver/context.h"
 #include "tests/sim/driver/operation.h"
 
@@ -21,6 +23,9 @@ struct CUstream_st {
   int priority = 0;
   uint64_t id = gpuguard::sim::NextId();
 
+  // What its newest kernel waited for, while nothing but stream writes has followed that.
+  std::optional<std::vector<gpuguard::sim::Point>> kernel_start;
+
   std::shared_ptr<gpuguard::sim::Capture> capture;
   // What the next captured node will depend on.
   std::vector<CUgraphNode> frontier;
@@ -31,12 +36,14 @@ namespace gpuguard::sim {
 
 using Stream = CUstream_st;
 
+CUstream CreateStream(Context& context, unsigned flags, int priority);
 // Takes a handle that has been through SIM_STREAM.
 Stream& GetStream(CUstream handle);
 // As GetStream, for a call that acts on the stream, and so falls under the rules of capture.
 Stream& UseStream(CUstream handle);
 
-// All that the stream's next work must wait for, the legacy stream's barriers included.
+// All that the stream's next work must wait for, the legacy stream's barriers included. Its own
+// queue comes first.
 std::vector<Point> Predecessors(const Stream& stream);
 // Queues the task behind its predecessors. The stream must not be capturing.
 Point Enqueue(Stream& stream, Task task);

@@ -73,7 +73,9 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
 
 CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
   return Call(__func__, [&] {
-    OutIfWanted(context, &GetStream(SIM_STREAM(stream)).context);
+    const Stream& own = GetStream(SIM_STREAM(stream));
+    if (own.context.parent != nullptr) Fail("the green context of a stream is not implemented");
+    OutIfWanted(context, &own.context);
     OutIfWanted(green, nullptr);
   });
 }

@@ -1,5 +1,6 @@
 #include "tests/sim/driver/value.h"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -75,6 +76,7 @@ Operation ValueOperation(std::span<const CUstreamBatchMemOpParams> steps, int de
     const auto block = FindBlock(step.address);
     Require(block && block->kind != MemoryKind::kManaged && step.address % step.size == 0);
   }
+  const bool only_writes = std::ranges::none_of(decoded, &Step::waits);
   const auto work = [decoded = std::move(decoded), device](const Engine& engine) {
     for (const Step& step : decoded) {
       const auto run = step.size == 4 ? Run<uint32_t> : Run<uint64_t>;
@@ -82,7 +84,7 @@ Operation ValueOperation(std::span<const CUstreamBatchMemOpParams> steps, int de
     }
     return 0;
   };
-  return {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .work = work};
+  return {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .work = work, .only_writes = only_writes};
 }
 
 }  // namespace gpuguard::sim

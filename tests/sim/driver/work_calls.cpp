@@ -1,5 +1,6 @@
 // Calls that put work other than copies into a stream. Compiled once for each default stream.
 #include "tests/sim/driver/capture.h"
+#include "tests/sim/driver/event.h"
 #include "tests/sim/driver/function.h"
 #include "tests/sim/driver/graph.h"
 #include "tests/sim/driver/pool.h"
@@ -66,15 +67,22 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   return Call(__func__, [&] {
     bool cooperative = false;
     bool programmatic = false;
+    std::vector<CUevent> events;
     for (const CUlaunchAttribute& attribute : std::span(Out(config).attrs, config->numAttrs)) {
       if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
         cooperative = attribute.value.cooperative != 0;
       if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
         programmatic = attribute.value.programmaticStreamSerializationAllowed != 0;
+      if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
+        events.push_back(attribute.value.programmaticEvent.event);
+      if (attribute.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+        events.push_back(attribute.value.launchCompletionEvent.event);
     }
+    for (CUevent event : events) CheckAttributeEvent(event);
     LaunchKernel(function, {config->gridDimX, config->gridDimY, config->gridDimZ},
                  {config->blockDimX, config->blockDimY, config->blockDimZ}, config->sharedMemBytes,
                  config->hStream, arguments, extra, cooperative, programmatic);
+    for (CUevent event : events) RecordKernelStart(event, GetStream(SIM_STREAM(config->hStream)));
   });
 }
 

@@ -48,6 +48,7 @@ Options Read() {
   options.coherent = Number("SIMGPU_COHERENT", 0, 1) != 0;
   options.pageable = options.pageable || options.coherent;
   options.requests = Text("SIMGPU_REQUESTS");
+  options.mps = Number("SIMGPU_MPS", 0, 1) != 0;
   return options;
 }
 

@@ -30,6 +30,7 @@ struct Options {
   bool integrated = false;
   bool coherent = false;
   std::string requests;
+  bool mps = false;
 };
 
 const Options& GetOptions();

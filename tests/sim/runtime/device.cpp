@@ -97,6 +97,10 @@ cudaError_t cudaSetDeviceFlags(unsigned flags) {
   });
 }
 
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+  return Forward(&Driver::CtxSetLimit, static_cast<CUlimit>(limit), value);
+}
+
 cudaError_t cudaDeviceReset() {
   return CallWithoutContext([&](const Driver& cu) -> int {
     int device = 0;

@@ -60,7 +60,8 @@
   X(GraphMemcpyNodeGetParams, 10000) X(GraphMemcpyNodeSetParams, 10000) \
   X(GraphExecMemcpyNodeSetParams, 10020) X(GraphNodeSetParams, 12020) \
   X(GraphExecNodeSetParams, 12020) X(GraphUpload, 11010) \
-  X(StreamUpdateCaptureDependencies, 12030) \
+  X(StreamUpdateCaptureDependencies, 12030) X(GraphAddEventRecordNode, 11010) \
+  X(IpcGetEventHandle, 4010) X(IpcOpenEventHandle, 4010) X(CtxSetLimit, 3010) \
   SIM_CONTEXT_SYNCHRONIZE(X)
 // clang-format on
 

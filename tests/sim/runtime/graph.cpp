@@ -83,6 +83,9 @@ int Convert(const Driver& cu, CUcontext context, const cudaGraphNodeParams& in,
     case cudaGraphNodeTypeGraph:
       out.graph.graph = in.graph.graph;
       break;
+    case cudaGraphNodeTypeEventRecord:
+      out.eventRecord.event = in.eventRecord.event;
+      break;
     case cudaGraphNodeTypeMemAlloc:
       out.alloc = std::bit_cast<CUDA_MEM_ALLOC_NODE_PARAMS_v2>(in.alloc);
       break;
@@ -251,6 +254,12 @@ cudaError_t cudaGraphConditionalHandleCreate(cudaGraphConditionalHandle* handle,
 cudaError_t cudaGraphAddEmptyNode(cudaGraphNode_t* node, cudaGraph_t graph,
                                   const cudaGraphNode_t* after, size_t count) {
   return Forward(&Driver::GraphAddEmptyNode, node, graph, after, count);
+}
+
+cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                        const cudaGraphNode_t* after, size_t count,
+                                        cudaEvent_t event) {
+  return Forward(&Driver::GraphAddEventRecordNode, node, graph, after, count, event);
 }
 
 cudaError_t cudaGraphAddChildGraphNode(cudaGraphNode_t* node, cudaGraph_t graph,

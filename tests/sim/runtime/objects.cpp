@@ -31,6 +31,14 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return Forward(&Driver::EventCreate, event, flags);
 }
 
+cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t event) {
+  return Forward(&Driver::IpcGetEventHandle, As<CUipcEventHandle>(handle), event);
+}
+
+cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t handle) {
+  return Forward(&Driver::IpcOpenEventHandle, event, *As<CUipcEventHandle>(&handle));
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return Forward(&Driver::EventDestroy, event); }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) { return Forward(&Driver::EventQuery, event); }
