@@ -129,7 +129,10 @@ def perform(runs: list[Run]) -> None:
         }
         for run, folder in zip(runs, folders):
             truth = (folder / "truth").read_text() if (folder / "truth").exists() else ""
-            run.outcome = judge(run.program.work, run.status, truth, processes.get(folder))
+            program = run.program
+            run.outcome = judge(
+                program.text, program.work, run.status, truth, processes.get(folder)
+            )
             run.details = describe(run, folder, truth) if run.outcome.problem else ""
     again = [run for run in runs if run.outcome.overflowed and FULL_LOG not in run.settings]
     for run in again:

@@ -4,7 +4,11 @@
 //   host --serve   reads lines of FILE, ERROR-FILE and NAME=value..., with tabs between. Runs each
 //                  in a forked child, which is far cheaper than a new process, and prints its
 //                  status
+//   host --record FILE   records the interprocess event whose handle is in FILE
+#include <cuda.h>
 #include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -115,15 +119,23 @@ struct KernelCall {
 };
 
 cudaError_t Launch(const Line& line) {
-  const KernelCall call(line, 2);
+  const KernelCall call(line, line.words.size() - 2);
   const cudaKernelNodeParams& node = call.node;
   if (line[0] == "launch") {
     return cudaLaunchKernel(node.func, node.gridDim, 32, node.kernelParams, 0, Stream(line[1]));
   }
-  cudaLaunchAttribute early{};
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{node.gridDim, 32, 0, Stream(line[1]), &early, 1};
+  cudaLaunchAttribute attribute{};
+  if (line[0] == "early-launch") {
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  } else if (line[3] == "programmatic") {
+    attribute.id = cudaLaunchAttributeProgrammaticEvent;
+    attribute.val.programmaticEvent = {Event(line[2]), 0, 1};
+  } else {
+    attribute.id = cudaLaunchAttributeLaunchCompletionEvent;
+    attribute.val.launchCompletionEvent = {Event(line[2]), 0};
+  }
+  const cudaLaunchConfig_t config{node.gridDim, 32, 0, Stream(line[1]), &attribute, 1};
   return cudaLaunchKernelExC(&config, node.func, node.kernelParams);
 }
 
@@ -131,8 +143,11 @@ cudaError_t Copy(const Line& line, const std::string& route, size_t bytes, bool 
   const auto end = [&](char place) -> void* {
     return place == 'd' ? on_device[device] : place == 'p' ? pinned : pageable[line.thread];
   };
-  const cudaMemcpyKind kind = route[0] != 'd'   ? cudaMemcpyHostToDevice
-                              : route[2] != 'd' ? cudaMemcpyDeviceToHost
+  // A blocking copy may give another route as its direction.
+  const std::string& said = blocking && line.words.size() > 3 ? line[3] : route;
+  const cudaMemcpyKind kind = said == "default" ? cudaMemcpyDefault
+                              : said[0] != 'd'  ? cudaMemcpyHostToDevice
+                              : said[2] != 'd'  ? cudaMemcpyDeviceToHost
                                                 : cudaMemcpyDeviceToDevice;
   if (blocking) return cudaMemcpy(end(route[2]), end(route[0]), bytes, kind);
   return cudaMemcpyAsync(end(route[2]), end(route[0]), bytes, kind, Stream(line[1]));
@@ -169,8 +184,57 @@ cudaError_t Update(const Line& line) {
   return cudaGraphExecUpdate(Exec(line[1]), Graph(line[2]), &info);
 }
 
+#define TRY(call) \
+  if (const auto error = static_cast<cudaError_t>(call)) return error
+
+// An executable graph whose one node records an event. There are many ways to make one.
+cudaError_t MakeRecorder(cudaGraphExec_t& exec, cudaEvent_t event, const std::string& way) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  cudaGraphNodeParams any{};
+  any.type = cudaGraphNodeTypeEventRecord;
+  any.eventRecord.event = event;
+  if (way == "captured") {
+    TRY(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeRelaxed));
+    TRY(cudaEventRecordWithFlags(event, cudaStreamPerThread, cudaEventRecordExternal));
+    TRY(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+  } else {
+    TRY(cudaGraphCreate(&graph, 0));
+    if (way.starts_with("set")) TRY(cudaEventCreate(&event));
+    TRY(way == "generic" ? cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &any)
+                         : cudaGraphAddEventRecordNode(&node, graph, nullptr, 0, event));
+  }
+  if (way == "set") TRY(cudaGraphNodeSetParams(node, &any));
+  TRY(cudaGraphInstantiate(&exec, graph, 0));
+  return way == "set-exec" ? cudaGraphExecNodeSetParams(exec, node, &any) : cudaSuccess;
+}
+
+cudaError_t InstantiateKernel(cudaGraphExec_t& exec, const cudaKernelNodeParams& kernel,
+                              uint64_t flags, bool with_params) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphNode_t node = nullptr;
+  TRY(cudaGraphCreate(&graph, 0));
+  TRY(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &kernel));
+  cudaGraphInstantiateParams params{};
+  params.flags = flags;
+  TRY(with_params ? cudaGraphInstantiateWithParams(&exec, graph, &params)
+                  : cudaGraphInstantiate(&exec, graph, flags));
+  return cudaGraphUpload(exec, cudaStreamPerThread);
+}
+
 cudaError_t GraphCall(const Line& line) {
   const std::string& verb = line[0];
+  if (verb == "recorder") return MakeRecorder(Exec(line[1]), Event(line[2]), line[3]);
+  if (verb == "device-graph") {
+    const KernelCall call(line, 3);
+    return InstantiateKernel(Exec(line[1]), call.node, cudaGraphInstantiateFlagDeviceLaunch,
+                             line[2] == "params");
+  }
+  if (verb == "launcher") {
+    void* arguments[] = {&Exec(line[2])};
+    void* entry = const_cast<void*>(kernels.at("tail_launch").entry());
+    return InstantiateKernel(Exec(line[1]), {entry, 1, 1, 0, arguments, nullptr}, 0, false);
+  }
   if (verb == "capture") {
     const auto mode = line[2] == "global"  ? cudaStreamCaptureModeGlobal
                       : line[2] == "local" ? cudaStreamCaptureModeThreadLocal
@@ -207,9 +271,98 @@ cudaError_t GraphCall(const Line& line) {
   return result;
 }
 
+template <class Function>
+Function* FromDriver(const char* name) {
+  void* function = nullptr;
+  cudaGetDriverEntryPointByVersion(name, &function, CUDA_VERSION, cudaEnableDefault);
+  if (function == nullptr) Quit(std::string("the driver has no ") + name);
+  return reinterpret_cast<Function*>(function);
+}
+#define DRIVER(name) FromDriver<decltype(name)>(#name)
+
+cudaError_t MakeGreenContext(CUgreenCtx& green) {
+  CUdevResource resource{};
+  CUdevResourceDesc descriptor = nullptr;
+  TRY(DRIVER(cuDeviceGetDevResource)(device, &resource, CU_DEV_RESOURCE_TYPE_SM));
+  TRY(DRIVER(cuDevResourceGenerateDesc)(&descriptor, &resource, 1));
+  TRY(DRIVER(cuGreenCtxCreate)(&green, descriptor, device, CU_GREEN_CTX_DEFAULT_STREAM));
+  return cudaSuccess;
+}
+
+// The first operand is `primary`, or a green context. Its last may ask for that to be converted.
+cudaError_t ContextCall(const Line& line) {
+  const std::string& verb = line[0];
+  CUgreenCtx& green = Named<CUgreenCtx>(line[1]);
+  if (verb == "context") return MakeGreenContext(green);
+  const bool converted = line[1] == "primary" || line.words.back() == "converted";
+  CUcontext context = nullptr;
+  if (line[1] == "primary") {
+    TRY(cudaSetDevice(device));
+    TRY(DRIVER(cuCtxGetCurrent)(&context));
+  } else if (converted) {
+    TRY(DRIVER(cuCtxFromGreenCtx)(&context, green));
+  }
+  if (verb == "context-sync") {
+    TRY(FromDriver<CUresult(CUcontext)>("cuCtxSynchronize")(context));
+  } else if (verb == "context-record") {
+    TRY(converted ? DRIVER(cuCtxRecordEvent)(context, Event(line[2]))
+                  : DRIVER(cuGreenCtxRecordEvent)(green, Event(line[2])));
+  } else if (verb == "context-wait") {
+    TRY(converted ? DRIVER(cuCtxWaitEvent)(context, Event(line[2]))
+                  : DRIVER(cuGreenCtxWaitEvent)(green, Event(line[2])));
+  } else if (converted) {
+    TRY(DRIVER(cuCtxSetCurrent)(context));
+    TRY(cudaStreamCreateWithFlags(&Named<cudaStream_t>(line[2]), cudaStreamNonBlocking));
+    TRY(cudaSetDevice(device));
+  } else {
+    TRY(DRIVER(cuGreenCtxStreamCreate)(&Named<cudaStream_t>(line[2]), green, CU_STREAM_NON_BLOCKING,
+                                       0));
+  }
+  return cudaSuccess;
+}
+
+cudaError_t RecordInAnotherProcess(cudaEvent_t event) {
+  cudaIpcEventHandle_t handle{};
+  TRY(cudaIpcGetEventHandle(&handle, event));
+  const int file = memfd_create("handle", 0);
+  std::string words[] = {"/proc/self/exe", "--record", "/proc/self/fd/" + std::to_string(file)};
+  char* arguments[] = {words[0].data(), words[1].data(), words[2].data(), nullptr};
+  std::vector<char*> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
+  pid_t child = 0;
+  int status = 0;
+  if (write(file, &handle, sizeof handle) != sizeof handle ||
+      posix_spawn(&child, arguments[0], nullptr, nullptr, arguments, environment.data()) != 0 ||
+      waitpid(child, &status, 0) != child || status != 0) {
+    Quit("another process could not record the event");
+  }
+  close(file);
+  return cudaSuccess;
+}
+
+cudaError_t RecordForParent(const char* path) {
+  cudaIpcEventHandle_t handle{};
+  std::ifstream(path).read(handle.reserved, sizeof handle.reserved);
+  cudaEvent_t event = nullptr;
+  TRY(cudaIpcOpenEventHandle(&event, handle));
+  TRY(cudaEventRecord(event, nullptr));
+  return cudaDeviceSynchronize();
+}
+
 cudaError_t Call(const Line& line) {
   const std::string& verb = line[0];
-  if (verb == "launch" || verb == "early-launch") return Launch(line);
+  if (verb == "launch" || verb == "early-launch" || verb == "event-launch") return Launch(line);
+  if (verb.starts_with("context")) return ContextCall(line);
+  if (verb == "record-elsewhere") return RecordInAnotherProcess(Event(line[1]));
+  if (verb == "nest-launches") return cudaDeviceSetLimit(cudaLimitDevRuntimePendingLaunchCount, 64);
+  if (verb == "wait-value") {
+    // All that the program copies is zeros.
+    return static_cast<cudaError_t>(DRIVER(cuStreamWaitValue32)(
+        Stream(line[1]), reinterpret_cast<CUdeviceptr>(pinned), 0, CU_STREAM_WAIT_VALUE_GEQ));
+  }
   if (verb == "bad-launch") return Refused(kernels.at(line[2]).Launch(Stream(line[1]), 0), line);
   if (verb == "copy") return Copy(line, line[2], line.Number(3), false);
   if (verb == "blocking-copy") return Copy(line, line[1], line.Number(2), true);
@@ -233,7 +386,8 @@ cudaError_t Call(const Line& line) {
     return cudaStreamCreateWithFlags(&Named<cudaStream_t>(line[1]), flags);
   }
   if (verb == "event") {
-    const unsigned flags = line[2] == "timed" ? cudaEventDefault : cudaEventDisableTiming;
+    const unsigned flags = (line[2] == "timed" ? cudaEventDefault : cudaEventDisableTiming) |
+                           (line[2] == "shared" ? cudaEventInterprocess : 0);
     return cudaEventCreateWithFlags(&Event(line[1]), flags);
   }
   if (verb == "buffers") {
@@ -388,6 +542,7 @@ int Main(const std::string& argument) {
     names[i] = "_Z" + std::to_string(name.size()) + name + "Pfi";
     kernels.try_emplace(name, names[i].c_str(), sim::Parameters<float*, int>());
   }
+  kernels.try_emplace("tail_launch", "tail_launch", sim::Parameters<cudaGraphExec_t>());
   const std::string path = argument == "--serve" ? Serve() : argument;
   if (!path.empty()) Run(path);
   return 0;
@@ -399,7 +554,10 @@ int Main(const std::string& argument) {
 int main(int argc, char** argv) {
   try {
     if (argc == 2) return gpuguard::property::Main(argv[1]);
-    std::cerr << "Usage: host FILE | --serve\n";
+    if (argc == 3 && std::string_view(argv[1]) == "--record") {
+      return gpuguard::property::RecordForParent(argv[2]) == cudaSuccess ? 0 : 2;
+    }
+    std::cerr << "Usage: host FILE | --serve | --record FILE\n";
   } catch (const std::exception& error) {
     std::cerr << "bad program: " << error.what() << '\n';
   }

@@ -7,7 +7,10 @@ import signal
 from dataclasses import dataclass
 
 VERDICTS = {"fault", "unfinished"}
-VERBS = {"launch", "early-launch", "copy", "set", "node", "edit", "edit-exec"}
+IN_STREAMS = {"launch", "early-launch", "event-launch", "copy", "set"}
+VERBS = IN_STREAMS | {"node", "edit", "edit-exec", "device-graph"}
+# With these in a program, any fault may come from work that gpuguard cannot see.
+BLIND_SPOTS = {"SIMGPU_MPS=1": "MPS", "nest-launches": "dynamic parallelism"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def read_work(program: str) -> dict[int, Work]:
             captured, event = set(), None
         elif verb in VERBS and words[-1].isdigit():
             kind = verb if verb in ("copy", "set") else words[-2]
-            direct = verb in ("launch", "early-launch", "copy", "set") and stream not in captured
+            direct = verb in IN_STREAMS and stream not in captured
             work[int(words[-1])] = Work(kind, int(site[1:]), stream if direct else None)
     return work
 
@@ -86,7 +89,9 @@ def stands_for(suspect: dict, size: int, device: int | None, work: dict[int, Wor
     return same and site_of(suspect) == culprit.site
 
 
-def judge(work: dict[int, Work], status: int, truth: str, process: dict | None) -> Outcome:
+def judge(
+    program: str, work: dict[int, Work], status: int, truth: str, process: dict | None
+) -> Outcome:
     killed = status == -signal.SIGKILL
     if status != 0 and not killed:
         return Outcome(f"the program ended with status {status}")
@@ -95,6 +100,8 @@ def judge(work: dict[int, Work], status: int, truth: str, process: dict | None) 
         return Outcome("the planted fault did not happen")
     device, size = int(told[1]) if told[1] else None, int(told[2])
     findings = [f for f in (process or {}).get("findings", []) if f["kind"] in VERDICTS]
+    # A wait on the faulted GPU's event passes the error on to another GPU that was still working.
+    findings = [f for f in findings if f.get("first", True) or f["certain"]]
     if [finding["kind"] for finding in findings] not in [["fault"]] + [["unfinished"]] * killed:
         return Outcome(f"expected one verdict, got {[finding['kind'] for finding in findings]}")
 
@@ -109,4 +116,11 @@ def judge(work: dict[int, Work], status: int, truth: str, process: dict | None) 
         outcome.problem = "the verdict is certain, and wrong"
     elif not named:
         outcome.problem = "the culprit is not among the suspects"
+    elif not outcome.killed:
+        due = [doubt for word, doubt in BLIND_SPOTS.items() if word in program]
+        if re.search(rf" device-graph .* {size}$", program, re.MULTILINE):
+            due.append("device launch")
+        for doubt in due:
+            if outcome.certain or not any(doubt in text for text in verdict["doubts"]):
+                outcome.problem = f"the verdict does not doubt itself for {doubt}"
     return outcome

@@ -5,8 +5,9 @@ run in order, but the threads run freely between `together` and `join`. A line o
 words sets up the simulator.
 
 Streams are `null`, `legacy`, `own` (the per-thread stream) or `sN`; `eN` is an event, `gN` a graph,
-`gN.2.0` a node (here of a child graph) and `xN` an executable graph. Every kernel, asynchronous
-copy and set has a size of its own, which tells them apart and chooses the one that faults.
+`gN.2.0` a node (here of a child graph), `xN` an executable graph and `cN` a green context. Every
+kernel, asynchronous copy and set has a size of its own, which tells them apart and chooses the one
+that faults.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ class Stream:
     device: int
     blocking: bool = True
     thread: int | None = None  # The owner of a per-thread stream.
+    green: bool = False
 
     @property
     def legacy(self) -> bool:
@@ -98,6 +100,11 @@ class Builder:
         self.execs: dict[str, Graph] = {}  # Each has the name of the graph that it was made from.
         self.capture: Capture | None = None
         self.in_graphs: set[str] = set()  # Events whose last record was captured.
+        self.event_kinds: dict[str, str] = {}
+        self.in_nodes: set[str] = set()  # Events that a node records, which must live on.
+        self.greens: dict[str, int] = {}
+        # Executable graphs that never change, each with its device and the sizes that it runs.
+        self.fixed_execs: dict[str, tuple[int, list[int]]] = {}
 
     # Plumbing
 
@@ -165,7 +172,7 @@ class Builder:
         if stream := self.stream(switch=True):
             for _ in range(self.random.choice([1, 1, 2, 3])):
                 name, size = self.kernel()
-                self.say("launch", stream.name, name, size)
+                self.say("early-launch" if self.chance(0.15) else "launch", stream.name, name, size)
                 self.runs[size] += 1
 
     def transfer(self) -> None:
@@ -179,11 +186,13 @@ class Builder:
         if self.may_wait() and self.is_free(Stream("null", self.current[self.thread])):
             route = self.random.choice(["h>d", "p>d", "d>h", "d>p", "d>d", None])
             size = self.random.choice([256, 70000])
-            self.say(*(["blocking-copy", route] if route else ["blocking-set"]), size)
+            lies = ["d>h", "h>d"] if route == "d>d" else []
+            said = self.random.choice(["", "default", *lies]).split() if route else []
+            self.say(*(["blocking-copy", route] if route else ["blocking-set"]), size, *said)
 
     def oddity(self) -> None:
         if stream := self.stream(switch=True):
-            verb = self.random.choice(["bad-launch", "callback", "scratch"])
+            verb = self.random.choice(["bad-launch", "callback", "scratch", "wait-value"])
             if verb != "scratch" or self.may_wait():
                 self.say(verb, stream.name, *(["k0"] if verb == "bad-launch" else []))
 
@@ -212,6 +221,89 @@ class Builder:
             self.use(self.random.randrange(self.devices))
             self.say("sync-device")
 
+    # Other ways to order work
+
+    def launch_with_event(self, event: str) -> None:
+        if stream := self.stream(self.events[event], switch=True):
+            name, size = self.kernel()
+            kind = self.random.choice(["programmatic", "completion"])
+            self.say("event-launch", stream.name, event, kind, name, size)
+            self.runs[size] += 1
+
+    def add_recorder(self, event: str) -> str:
+        name = self.fresh("x")
+        self.use(self.events[event])
+        way = self.random.choice(["plain", "generic", "set", "set-exec", "captured"])
+        self.say("recorder", name, event, way)
+        self.in_nodes.add(event)
+        self.fixed_execs[name] = (self.events[event], [])
+        return name
+
+    def replay_fixed(self, name: str | None = None) -> None:
+        if self.fixed_execs:
+            name = name or self.random.choice(list(self.fixed_execs))
+            device, sizes = self.fixed_execs[name]
+            if stream := self.stream(device, switch=True):
+                self.say("replay", stream.name, name)
+                self.runs.update(sizes)
+
+    def in_context(self, verb: str, device: int, *words: str) -> None:
+        greens = [green for green, where in self.greens.items() if where == device]
+        context = self.random.choice(["primary", *greens, *greens])
+        self.use(device)
+        converted = context != "primary" and (verb == "context-sync" or self.chance(0.5))
+        self.say(verb, context, *words, *(["converted"] if converted else []))
+
+    def record_again(self) -> None:
+        """Records an event behind new work, then in some other way, and then waits for it."""
+        event = self.event(recorded=False) or self.add_event()
+        device, kind = self.events[event], self.event_kinds[event]
+        ways = ["elsewhere"] if kind == "shared" else ["node", "context"]
+        way = self.random.choice(ways + ["launch"] * (2 if kind == "untimed" else 0))
+        recorder = self.add_recorder(event) if way == "node" and self.chance(0.5) else None
+        if not (stream := self.stream(device, switch=True)):
+            return
+        name, size = self.kernel()
+        self.say("launch", stream.name, name, size)
+        self.runs[size] += 1
+        self.say("record", stream.name, event)
+        self.in_graphs.discard(event)
+        if way == "elsewhere":
+            self.say("record-elsewhere", event)
+        elif way == "node":
+            self.replay_fixed(recorder or self.add_recorder(event))
+        elif way == "context":
+            self.in_context("context-record", device, event)
+        else:
+            self.launch_with_event(event)
+        self.say(self.random.choice(["sync-event", "query-event"]), event)
+
+    def use_contexts(self) -> None:
+        device = self.random.randrange(self.devices)
+        verb = self.random.choice(["stream", "stream", "sync", "record", "wait"])
+        if verb == "stream":
+            self.use(device)
+            green = self.fresh("c")
+            self.say("context", green)
+            self.greens[green] = device
+            stream = Stream(self.fresh("s"), device, blocking=False, green=True)
+            self.say("context-stream", green, stream.name, *(["converted"] * self.chance(0.5)))
+            self.streams.append(stream)
+        elif verb == "sync":
+            self.in_context("context-sync", device)
+        elif event := self.event():
+            device = self.events[event] if verb == "record" else device
+            self.in_context(f"context-{verb}", device, event)
+
+    def add_device_graph(self) -> None:
+        device = self.current[self.thread]
+        inner, outer = self.fresh("x"), self.fresh("x")
+        name, size = self.kernel()
+        self.say("device-graph", inner, self.random.choice(["flags", "params"]), name, size)
+        self.say("launcher", outer, inner)
+        self.fixed_execs[inner] = self.fixed_execs[outer] = (device, [size])
+        self.replay_fixed(outer)
+
     # Lifetimes. The simulator's handles are addresses, so new objects get those of dropped ones.
 
     def add_stream(self, device: int | None = None) -> Stream:
@@ -224,7 +316,9 @@ class Builder:
     def add_event(self, device: int | None = None) -> str:
         self.use(self.random.randrange(self.devices) if device is None else device)
         event = self.fresh("e")
-        self.say("event", event, self.random.choice(["timed", "untimed"]))
+        kinds = ["timed", "untimed"] * 3 + (["shared"] if device is None else [])
+        self.event_kinds[event] = self.random.choice(kinds)
+        self.say("event", event, self.event_kinds[event])
         self.events[event] = self.current[self.thread]
         return event
 
@@ -235,7 +329,7 @@ class Builder:
             self.add_stream()
 
     def replace_event(self) -> None:
-        if event := self.event(recorded=False):
+        if (event := self.event(recorded=False)) and event not in self.in_nodes:
             self.say("drop-event", event)
             del self.events[event]
             self.add_event()
@@ -288,12 +382,13 @@ class Builder:
     def capture_graph(self, device: int, like: Graph | None = None) -> Graph:
         steps = like.steps if like and like.steps else self.random_steps()
         thread = self.thread
-        lanes = [stream for stream in self.streams if stream.device == device]
+        lanes = [stream for stream in self.streams if stream.device == device and not stream.green]
         lanes.append(Stream("own", device, thread=thread))
         while len(lanes) <= max(lane for _, lane, _ in steps):
             lanes.append(self.add_stream(device))
         lanes = self.random.sample(lanes, 1 + max(lane for _, lane, _ in steps))
         events = [event for event, where in self.events.items() if where == device]
+        events = [event for event in events if self.event_kinds[event] != "shared"]
         event = self.random.choice(events) if events else self.add_event(device)
         self.use(device)
         self.capture = Capture(thread, self.random.choice(["global", "local", "relaxed"]), lanes)
@@ -479,12 +574,18 @@ class Builder:
         for device in range(self.devices):
             self.use(device)
             self.say("buffers")
+        if self.chance(0.02):
+            self.say("nest-launches")
         for add in (self.add_stream, self.add_event):
             for _ in range(dice.randint(0, 3)):
                 add()
         calls = self.plain_calls() | {self.together: 3}
         if self.chance(0.5):
             calls |= {self.add_exec: 5, self.replay: 6, self.change_exec: 8}
+        if self.chance(0.5):
+            calls |= {self.record_again: 8, self.use_contexts: 8, self.replay_fixed: 3}
+        if self.chance(0.08):
+            calls |= {self.add_device_graph: 6, self.replay_fixed: 3}
         # Programs that lean on a few kinds of call find what an even mix does not.
         calls = {call: weight * dice.choice([0.2, 1, 1, 3]) for call, weight in calls.items()}
         for _ in range(dice.randint(5, 50)):
@@ -501,6 +602,7 @@ class Builder:
             "FAULT_SKIP": dice.randrange(self.runs[culprit]),
             "SEED": dice.getrandbits(30),
             "PACE": pace,
+            "MPS": 1 if self.chance(0.02) else None,
         }
         if pace is not None and self.chance(0.2):
             self.say("die")

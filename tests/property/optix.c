@@ -1,0 +1,2 @@
+// Only its file name matters.
+int optixQueryFunctionTable(void) { return 0; }
