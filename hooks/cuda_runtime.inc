@@ -155,7 +155,7 @@ ROW(cudaHostGetDevicePointer, CUDA_ALL, kProperty, (Address, Address, unsigned))
 ROW(cudaGetSymbolAddress, CUDA_ALL, kProperty, (Address, Address))
 ROW(cudaDeviceGetDefaultMemPool, CUDA_ALL, kProperty, (Address, int))
 
-ROW(__cudaRegisterFunction, CUDA_ALL, kNameKernel, (Address module, Address stub, Address, const char* name, int, Address, Address, Address, Address, Address), call.Of(stub).From(module).Registers(name))
+ROW(__cudaRegisterFunction, CUDA_ALL, kNameKernel, (Address module, Address stub, Address, const char* name, int, Address, Address, Address, Address, Address), call.Of(stub).From(module).Named(name))
 ROW(__cudaUnregisterFatBinary, CUDA_ALL, kForgetKernels, (Address module), call.Of(module))
 ROW(__cudaGetKernel, CUDA_12_13, kNameKernel, (Address* out, Address stub), call.Of(stub).Into(out))
 ROW(cudaGetKernel, CUDA_12_13, kNameKernel, (Address* out, Address stub), call.Of(stub).Into(out))

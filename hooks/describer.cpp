@@ -102,16 +102,6 @@ Describer& Describer::InOrder(unsigned flags) {
   return *this;
 }
 
-// The device runtime brings kernels of its own, and is linked in only where it is called.
-Describer& Describer::Registers(const char* kernel) {
-  constexpr std::string_view kOfDeviceRuntime = "_Z16memcpy_3d_deviceI";
-  if (kernel != nullptr &&
-      std::strncmp(kernel, kOfDeviceRuntime.data(), kOfDeviceRuntime.size()) == 0) {
-    guard::NoteUnseenWork(log::kDynamicParallelism);
-  }
-  return Named(kernel);
-}
-
 Describer& Describer::Links(const char* file) {
   if (file != nullptr && Contains(file, "cudadevrt")) {
     guard::NoteUnseenWork(log::kDynamicParallelism);

@@ -56,8 +56,7 @@ class Describer {
   Describer& Passes(Address arguments, Address extra = 0);
   // For a launch whose streams are not followed.
   Describer& LaunchesUnseen();
-  // These three look for signs that kernels launch kernels.
-  Describer& Registers(const char* kernel);
+  // These two look for signs that kernels launch kernels.
   Describer& Links(const char* file);
   Describer& SetsLimit(int limit);
 

@@ -7,8 +7,8 @@
 namespace gpuguard::guard {
 
 void NoteUnseenWork(log::BlindSpot how) noexcept;
-// Reads the process's memory map, so it is for when there has been a fault.
-void LookForOptix();
+// Reads the headers of every loaded file, so it is for when there has been a fault.
+void LookForUnseenCudaWork();
 // Leaves a frozen fault as it is. The caller holds the session's lock.
 void StoreBlindSpots(log::Fault& fault);
 

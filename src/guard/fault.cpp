@@ -80,7 +80,7 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& messenger,
              const log::Alarm& alarm) {
   if (!session.faulted) {
     CheckForBypasses();
-    if (messenger.vendor == log::Vendor::kCuda) LookForOptix();
+    if (messenger.vendor == log::Vendor::kCuda) LookForUnseenCudaWork();
   }
   if (!FreezeIfFirst(session, messenger, alarm)) {
     const std::optional<size_t> later = KeepIfNew(session, messenger);

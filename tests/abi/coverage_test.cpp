@@ -37,7 +37,7 @@ const LeftOut kLeftOut[] = {
     {"Only adds order between streams; not knowing of it keeps suspects, and never clears one",
      {"*@(Signal|Wait)ExternalSemaphoresAsync", "*CtxWaitEvent"}},
     {"Its event was made as an interprocess one, and so proves nothing", {"*IpcGetEventHandle"}},
-    {"HIP's kernels cannot launch kernels", {"hipDeviceSetLimit", "hipLinkAdd@(Data|File)"}},
+    {"HIP's kernels cannot launch kernels", {"hipDeviceSetLimit", "hip?(rtc)LinkAdd@(Data|File)"}},
     {"Only holds the arguments for a launch call that is hooked",
      {"hipConfigureCall", "__hipPushCallConfiguration"}},
     {"Calls hipModuleLaunchKernel through its export, and is seen there",
