@@ -66,6 +66,7 @@ struct ThreadState {
   uint64_t serial = 0;  // Unlike the kernel's id, never reused.
   uint32_t id = 0;
   std::optional<bool> runs_autograd;
+  log::Ref backward = log::kNone;  // Its Python stack, if it was last seen in backward().
   uint64_t modes_stamp = UINT64_MAX;
 
   // The call in progress.
