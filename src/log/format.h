@@ -14,7 +14,7 @@ inline constexpr uint32_t kVersion = 1;
 inline constexpr uint64_t kHeaderSize = 4096;
 inline constexpr char kExtension[] = ".gpuguard";
 inline constexpr size_t kMaxFrames = 256;
-inline constexpr size_t kMaxText = 8192;
+inline constexpr size_t kMaxText = size_t{256} << 10;
 
 // An offset into the heap section, or one of these.
 using Ref = uint32_t;
