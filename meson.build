@@ -12,6 +12,7 @@ library_dir = get_option('prefix') / get_option('libdir')
 command_dir = get_option('prefix') / get_option('bindir')
 include_dir = get_option('prefix') / get_option('includedir')
 third_party_args = []
+third_party_library_dirs = []
 for_pip = get_option('python_package')
 if for_pip
   subdir('src/python')

@@ -1,8 +1,9 @@
 """Usage: gather.py FOLDER CONDA_PREFIX COMPILER...
 
 Gathers what the Python package takes from others: libunwind, libdw and what they need into
-FOLDER/lib, and all the licences into FOLDER/licenses. Prints the folders of any headers that the
-compiler would not find by itself. An empty CONDA_PREFIX stands for this system's packages.
+FOLDER/lib, libiberty into FOLDER/static, and all the licences into FOLDER/licenses. Prints the
+folders of any headers that the compiler would not find by itself. An empty CONDA_PREFIX stands for
+this system's packages.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from origins import Conda, Debian, Failure, Origin, output_of
+from origins import Conda, Debian, Failure, Origin, Package, output_of
 
 # With Debian's package for each.
 HEADERS = {
@@ -90,8 +91,22 @@ def bundle(files: dict[str, Path], folder: Path) -> None:
             output_of(["patchelf", *change, copy])
 
 
-def copy_licences(origin: Origin, files: list[Path], folder: Path) -> None:
-    packages = {package.name: package for package in filter(None, map(origin.package_of, files))}
+def gather_libiberty(folder: Path) -> Package | None:
+    """From Debian whatever the origin of the rest, since conda-forge has none."""
+    origin = Debian(folder / "apt")
+    try:
+        origin.fetch([] if origin.library("libiberty.a") else ["libiberty-dev"])
+    except Failure as error:
+        print(f"libiberty could not be fetched: {error}", file=sys.stderr)
+    archive = origin.library("libiberty.a")
+    if archive is None:
+        return None
+    shutil.copyfile(archive, folder / "static" / archive.name)
+    return origin.package_of(archive)
+
+
+def copy_licences(owners: list[Package | None], folder: Path) -> None:
+    packages = {package.name: package for package in filter(None, owners)}
     lines = [
         "gpuguard contains code from these packages, each under the licence in its folder here.",
         "The files lib/libgpuguard-*.so are their libraries, changed only in file and symbol names",
@@ -107,7 +122,7 @@ def copy_licences(origin: Origin, files: list[Path], folder: Path) -> None:
 
 
 def gather(folder: Path, prefix: str, compiler: list[str]) -> None:
-    for part in ("lib", "licenses"):
+    for part in ("lib", "static", "licenses"):
         shutil.rmtree(folder / part, ignore_errors=True)
         (folder / part).mkdir(parents=True)
     origin = Conda(Path(prefix)) if prefix else Debian(folder / "apt")
@@ -129,7 +144,8 @@ def gather(folder: Path, prefix: str, compiler: list[str]) -> None:
             print(f"{name} is not bundled, so the system's is used: {error}", file=sys.stderr)
     bundle(files, folder / "lib")
     headers = [file for file in map(origin.header, HEADERS) if file is not None]
-    copy_licences(origin, [*files.values(), *headers], folder / "licenses")
+    owners = [origin.package_of(file) for file in (*files.values(), *headers)]
+    copy_licences([*owners, gather_libiberty(folder)], folder / "licenses")
     print(*origin.include_folders(), sep="\n")
 
 

@@ -31,7 +31,7 @@ compile() { ninja -C "$BUILD_DIR" -j "$(nproc)" "$@" >&2; }
 
 need_product_packages() {
   need_packages g++ meson ninja-build pkg-config libspdlog-dev libfmt-dev libunwind-dev libdw-dev \
-    libcli11-dev nlohmann-json3-dev
+    libcli11-dev nlohmann-json3-dev libiberty-dev
 }
 
 configure_product() {

@@ -19,6 +19,7 @@ foreach folder : result.stdout().strip().split('\n')
     third_party_args += ['-isystem' + folder]
   endif
 endforeach
+third_party_library_dirs += gathered / 'static'
 if not cpp.has_header('spdlog/fmt/bundled/format.h', args: third_party_args)
   third_party_args += '-DSPDLOG_FMT_EXTERNAL=1'
 endif
