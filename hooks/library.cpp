@@ -9,6 +9,7 @@
 #include "hooks/early.h"
 #include "hooks/scope.h"
 #include "support/dl_error.h"
+#include "support/forks.h"
 
 // The linker marks where this library and its code begin and end.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _etext[];
@@ -30,6 +31,13 @@ struct Pinned {
   Pinned* next;
 };
 constinit std::atomic<Pinned*> pins = nullptr;
+
+bool IsPinned(const callsite::LoadedObject& object) {
+  for (const Pinned* pin = pins; pin != nullptr; pin = pin->next) {
+    if (pin->segments == object.segments.data()) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -67,10 +75,16 @@ void* Lookup(void* handle, const char* name, const char* version) {
 }
 
 void* LookupIn(const char* library, const char* name) {
-  return AskObjects([&](const Objects& objects) {
+  bool ready = false;
+  void* found = AskObjects([&](const Objects& objects) -> void* {
     const auto place = objects.Named(library);
-    return place ? objects.Search(objects.GroupOf(*place), name, "") : nullptr;
+    if (!place) return nullptr;
+    const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(objects[*place].l_ld));
+    ready = objects.CameWithProgram(*place) || (object && IsPinned(*object));
+    return objects.Search(objects.GroupOf(*place), name, "");
   });
+  // A library is listed before it is relocated, and before its constructors have run.
+  return ready || callsite::LoaderIsIdle() ? found : nullptr;
 }
 
 void* LookupBeside(const void* address, const char* name) {
@@ -95,16 +109,13 @@ bool IsOurs(const void* address) { return address >= __ehdr_start && address < _
 
 void Pin(const void* address) {
   const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(address));
-  if (!object || object->name[0] == '\0') return;
-  for (const Pinned* pin = pins; pin != nullptr; pin = pin->next) {
-    if (pin->segments == object->segments.data()) return;
-  }
+  if (!object || object->name[0] == '\0' || IsPinned(*object)) return;
   auto* pin = new (std::nothrow) Pinned{object->segments.data(), address, false, pins};
   if (pin == nullptr) return;
   while (!pins.compare_exchange_weak(pin->next, pin)) {
   }
   // Not left to our dlclose where that can be helped: a library can bind past it.
-  if (callsite::LoaderIsBusy()) return;
+  if (!callsite::LoaderIsIdle()) return;
   const DlErrorKeeper keeper;
   FinishPinning();
 }
@@ -112,6 +123,8 @@ void Pin(const void* address) {
 void FinishPinning() {
   for (Pinned* pin = pins; pin != nullptr; pin = pin->next) {
     if (pin->done) continue;
+    if (callsite::LoaderIsBroken()) return;
+    const ForkDelay delay;
     if (const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(pin->address))) {
       dlopen(object->name, RTLD_LAZY | RTLD_NOLOAD);
     }

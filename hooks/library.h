@@ -20,7 +20,7 @@ void* Lookup(void* handle, const char* name, const char* version = "");
 
 // The rest leave dlerror alone, and wait for no dlopen.
 
-// In a loaded library and its dependencies; never loads one.
+// In a loaded library and its dependencies; never loads one. Null while it may still be loading.
 void* LookupIn(const char* library, const char* name);
 // In the library that holds `address`, and its dependencies.
 void* LookupBeside(const void* address, const char* name);

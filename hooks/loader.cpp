@@ -17,6 +17,7 @@
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
 #include "hooks/scope.h"
+#include "hooks/weak_references.h"
 #include "support/dl_error.h"
 #include "unwind/module.h"
 
@@ -113,17 +114,11 @@ GPUGUARD_EARLY bool MayBeVendorName(const char* name) {
   return (name[0] == 'c' && name[1] == 'u') || (name[0] == 'h' && name[1] == 'i' && name[2] == 'p');
 }
 
-// Python asks for this function between loading a module and running it.
-GPUGUARD_EARLY bool StartsPythonModule(void* handle, const char* name) {
-  for (const char* letter = "PyInit_"; *letter != '\0'; ++letter) {
-    if (*name++ != *letter) return false;
-  }
-  return handle != RTLD_DEFAULT && handle != RTLD_NEXT;
-}
-
-[[gnu::noinline]] void BeforePythonModule(void* handle) noexcept {
+// A program asks a library for a function between loading it and running it.
+[[gnu::noinline]] void BeforeLibraryRuns(const link_map& library, std::string_view name) noexcept {
   const int saved_errno = errno;
-  if (guard::IsEnabled()) UndoDlsymBypass(*static_cast<link_map*>(handle));
+  ClearWeakReferences(library);
+  if (name.starts_with("PyInit_") && guard::IsEnabled()) UndoDlsymBypass(library);
   errno = saved_errno;
 }
 
@@ -145,7 +140,9 @@ Dlerror GlibcDlerror() {
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] GPUGUARD_EARLY Route
 gpuguard_route_dlsym(void* handle, const char* name, uintptr_t caller) {
-  if (name != nullptr && StartsPythonModule(handle, name)) BeforePythonModule(handle);
+  if (name != nullptr && handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
+    BeforeLibraryRuns(*static_cast<link_map*>(handle), name);
+  }
   if (name == nullptr || !MayBeVendorName(name)) return {NextDlsym(), nullptr};
   const int saved_errno = errno;
   const Route route = RouteVendorName(handle, name, caller);

@@ -118,24 +118,15 @@ void* InLocalScope(const char* name, const char* version, uintptr_t caller) {
 }
 
 void* InAnyLibrary(const char* name, const char* version) {
-  struct Search {
-    const char* name;
-    const char* version;
-    void* found;
-  } search{name, version, nullptr};
-  callsite::HoldObjects(
-      [](const link_map* map, void* data) {
-        auto& search = *static_cast<Search*>(data);
-        for (bool after_us = false; map != nullptr && search.found == nullptr; map = map->l_next) {
-          if (after_us) {
-            const auto found = DynamicSection(*map).Find(search.name, search.version);
-            if (found) search.found = found->address;
-          }
-          after_us = after_us || map->l_ld == _DYNAMIC;
-        }
-      },
-      &search);
-  return search.found;
+  std::optional<Definition> found;
+  callsite::HoldObjects([&](const callsite::LinkMaps& maps) {
+    bool after_us = false;
+    for (const link_map* map = maps.First(); map != nullptr && !found; map = maps.After(map)) {
+      if (after_us) found = DynamicSection(*map).Find(name, version);
+      after_us = after_us || map->l_ld == _DYNAMIC;
+    }
+  });
+  return found ? found->address : nullptr;
 }
 
 }  // namespace gpuguard::hooks

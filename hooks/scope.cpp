@@ -7,8 +7,8 @@
 
 namespace gpuguard::hooks {
 
-Objects::Objects(const link_map* first) {
-  for (const link_map* map = first; map != nullptr; map = map->l_next) {
+Objects::Objects(const callsite::LinkMaps& maps) {
+  for (const link_map* map = maps.First(); map != nullptr; map = maps.After(map)) {
     if (map->l_ld == _DYNAMIC) ours_ = maps_.size();
     maps_.push_back(map);
   }

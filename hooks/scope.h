@@ -17,7 +17,7 @@ namespace gpuguard::hooks {
 // The loaded objects, each known by its place in the order of loading.
 class Objects {
  public:
-  explicit Objects(const link_map* first);
+  explicit Objects(const callsite::LinkMaps& maps);
 
   size_t size() const { return maps_.size(); }
   const link_map& operator[](size_t place) const { return *maps_[place]; }
@@ -52,16 +52,13 @@ class Objects {
 template <class Ask>
 auto AskObjects(Ask ask) noexcept {
   decltype(ask(std::declval<const Objects&>())) answer{};
-  auto visit = [&](const link_map* first) {
+  callsite::HoldObjects([&](const callsite::LinkMaps& maps) {
     try {
-      answer = ask(Objects(first));
+      answer = ask(Objects(maps));
     } catch (const std::bad_alloc&) {
       answer = {};
     }
-  };
-  callsite::HoldObjects(
-      [](const link_map* first, void* data) { (*static_cast<decltype(visit)*>(data))(first); },
-      &visit);
+  });
   return answer;
 }
 

@@ -13,7 +13,7 @@ struct Redirection {
 };
 
 // Sends one library's calls to the named functions elsewhere; other libraries are not affected.
-// It must have been loaded with RTLD_NOW, and must not be in use yet.
+// The library must not be making those calls meanwhile.
 bool RedirectImports(const link_map& library, std::span<const Redirection> redirections);
 
 }  // namespace gpuguard::callsite

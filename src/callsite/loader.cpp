@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +12,8 @@
 
 #include "support/clock.h"
 #include "support/dl_error.h"
+#include "support/forks.h"
+#include "support/readable.h"
 #include "support/text.h"
 
 namespace gpuguard::callsite {
@@ -42,6 +43,16 @@ struct Glibc {
 
 constinit std::atomic<bool> libraries_ended = false;
 
+// What a fork did to the loader. glibc frees the lock of dlopen in the child, but finishes nothing
+// that its holder had begun.
+enum class Damage { kNone, kPossible, kCertain };
+constinit std::atomic<Damage> fork_damage = Damage::kNone;
+[[gnu::tls_model("initial-exec")]] constinit thread_local struct {
+  pid_t parent = 0;  // Set while this thread forks.
+  bool busy = false;
+  uint32_t objects = 0;
+} at_fork;
+
 // Threads that race all store the same values, so none has to wait for another.
 Glibc GetGlibc() {
   static constinit std::atomic<bool> known = false;
@@ -64,15 +75,63 @@ Glibc GetGlibc() {
   return {find_object, state, state_size};
 }
 
-// dlsym waits for any dlopen in progress, so the first hooked call may be too late to ask.
-[[gnu::constructor]] void FindGlibcEarly() { GetGlibc(); }
+__attribute__((no_sanitize("thread"))) bool ListIsChanging() {
+  return _r_debug.r_state != r_debug::RT_CONSISTENT;
+}
+
+__attribute__((no_sanitize("thread"))) uint32_t ObjectsIfKnown() {
+  const volatile uint32_t* count = object_count;
+  return count != nullptr ? *count : 0;
+}
+
+void NoteLoaderAtFork() { at_fork = {getpid(), LoaderIsBusy(), ObjectsIfKnown()}; }
+
+// Not only from our own fork handler: a library's may come first, and make calls.
+void AssessFork() {
+  if (at_fork.parent == 0 || at_fork.parent == getpid()) return;
+  at_fork.parent = 0;
+  if (ListIsChanging()) {
+    fork_damage = Damage::kCertain;
+  } else if (fork_damage == Damage::kNone &&
+             (at_fork.busy || at_fork.objects != ObjectsIfKnown())) {
+    fork_damage = Damage::kPossible;
+  }
+}
+
+Damage ForkDamage() {
+  AssessFork();
+  return fork_damage;
+}
+
+// dlsym waits for any dlopen in progress, so the first hooked call may be too late to ask. The
+// priority makes a fork look at the loader after it has waited for every ForkDelay.
+[[gnu::constructor(101)]] void FindGlibcEarly() {
+  CountObjects();
+  pthread_atfork(
+      NoteLoaderAtFork, [] { at_fork.parent = 0; }, AssessFork);
+}
+
+// The addresses of an unmapped object may since have gone to anything but another object.
+__attribute__((no_sanitize("address", "thread"))) bool IsMapped(const link_map& map) {
+  constexpr int kMostEntries = 4096;
+  bool has_symbols = false;
+  for (int i = 0; i < kMostEntries; ++i) {
+    const Elf64_Dyn* entry = map.l_ld + i;
+    const auto end = reinterpret_cast<uintptr_t>(&entry->d_un);
+    if (i == 0 && !IsPageReadable(reinterpret_cast<uintptr_t>(entry))) return false;
+    if ((i == 0 || end % kSmallestPageSize < sizeof *entry) && !IsPageReadable(end)) return false;
+    if (entry->d_tag == DT_NULL) return has_symbols;
+    has_symbols |= entry->d_tag == DT_SYMENT && entry->d_un.d_val == sizeof(Elf64_Sym);
+  }
+  return false;
+}
 
 // Nothing if the program headers are not in the first page, as after some runs of patchelf.
 std::optional<LoadedObject> FromElfHeader(const FoundObject& found) {
-  constexpr size_t kSmallestPage = 4096;
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(found.begin);
-  if (std::memcmp(found.begin, ELFMAG, SELFMAG) != 0 ||
-      header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kSmallestPage) {
+  if ((IsForkedChild() && !IsPageReadable(reinterpret_cast<uintptr_t>(header))) ||
+      std::memcmp(found.begin, ELFMAG, SELFMAG) != 0 ||
+      header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kSmallestPageSize) {
     return std::nullopt;
   }
   const auto* segments = reinterpret_cast<const Elf64_Phdr*>(found.begin + header->e_phoff);
@@ -83,6 +142,8 @@ std::optional<LoadedObject> FromElfHeader(const FoundObject& found) {
 template <class Visit>
 void ForEachObject(Visit visit) {
   if (LoaderIsStuck()) return;
+  // A child would inherit the lock, and hang in its first dlopen.
+  const ForkDelay delay;
   dl_iterate_phdr([](dl_phdr_info* info, size_t,
                      void* data) -> int { return (*static_cast<Visit*>(data))(*info); },
                   &visit);
@@ -91,22 +152,28 @@ void ForEachObject(Visit visit) {
 // Whether this memory looks like a recursive mutex that no thread of this process will release.
 __attribute__((no_sanitize("thread"))) bool IsAbandonedLock(const char* memory) {
   const volatile auto& mutex = reinterpret_cast<const pthread_mutex_t*>(memory)->__data;
-  // The owner is written a moment after the lock is taken, so a lock without one gets some time.
-  for (int attempt = 0; attempt < 100; ++attempt) {
+  // The owner is written a moment after the lock is taken, and a fork can come between the two.
+  constexpr uint64_t kOwnerPatienceNs = 200'000'000;
+  static constinit std::atomic<const char*> ownerless = nullptr;
+  std::optional<Deadline> deadline;
+  do {
     if (mutex.__kind != PTHREAD_MUTEX_RECURSIVE || (mutex.__lock != 1 && mutex.__lock != 2) ||
         mutex.__nusers > 1 || mutex.__list.__prev != nullptr || mutex.__list.__next != nullptr) {
       return false;
     }
     if (const int owner = mutex.__owner; owner != 0) {
-      return syscall(SYS_tgkill, getpid(), owner, 0) != 0 && errno == ESRCH &&
+      return syscall(SYS_tgkill, MemoryOwner(), owner, 0) != 0 && errno == ESRCH &&
              mutex.__owner == owner;
     }
-    sched_yield();
-  }
+    if (!IsForkedChild()) return false;
+    if (!deadline) deadline.emplace(kOwnerPatienceNs);
+  } while (ownerless != memory && deadline->Pause());
+  ownerless = memory;
   return true;
 }
 
-// The thread that holds this memory, or 0; nothing unless it looks like a recursive mutex.
+// The thread that holds this memory, -1 if it has yet to say, or 0 if it is free; nothing unless it
+// looks like a recursive mutex.
 __attribute__((no_sanitize("thread"))) std::optional<int> OwnerOfLock(const char* memory) {
   const volatile auto& mutex = reinterpret_cast<const pthread_mutex_t*>(memory)->__data;
   if (mutex.__kind != PTHREAD_MUTEX_RECURSIVE || mutex.__lock < 0 || mutex.__lock > 2 ||
@@ -114,7 +181,8 @@ __attribute__((no_sanitize("thread"))) std::optional<int> OwnerOfLock(const char
     return std::nullopt;
   }
   const int owner = mutex.__owner;
-  return mutex.__lock != 0 ? owner : 0;
+  if (mutex.__lock == 0) return 0;
+  return owner != 0 ? owner : -1;
 }
 
 }  // namespace
@@ -125,6 +193,19 @@ bool LoadedObject::Maps(uintptr_t address, size_t size) const {
     return segment.p_type == PT_LOAD && offset < segment.p_memsz &&
            size <= segment.p_memsz - offset;
   });
+}
+
+const Elf64_Dyn* LoadedObject::Dynamic() const {
+  const auto segment = std::ranges::find(segments, PT_DYNAMIC, &Elf64_Phdr::p_type);
+  if (segment == segments.end()) return nullptr;
+  return reinterpret_cast<const Elf64_Dyn*>(bias + segment->p_vaddr);
+}
+
+const link_map* LinkMaps::After(const link_map* map) const {
+  do {
+    map = map->l_next;
+  } while (map != nullptr && may_be_unmapped_ && !IsMapped(*map));
+  return map;
 }
 
 std::optional<LoadedObject> ObjectAt(uintptr_t address) noexcept {
@@ -178,14 +259,20 @@ bool LoaderIsBusy() noexcept {
   return false;
 }
 
-void HoldObjects(void (*visit)(const link_map* first, void* data), void* data) noexcept {
+bool LoaderIsBroken() noexcept { return ForkDamage() == Damage::kCertain || LoaderIsStuck(); }
+
+bool LoaderIsIdle() noexcept {
+  return ForkDamage() == Damage::kNone && !LoaderIsBusy() && !LoaderIsStuck();
+}
+
+void HoldObjects(void (*visit)(const LinkMaps& maps, void* data), void* data) noexcept {
   bool visited = false;
   ForEachObject([&](const dl_phdr_info&) {
-    visit(_r_debug.r_map, data);
+    visit(LinkMaps(ForkDamage() == Damage::kCertain), data);
     return visited = true;
   });
   // The lock is stuck, so nothing can change the list.
-  if (!visited) visit(_r_debug.r_map, data);
+  if (!visited) visit(LinkMaps(true), data);
 }
 
 uint64_t ObjectsUnloaded() noexcept {
@@ -201,17 +288,11 @@ void NoteLibrariesEnded() noexcept { libraries_ended = true; }
 
 bool CanLoadLibraries() noexcept {
   constexpr uint64_t kPatienceNs = 1'000'000'000;
-  if (libraries_ended || LoaderIsStuck()) return false;
+  if (libraries_ended || ForkDamage() != Damage::kNone || LoaderIsStuck()) return false;
   for (const Deadline deadline(kPatienceNs); LoaderIsBusy();) {
     if (!deadline.Pause()) return false;
   }
-  // A dlopen that is still running ends before dladdr gets the lock; one cut short never does.
-  for (int attempt = 0; attempt < 100; ++attempt) {
-    if (_r_debug.r_state == r_debug::RT_CONSISTENT) return true;
-    Dl_info unused;
-    dladdr(&unload_count, &unused);
-  }
-  return false;
+  return true;
 }
 
 __attribute__((no_sanitize("thread"))) uint32_t CountObjects() noexcept {

@@ -20,6 +20,8 @@ struct LoadedObject {
   std::span<const Elf64_Phdr> segments;
 
   bool Maps(uintptr_t address, size_t size = 1) const;
+  // Null if it has none.
+  const Elf64_Dyn* Dynamic() const;
 };
 
 // As dl_iterate_phdr would give it, up to dlpi_phnum.
@@ -37,18 +39,42 @@ std::optional<LoadedObject> ObjectAt(uintptr_t address) noexcept;
 // The names of the loaded objects whose file name starts with `prefix`.
 std::vector<std::string> ObjectsNamed(std::string_view prefix);
 
-// Calls `visit`, which must not throw, with the first link map. None is added or removed meanwhile.
-void HoldObjects(void (*visit)(const link_map* first, void* data), void* data) noexcept;
+// The loader's list, less an object that dlclose had unmapped but not yet unlinked at a fork.
+class LinkMaps {
+ public:
+  explicit LinkMaps(bool may_be_unmapped) : may_be_unmapped_(may_be_unmapped) {}
+
+  // The executable.
+  const link_map* First() const { return _r_debug.r_map; }
+  // Null after the last.
+  const link_map* After(const link_map* map) const;
+
+ private:
+  bool may_be_unmapped_;
+};
+
+// Calls `visit`, which must not throw. No object is added or removed meanwhile.
+void HoldObjects(void (*visit)(const LinkMaps& maps, void* data), void* data) noexcept;
+template <class Visit>
+void HoldObjects(Visit visit) noexcept {
+  HoldObjects([](const LinkMaps& maps, void* data) { (*static_cast<Visit*>(data))(maps); }, &visit);
+}
 
 // True while dlopen, dlsym and dladdr might never return: another thread is in the loader, perhaps
 // in a constructor that waits for this one, or this one is in a callback of dl_iterate_phdr.
 bool LoaderIsBusy() noexcept;
 
-// True in a child that was forked while another thread was in dl_iterate_phdr. glibc never frees
-// that lock, so dl_iterate_phdr and dlopen would hang.
+// True in a child that was forked while another thread held one of the loader's locks. Nobody will
+// free it, so dl_iterate_phdr or dlopen would hang.
 bool LoaderIsStuck() noexcept;
 
-// False while dlopen would hang, or would abort because a fork cut another dlopen short.
+// True if it is stuck, or if a fork left its list half changed, so that any dlopen would abort.
+bool LoaderIsBroken() noexcept;
+
+// True if every object in the list has finished loading, or is this thread's to finish.
+bool LoaderIsIdle() noexcept;
+
+// Waits a while for that. False if a dlopen could hang or crash. Hold a ForkDelay while loading.
 bool CanLoadLibraries() noexcept;
 // Once the destructors have run, dlopen would start each dependency again, libc too.
 void NoteLibrariesEnded() noexcept;

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
 #include "callsite/build_id.h"
 #include "callsite/loader.h"
 #include "callsite/native.h"
+#include "support/descriptor.h"
 
 namespace gpuguard::callsite {
 namespace {
@@ -17,26 +17,20 @@ namespace {
 // The kernel's name for the file mapped at `address`. The loader's name may be relative to a folder
 // that the process has left, or lead through a link that has since been changed.
 std::string MappedPath(uintptr_t address) {
-  FILE* maps = std::fopen("/proc/self/maps", "re");
-  if (maps == nullptr) return {};
+  // Not through stdio, whose list of files another thread may hold locked for good.
+  const std::string maps = ReadStart("/proc/self/maps", SIZE_MAX);
   std::string path;
-  char* line = nullptr;
-  size_t capacity = 0;
-  while (getline(&line, &capacity, maps) > 0) {
+  for (size_t at = 0, end = 0; (end = maps.find('\n', at)) != std::string::npos; at = end + 1) {
     char* rest = nullptr;
-    const uintptr_t begin = std::strtoull(line, &rest, 16);
+    const uintptr_t begin = std::strtoull(&maps[at], &rest, 16);
     if (address < begin || address >= std::strtoull(rest + 1, nullptr, 16)) continue;
-    const std::string_view text(line);
-    if (const size_t slash = text.find('/'); slash != std::string_view::npos) {
-      path = text.substr(slash, text.find('\n') - slash);
-    }
+    if (const size_t slash = maps.find('/', at); slash < end)
+      path = maps.substr(slash, end - slash);
     break;
   }
-  std::free(line);
-  std::fclose(maps);
   constexpr std::string_view kNewline = "\\012";
   for (size_t at = 0; (at = path.find(kNewline, at)) != std::string::npos;) {
-    path.replace(at, kNewline.size(), "\n");
+    path.erase(at, kNewline.size() - 1)[at] = '\n';
   }
   return path;
 }

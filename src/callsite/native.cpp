@@ -7,6 +7,7 @@
 
 #include "callsite/loader.h"
 #include "callsite/private_libunwind.h"
+#include "support/forks.h"
 
 namespace gpuguard::callsite {
 namespace {
@@ -38,6 +39,7 @@ size_t CaptureWithLibunwind(uintptr_t caller, std::span<uintptr_t> out) {
 size_t CaptureWithCompiler(uintptr_t caller, std::span<uintptr_t> out) {
   // Before GCC 12 and glibc 2.35 it calls dl_iterate_phdr for every frame.
   if (LoaderIsStuck()) return 0;
+  const ForkDelay delay;
   struct Walk {
     uintptr_t caller;
     std::span<uintptr_t> out;

@@ -13,8 +13,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -26,6 +24,8 @@
 #include "callsite/imports.h"
 #include "callsite/loader.h"
 #include "support/dl_error.h"
+#include "support/forks.h"
+#include "support/readable.h"
 
 #if defined(__x86_64__)
 #define UNW_ARCH "x86_64"
@@ -38,7 +38,6 @@ namespace {
 
 constexpr char kSoname[] = "libunwind.so.8";
 constexpr int kCacheNone = 0;  // UNW_CACHE_NONE
-constexpr uintptr_t kSmallestPage = 4096;
 
 // How unw_accessors_t starts.
 struct Accessors {
@@ -70,15 +69,10 @@ constinit thread_local struct {
   bool unwinding = false;
 } this_thread;
 
-// The kernel copies the signal set in before it looks at the operation, which here is invalid.
 bool IsReadable(uintptr_t address) {
-  const uintptr_t page = address & -kSmallestPage;
-  if (page == 0) return false;
-  if (this_thread.unwinding && page == this_thread.readable_page) return true;
-  const int saved_errno = errno;
-  const bool readable =
-      syscall(SYS_rt_sigprocmask, -1, page, nullptr, sizeof(uint64_t)) != 0 && errno == EINVAL;
-  errno = saved_errno;
+  const uintptr_t page = address & -kSmallestPageSize;
+  if (page != 0 && this_thread.unwinding && page == this_thread.readable_page) return true;
+  const bool readable = IsPageReadable(page);
   if (readable) this_thread.readable_page = page;
   return readable;
 }
@@ -113,6 +107,11 @@ int Unlock(pthread_mutex_t* mutex) {
 
 void AfterForkInChild() {
   if (locks_in_use != 0) status = Status::kUnusable;
+}
+
+// Not while loading: before glibc 2.36, this would wait for a fork that is waiting for us.
+[[gnu::constructor]] void WatchForLocksAtFork() {
+  pthread_atfork(nullptr, nullptr, AfterForkInChild);
 }
 
 // libunwind's destructor puts itself off to the last round, when ThreadSanitizer has already taken
@@ -240,7 +239,6 @@ bool Prepare() {
   const auto object = ObjectAt(reinterpret_cast<uintptr_t>(library.backtrace));
   link_map* map = nullptr;
   if (!object || dlinfo(library.handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0 ||
-      pthread_atfork(nullptr, nullptr, AfterForkInChild) != 0 ||
       !RedirectImports(*map, redirections)) {
     return false;
   }
@@ -251,7 +249,6 @@ bool Prepare() {
 }
 
 bool Load() {
-  if (!CanLoadLibraries()) return false;
   const DlErrorKeeper keeper;
   if (HostHasLibunwind()) return false;
   library.handle = OpenBundled(kBundledLibunwind);
@@ -267,10 +264,12 @@ bool Load() {
 
 bool Available() noexcept {
   Status seen = status;
-  if (seen == Status::kUntried && !LoaderIsBusy() &&
-      status.compare_exchange_strong(seen, Status::kLoading)) {
-    seen = Load() ? Status::kReady : Status::kUnusable;
-    status = seen;
+  if (seen == Status::kUntried && !LoaderIsBusy()) {
+    const bool can_load = CanLoadLibraries();
+    const ForkDelay delay;
+    if (status.compare_exchange_strong(seen, Status::kLoading)) {
+      status = seen = can_load && Load() ? Status::kReady : Status::kUnusable;
+    }
   }
   return seen == Status::kReady;
 }

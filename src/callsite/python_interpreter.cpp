@@ -2,12 +2,15 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <charconv>
 #include <memory>
 #include <string_view>
 
 #include "callsite/loader.h"
 #include "support/dl_error.h"
+#include "support/dynamic_section.h"
+#include "support/forks.h"
 
 namespace gpuguard::callsite {
 namespace {
@@ -72,28 +75,40 @@ bool Matches(const PythonLayout& layout, PythonPointer code_type, PythonPointer 
          MemberOffset(members, "co_firstlineno") == layout.code_first_line;
 }
 
-template <class T>
-T Find(void* scope, const char* name) {
-  return reinterpret_cast<T>(dlsym(scope, name));
-}
+// An interpreter's symbols. The executable comes first, since it may have its own copy of the data.
+class Scope {
+ public:
+  explicit Scope(const link_map& library) : executable_(*_r_debug.r_map), library_(library) {}
 
-std::unique_ptr<PythonInterpreter> Examine(void* scope) {
-  const auto get_version = Find<const char* (*)()>(scope, "Py_GetVersion");
+  template <class T = void*>
+  T Find(const char* name) const {
+    std::optional<Definition> symbol = executable_.Find(name, "");
+    if (!symbol) symbol = library_.Find(name, "");
+    return reinterpret_cast<T>(symbol ? symbol->address : nullptr);
+  }
+
+ private:
+  DynamicSection executable_;
+  DynamicSection library_;
+};
+
+std::unique_ptr<PythonInterpreter> Examine(const Scope& scope) {
+  const auto get_version = scope.Find<const char* (*)()>("Py_GetVersion");
   if (get_version == nullptr) return nullptr;
   auto python = std::make_unique<PythonInterpreter>();
   const std::string_view banner = get_version();
   python->version = banner.substr(0, banner.find(' '));
   const int minor = ReleasedMinor(python->version);
-  if (dlsym(scope, "_Py_NegativeRefcount") != nullptr) {
+  if (scope.Find("_Py_NegativeRefcount") != nullptr) {
     python->version += " (debug build)";
     return python;
   }
 
-  const auto code_type = Find<PythonPointer>(scope, "PyCode_Type");
-  const auto type_type = Find<PythonPointer>(scope, "PyType_Type");
-  const auto thread_state = Find<PythonPointer (*)()>(scope, "PyGILState_GetThisThreadState");
+  const auto code_type = scope.Find<PythonPointer>("PyCode_Type");
+  const auto type_type = scope.Find<PythonPointer>("PyType_Type");
+  const auto thread_state = scope.Find<PythonPointer (*)()>("PyGILState_GetThisThreadState");
   const auto is_finalizing =
-      Find<int (*)()>(scope, minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+      scope.Find<int (*)()>(minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
   if (!code_type || !type_type || !thread_state || !is_finalizing) return python;
   for (const PythonLayout& layout : PythonLayouts()) {
     if (layout.minor != minor || !Matches(layout, code_type, type_type)) continue;
@@ -105,39 +120,56 @@ std::unique_ptr<PythonInterpreter> Examine(void* scope) {
   return python;
 }
 
-// Other threads call into the library at any time from now on, so it must outlive a dlclose.
-void Pin(const PythonInterpreter& python) {
-  const auto object = ObjectAt(reinterpret_cast<uintptr_t>(python.this_thread_state));
-  if (object && object->name[0] != '\0' && CanLoadLibraries()) {
-    dlopen(object->name, RTLD_LAZY | RTLD_NOLOAD);
-  }
+struct Candidate {
+  std::string name;
+  const link_map* permanent;  // Null if it may be unloaded, or may still be loading.
+};
+
+// Without dlsym, which waits for any dlopen, whose constructors may be waiting for this thread.
+std::optional<Candidate> FindCandidate() {
+  std::optional<Candidate> candidate;
+  bool starved = false;
+  HoldObjects([&](const LinkMaps& maps) {
+    for (const link_map* map = maps.First(); map != nullptr && !candidate; map = maps.After(map)) {
+      const DynamicSection dynamic(*map);
+      const auto entry = dynamic.Find("Py_GetVersion", "");
+      if (!entry || !entry->is_function || !dynamic.Find("PyType_Type", "")) continue;
+      try {
+        const bool linked =
+            map == maps.First() ||
+            std::ranges::count(DynamicSection(*maps.First()).Needed(), dynamic.Soname()) != 0;
+        candidate = {map->l_name, linked ? map : nullptr};
+      } catch (const std::bad_alloc&) {
+        starved = true;
+      }
+    }
+  });
+  if (starved) throw std::bad_alloc();
+  return candidate;
 }
 
-// After the first time, dl* is called only if a libpython is there: it waits for any dlopen in
-// progress, whose constructors may be waiting for this thread.
-std::unique_ptr<PythonInterpreter> Search(bool first_time) {
-  const std::vector<std::string> libraries = ObjectsNamed("libpython");
-  if (!first_time && libraries.empty()) return nullptr;
+// Other threads call into the library at any time from now on, so it must outlive a dlclose.
+const link_map* Pin(const std::string& name) {
+  if (!CanLoadLibraries()) return nullptr;
+  const ForkDelay delay;
   const DlErrorKeeper keeper;
-  std::unique_ptr<PythonInterpreter> python = Examine(RTLD_DEFAULT);
-  for (const std::string& name : libraries) {
-    if (python || !CanLoadLibraries()) break;
-    if (void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
-      python = Examine(library);
-      if (!python) dlclose(library);
-    }
+  link_map* map = nullptr;
+  if (void* library = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+    dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map));
   }
-  if (python && python->layout != nullptr) {
-    Pin(*python);
-    WatchCodeObjects(*python);
-  }
-  return python;
+  return map;
 }
 
 // Threads that race each do the search, with the same effect, so that none has to wait for another.
 [[gnu::noinline]] const PythonInterpreter* SearchAgain(uint64_t stamp) {
-  if (LoaderIsBusy()) return found;
-  PythonInterpreter* python = Search(searched_at == 0).release();
+  const link_map* library = nullptr;
+  if (const std::optional<Candidate> candidate = FindCandidate()) {
+    library = candidate->permanent;
+    if (library == nullptr && LoaderIsBusy() && !LoaderIsStuck()) return found;
+    if (library == nullptr) library = Pin(candidate->name);
+  }
+  PythonInterpreter* python = library != nullptr ? Examine(Scope(*library)).release() : nullptr;
+  if (python != nullptr && python->layout != nullptr) WatchCodeObjects(*python);
   const PythonInterpreter* none = nullptr;
   if (!found.compare_exchange_strong(none, python)) delete python;
   searched_at = stamp;

@@ -1,11 +1,13 @@
 #include "guard/kernel_names.h"
 
+#include "support/forks.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
 
 void KernelNames::Learn(const Call& call) {
   const Address handle = call.out != nullptr ? *call.out : call.address;
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   Entry entry{nullptr, {}, call.source};
   if (call.name == nullptr) {
@@ -37,6 +39,7 @@ void KernelNames::Learn(const Call& call) {
 }
 
 void KernelNames::ForgetModule(Address module) {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   ++generation_;
   const auto handles = modules_.extract(module);
@@ -48,6 +51,7 @@ void KernelNames::ForgetModule(Address module) {
 }
 
 std::optional<std::string> KernelNames::Find(Address handle) {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(handle);
   if (entry == entries_.end()) return std::nullopt;
@@ -55,18 +59,21 @@ std::optional<std::string> KernelNames::Find(Address handle) {
 }
 
 bool KernelNames::IsStub(Address handle) {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(handle);
   return entry != entries_.end() && entry->second.is_stub;
 }
 
 std::optional<bool> KernelNames::IsFunction(Address handle) {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(handle);
   return entry != entries_.end() ? std::optional(entry->second.is_function) : std::nullopt;
 }
 
 Address KernelNames::ModuleOf(Address handle) {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(handle);
   return entry != entries_.end() ? entry->second.module : 0;

@@ -1,12 +1,10 @@
 #include "guard/site_table.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "callsite/loader.h"
 #include "callsite/python.h"
-#include "support/dl_error.h"
+#include "support/dynamic_section.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
@@ -31,11 +29,11 @@ bool StartsBackward(const PythonFrame& frame) {
 
 // PyTorch names these threads only from 2.4 on, and a host may rename them; their roots tell.
 bool IsAutogradThread(std::span<const uintptr_t> frames) {
-  const DlErrorKeeper keeper;
   return std::ranges::any_of(frames.last(std::min<size_t>(frames.size(), 8)), [](uintptr_t frame) {
-    Dl_info info{};
-    return dladdr(reinterpret_cast<void*>(frame - 1), &info) != 0 && info.dli_sname != nullptr &&
-           Contains(info.dli_sname, "autograd6Engine11thread_init");
+    // Not dladdr, which waits for any dlopen, whose constructors may be waiting for this thread.
+    const auto object = callsite::ObjectAt(frame - 1);
+    return object && Contains(DynamicSection(object->bias, object->Dynamic()).FunctionAt(frame - 1),
+                              "autograd6Engine11thread_init");
   });
 }
 
@@ -117,6 +115,17 @@ PythonSite SiteTable::CapturePython(ThreadState& thread) {
   return site;
 }
 
+void SiteTable::SetBackward(ThreadState& thread, log::Ref stack) {
+  const std::lock_guard lock(mutex_);
+  if (thread.backward != log::kNone) passes_.erase(passes_.find(thread.backward));
+  thread.backward = log::kNone;
+  if (stack != log::kNone) passes_.insert(stack);
+  thread.backward = stack;
+  // The last one stands: a hook in Python makes its thread's pass look finished when it is not.
+  if (passes_.empty()) return;
+  backward_ = *passes_.begin() == *passes_.rbegin() ? *passes_.begin() : log::kNone;
+}
+
 void SiteTable::WatchForBackward(ThreadState& thread) {
   const PythonSite site = CapturePython(thread);
   NoteBackward(site, thread);
@@ -132,12 +141,9 @@ log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
   if (const log::Ref known = thread.native_sites.Recall(origin)) return known;
   const std::span<const uintptr_t> frames = thread.Unwind(call);
   const log::Ref stack = StoreNative(frames);
-  // dladdr waits for any dlopen, whose constructors may be waiting for this thread.
-  if (!thread.runs_autograd && !callsite::LoaderIsBusy()) {
-    thread.runs_autograd = IsAutogradThread(frames);
-  }
+  if (!thread.runs_autograd) thread.runs_autograd = IsAutogradThread(frames);
   // A call of our own has no frame.
-  if (thread.runs_autograd && call.frame != 0) {
+  if (call.frame != 0) {
     thread.native_sites.Remember(origin, frames, frames.size() > log::kMaxFrames, stack);
   }
   return stack;

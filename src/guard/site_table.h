@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -37,6 +38,7 @@ class SiteTable {
   static bool RulesOutBackward(const ThreadState& thread) {
     return thread.starts_no_backward.Find(callsite::PythonFingerprint(1)) != nullptr;
   }
+  void EndThread(ThreadState& thread) { SetBackward(thread, log::kNone); }
 
  private:
   struct KnownModule {
@@ -50,9 +52,13 @@ class SiteTable {
   }
 
   // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
-  void NoteBackward(const PythonSite& site, const ThreadState& thread) {
-    if (site.in_backward && !thread.runs_autograd.value_or(false)) backward_ = site.stack;
+  void NoteBackward(const PythonSite& site, ThreadState& thread) {
+    const log::Ref stack = site.in_backward ? site.stack : log::kNone;
+    if (stack != thread.backward && !thread.runs_autograd.value_or(false)) [[unlikely]] {
+      SetBackward(thread, stack);
+    }
   }
+  void SetBackward(ThreadState& thread, log::Ref stack);
 
   void SetPython(const PythonSite& site, ThreadState& thread) {
     NoteBackward(site, thread);
@@ -78,6 +84,9 @@ class SiteTable {
   std::vector<KnownModule> modules_;
   std::unordered_map<uint64_t, log::Ref> native_;
   std::unordered_map<uint64_t, PythonSite> python_;
+  // Where each thread is that was last seen in backward(). PyTorch's threads serve them all, so a
+  // line is inferred only while they agree.
+  std::multiset<log::Ref> passes_;
   std::atomic<log::Ref> backward_ = log::kNone;
 };
 

@@ -1,8 +1,11 @@
 #include "support/clock.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 namespace gpuguard {
 
@@ -30,7 +33,10 @@ bool Deadline::Pause() const {
     sched_yield();
   } else {
     const timespec pause{0, static_cast<long>(std::min<uint64_t>(waited / 16, 2'000'000))};
-    nanosleep(&pause, nullptr);
+    const int saved_errno = errno;
+    // Not nanosleep(), at which a thread can be cancelled.
+    syscall(SYS_nanosleep, &pause, nullptr);
+    errno = saved_errno;
   }
   return true;
 }

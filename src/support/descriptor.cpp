@@ -1,7 +1,6 @@
 #include "support/descriptor.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +8,8 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+
+#include "support/clock.h"
 
 namespace gpuguard {
 namespace {
@@ -25,31 +26,36 @@ QuietWrites::QuietWrites() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : kWriteSignals) sigaddset(&signals, signal);
+  // While this is blocked, a background job's write goes through instead of stopping it.
+  sigaddset(&signals, SIGTTOU);
   pthread_sigmask(SIG_BLOCK, &signals, &mask_before_);
   sigpending(&pending_before_);
 }
 
 QuietWrites::~QuietWrites() {
-  sigset_t ours;
-  sigemptyset(&ours);
   for (const int signal : kWriteSignals) {
-    if (sigismember(&pending_before_, signal) == 0) sigaddset(&ours, signal);
-  }
-  const timespec at_once{};
-  while (sigtimedwait(&ours, nullptr, &at_once) > 0) {
+    if (sigismember(&pending_before_, signal) != 0) continue;
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, signal);
+    siginfo_t info{};
+    const timespec at_once{};
+    // The kernel names this process as the sender of what a write raises. Any other is the host's.
+    if (sigtimedwait(&one, &info, &at_once) > 0 && info.si_pid != getpid()) kill(getpid(), signal);
   }
   pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
 int WriteAll(int descriptor, std::string_view bytes) {
+  constexpr uint64_t kPatienceNs = 1'000'000'000;
   const QuietWrites quiet;
-  while (!bytes.empty()) {
+  for (Deadline deadline(kPatienceNs); !bytes.empty();) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
     if (written > 0) {
       bytes.remove_prefix(written);
+      deadline = Deadline(kPatienceNs);
     } else if (written < 0 && errno == EAGAIN) {
-      pollfd wait{descriptor, POLLOUT, 0};
-      if (poll(&wait, 1, 1000) == 0) return EAGAIN;
+      if (!deadline.Pause()) return EAGAIN;
     } else if (written == 0 || errno != EINTR) {
       return written == 0 ? EIO : errno;
     }
@@ -67,7 +73,7 @@ std::string ReadStart(const std::string& path, size_t limit) {
     content.resize(std::min(limit, before + 65536));
     const ssize_t got = read(file.get(), content.data() + before, content.size() - before);
     content.resize(before + std::max<ssize_t>(got, 0));
-    if (got <= 0) break;
+    if (got == 0 || (got < 0 && errno != EINTR)) break;
   }
   return content;
 }

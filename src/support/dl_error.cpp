@@ -11,7 +11,7 @@
 namespace gpuguard {
 namespace {
 
-// glibc has no way to set the message, so a look-up that must fail leaves this one in its place.
+// glibc has no way to set the message, so a dlopen that must fail leaves this one in its place.
 // The host's own next dl* call then discards it, exactly as it would have discarded the original.
 constexpr char kStandIn[] = "gpuguard: an earlier dlerror message";
 
@@ -70,7 +70,8 @@ DlErrorKeeper::~DlErrorKeeper() {
 
 void SetDlError(char* message) noexcept {
   Keep(messages.pending, message);
-  [[maybe_unused]] void* absent = dlsym(RTLD_DEFAULT, kStandIn);
+  // The mode is invalid, which glibc finds out before it waits for another thread's dlopen.
+  [[maybe_unused]] void* absent = dlopen(kStandIn, 0);
 }
 
 void ClearDlError() noexcept { TakeDlError(); }

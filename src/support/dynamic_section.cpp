@@ -21,6 +21,20 @@ const T* After(const void* start, size_t bytes) {
   return reinterpret_cast<const T*>(static_cast<const char*>(start) + bytes);
 }
 
+struct GnuHashTable {
+  explicit GnuHashTable(const uint32_t* words)
+      : buckets(After<uint32_t>(words + 4, words[2] * sizeof(uint64_t)), words[0]),
+        first_hashed(words[1]) {}
+
+  // A symbol's hash, whose lowest bit says that its bucket ends there.
+  uint32_t Link(uint32_t index) const {
+    return (buckets.data() + buckets.size())[index - first_hashed];
+  }
+
+  std::span<const uint32_t> buckets;
+  uint32_t first_hashed;
+};
+
 }  // namespace
 
 uintptr_t DynamicSection::Value(Elf64_Sxword tag) const {
@@ -74,19 +88,15 @@ std::optional<Definition> DynamicSection::Match(uint32_t index, const char* name
   if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) {
     address = reinterpret_cast<void* (*)(uint64_t)>(address)(getauxval(AT_HWCAP));
   }
-  return Definition{address, versioned};
+  return Definition{address, versioned, ELF64_ST_TYPE(symbol.st_info) == STT_FUNC};
 }
 
 std::optional<Definition> DynamicSection::Find(const char* name, const char* version) const {
   if (const auto* table = Table<uint32_t>(DT_GNU_HASH); table != nullptr && table[0] != 0) {
-    const uint32_t bucket_count = table[0];
-    const uint32_t first_hashed = table[1];
-    const uint32_t filter_words = table[2];
-    const auto* buckets = After<uint32_t>(table + 4, filter_words * sizeof(uint64_t));
-    const uint32_t* chain = buckets + bucket_count;
+    const GnuHashTable hashed(table);
     const uint32_t hash = GnuHash(name);
-    for (uint32_t index = buckets[hash % bucket_count]; index != 0; ++index) {
-      const uint32_t link = chain[index - first_hashed];
+    for (uint32_t index = hashed.buckets[hash % hashed.buckets.size()]; index != 0; ++index) {
+      const uint32_t link = hashed.Link(index);
       if ((link | 1) == (hash | 1)) {
         if (const auto found = Match(index, name, version)) return found;
       }
@@ -99,6 +109,26 @@ std::optional<Definition> DynamicSection::Find(const char* name, const char* ver
     }
   }
   return std::nullopt;
+}
+
+uint32_t DynamicSection::CountSymbols() const {
+  if (const auto* old_table = Table<uint32_t>(DT_HASH)) return old_table[1];
+  const auto* table = Table<uint32_t>(DT_GNU_HASH);
+  if (table == nullptr || table[0] == 0) return 0;
+  const GnuHashTable hashed(table);
+  uint32_t last = std::ranges::max(hashed.buckets);
+  while (last != 0 && (hashed.Link(last) & 1) == 0) ++last;
+  return last + 1;
+}
+
+std::string_view DynamicSection::FunctionAt(uintptr_t address) const {
+  for (const Elf64_Sym& symbol : std::span(symbols_, CountSymbols())) {
+    if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+        address - bias_ - symbol.st_value < symbol.st_size) {
+      return strings_ + symbol.st_name;
+    }
+  }
+  return {};
 }
 
 std::array<std::span<const Elf64_Rela>, 2> DynamicSection::Relocations() const {
@@ -115,6 +145,11 @@ const char* DynamicSection::NameOf(const Elf64_Rela& relocation) const {
 bool DynamicSection::IsImport(const Elf64_Rela& relocation) const {
   const size_t index = ELF64_R_SYM(relocation.r_info);
   return index != 0 && symbols_[index].st_shndx == SHN_UNDEF;
+}
+
+bool DynamicSection::IsWeakImport(const Elf64_Rela& relocation) const {
+  return IsImport(relocation) &&
+         ELF64_ST_BIND(symbols_[ELF64_R_SYM(relocation.r_info)].st_info) == STB_WEAK;
 }
 
 std::string_view DynamicSection::Soname() const {

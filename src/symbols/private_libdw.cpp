@@ -8,6 +8,7 @@
 #include "callsite/bundled.h"
 #include "callsite/loader.h"
 #include "support/dl_error.h"
+#include "support/forks.h"
 
 namespace gpuguard::symbols {
 
@@ -15,6 +16,7 @@ namespace gpuguard::symbols {
 const Libdw* LoadLibdw() {
   static constinit std::atomic<const Libdw*> loaded = nullptr;
   if (loaded != nullptr || !callsite::CanLoadLibraries()) return loaded;
+  const ForkDelay delay;
   const DlErrorKeeper keeper;
   void* library = callsite::OpenBundled(callsite::kBundledLibdw);
   // Its symbols are renamed, or it would bind to the other libelf that ROCm brings along.

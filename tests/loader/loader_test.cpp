@@ -127,10 +127,15 @@ TEST_F(Dlsym, ProbingFindsNoCudaWhereThereIsNone) {
   }
 }
 
-// The driver's names have no versions, so ours cannot be hidden from a reference.
-TEST_F(Dlsym, AWeakReferenceToTheDriverGetsAFunctionThatFails) {
-  EXPECT_EQ(RunHost("weak_driver", {}).out, "");
-  EXPECT_EQ(RunGuarded("weak_driver").out, "allocating 1 gave 3\n");
+TEST_F(Dlsym, AWeakReferenceFindsADriverOnlyWhereThereIsOne) {
+  for (const char* line :
+       {"weak_driver", "plugins local libweak_driver.so call Probe",
+        "plugins lazy libweak_driver.so close lazy libweak_driver.so call Probe"}) {
+    EXPECT_THAT(Same(line), EndsWith("no driver\n"));
+    Same(line, {.environment = {{"GPUGUARD", "0"}}});
+  }
+  Same("plugins global libcuda.so.1 local libweak_driver.so call Probe");
+  EXPECT_THAT(Calls(), ElementsAre("cuMemAlloc_v2 1"));
 }
 
 TEST_F(Dlsym, ManyThreadsGetOneAnswer) {
@@ -344,7 +349,37 @@ TEST_F(Unwinder, CallsBesideTheHostsLibunwind) {
   EXPECT_THAT(Calls(), ElementsAre("cudaMalloc 1", "cudaMalloc 2"));
 }
 
+class Forks : public Loader, public testing::WithParamInterface<std::string> {
+ protected:
+  void ExpectHealthy(const std::string& arguments, int children) {
+    const Environment environment = {{"GPUGUARD", GetParam()}, {"GPUGUARD_LOG_SIZE", "256K"}};
+    EXPECT_EQ(Same("forks " + arguments, {.environment = environment}),
+              Cat(children, " healthy\n"));
+  }
+};
+
+TEST_P(Forks, AmidAnotherThreadsDlopenAndDlclose) {
+  for (const char* way : {"fork cold", "fork warm", "_Fork cold", "clone warm", "vfork warm"}) {
+    ExpectHealthy(Cat("churn ", way), 150);
+  }
+}
+
+TEST_P(Forks, AmidOurOwnWorkLeaveTheChildItsLoader) {
+  ExpectHealthy("look-ups", 100);
+  ExpectHealthy("first-call", 40);
+}
+
+INSTANTIATE_TEST_SUITE_P(OnAndOff, Forks, testing::Values("1", "0"));
+
 using Failure = Loader;
+
+TEST_F(Failure, AmidTheDriversLoadingNeitherCallsItNorWaitsForIt) {
+  const Result result = RunGuarded("amid_dlopen");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.out, RunHost("amid_dlopen", {}).out);
+  EXPECT_THAT(result.out, StartsWith("700\nlibnowhere.so"));
+  EXPECT_THAT(result.err, HasSubstr("illegal memory access"));
+}
 
 TEST_F(Failure, OutOfMemoryIsThrown) {
   EXPECT_THAT(RunHost("catches", {}).out, EndsWith("returned 2\ncleaned up\n"));

@@ -27,7 +27,9 @@ Resolver cuGetProcAddress;
 Resolver2 cuGetProcAddress_v2;
 int cuMemFree_v2(void* block);
 int cuCtxSynchronize(void);
+int cuCtxSynchronize_v2(void* context);
 int cudaFree(void* block);
+int cudaGetLastError(void);
 
 #ifdef __cplusplus
 }

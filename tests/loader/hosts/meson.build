@@ -43,12 +43,19 @@ shared_library('group', 'group.c', 'plugin.c', link_with: [seeker, stand_in_driv
   c_args: gnu + ['-DALLOCATE=cuMemAlloc_v2'], kwargs: plain)
 shared_library('constructor', 'constructor.c', c_args: gnu,
   link_with: [stand_in_runtimes['12'], stand_in_driver], kwargs: plain)
+shared_library('bulky', 'bulky.c', kwargs: plain)
+shared_library('weak_driver', 'weak_driver.c', c_args: gnu, kwargs: plain)
+shared_module('slow_driver', 'slow_driver.c', c_args: gnu, link_args: '-Wl,-soname,libcuda.so.1',
+  kwargs: plain)
+lone_runtime = shared_library('lone_runtime', 'lone_runtime.c', c_args: gnu,
+  link_args: versioned['libcudart.so.12'], kwargs: plain)
 shared_library('front', 'front.c', c_args: gnu, kwargs: plain)
 shared_library('dlsym_wrapper', 'dlsym_wrapper.c', c_args: gnu, kwargs: plain)
 shared_library('runtime_interposer', 'interposer.c', c_args: gnu, kwargs: plain)
 shared_library('driver_interposer', 'interposer.c', c_args: gnu + ['-DDRIVER'], kwargs: plain)
 
 foreach name, libraries : {
+  'forks': [stand_in_runtimes['12'], stand_in_driver],
   'keeps_errors': [],
   'linked': [stand_in_runtimes['11'], stand_in_driver, stand_in_hip, seeker],
   'many_threads': [],
@@ -60,4 +67,6 @@ foreach name, libraries : {
 }
   executable(name, name + '.c', c_args: gnu, link_with: libraries, pie: true, kwargs: plain)
 endforeach
+executable('amid_dlopen', 'amid_dlopen.c', c_args: gnu, link_with: lone_runtime,
+  export_dynamic: true, kwargs: plain)
 executable('catches', 'catches.cpp', link_with: stand_in_runtimes['12'], kwargs: plain)

@@ -4,7 +4,15 @@
 
 #pragma weak cuMemAlloc_v2
 
+void Probe(void) {
+  if (cuMemAlloc_v2 != NULL) {
+    Take(cuMemAlloc_v2, 1);
+  } else {
+    puts("no driver");
+  }
+}
+
 int main(void) {
-  if (cuMemAlloc_v2 != NULL) Take(cuMemAlloc_v2, 1);
+  Probe();
   return 0;
 }

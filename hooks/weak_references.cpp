@@ -1,0 +1,61 @@
+#include "hooks/weak_references.h"
+
+#include <array>
+#include <atomic>
+
+#include "callsite/imports.h"
+#include "callsite/loader.h"
+#include "hooks/library.h"
+#include "hooks/lookup.h"
+#include "hooks/provider.h"
+#include "support/dynamic_section.h"
+
+namespace gpuguard::hooks {
+namespace {
+
+// Another library may have its address after an unload.
+uint64_t KeyOf(const link_map& object) {
+  return reinterpret_cast<uintptr_t>(object.l_ld) ^ uint64_t { callsite::UnloadCount() } << 48;
+}
+
+// A cache that needs no malloc, which may be what dlsym is looking up.
+std::atomic<uint64_t>& Seen(const link_map& object) {
+  static constinit std::array<std::atomic<uint64_t>, 512> keys{};
+  return keys[(reinterpret_cast<uintptr_t>(&object) * 0x9e3779b97f4a7c15 >> 32) % keys.size()];
+}
+
+void ClearIn(const link_map& object) {
+  const DynamicSection dynamic(object);
+  // A function's address is taken from among the data.
+  const std::span<const Elf64_Rela> relocations = dynamic.Relocations()[1];
+  for (const Elf64_Rela& relocation : relocations) {
+    if (!dynamic.IsWeakImport(relocation)) continue;
+    const char* name = dynamic.NameOf(relocation);
+    if (FindRow(name) == nullptr || InAnyLibrary(name, "") != nullptr ||
+        !IsOurs(*reinterpret_cast<void**>(object.l_addr + relocation.r_offset))) {
+      continue;
+    }
+    const callsite::Redirection to_null[] = {{name, nullptr}};
+    callsite::RedirectImports(object, to_null);
+  }
+}
+
+[[gnu::constructor]] void ClearInProgram() { ClearWeakReferences(*_r_debug.r_map); }
+
+}  // namespace
+
+void ClearWeakReferences(const link_map& library) noexcept {
+  if (Seen(library).load() == KeyOf(library)) return;
+  const uint64_t stamp = callsite::LoaderStamp();
+  const bool idle = callsite::LoaderIsIdle();
+  callsite::HoldObjects([&](const callsite::LinkMaps& maps) {
+    // Later ones are its dependencies, unless another thread is still relocating them.
+    const bool all_ready = idle && stamp == callsite::LoaderStamp();
+    for (const link_map* map = &library; map != nullptr; map = maps.After(map)) {
+      if (Seen(*map).exchange(KeyOf(*map)) != KeyOf(*map)) ClearIn(*map);
+      if (!all_ready) break;
+    }
+  });
+}
+
+}  // namespace gpuguard::hooks
