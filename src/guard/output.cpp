@@ -10,26 +10,31 @@
 #include <cerrno>
 #include <mutex>
 
+#include "guard/standard_error.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
 namespace {
 
-constinit std::atomic<bool> started_without_stderr = false;
-
 // spdlog's own sinks go through stdio, whose locks and buffers are the host's, and keep a
 // descriptor that the host may close and reuse. Its formatter takes the time-zone lock.
 class Sink final : public spdlog::sinks::sink {
  public:
   Sink() = default;
+  // For the trace. An empty path is stderr.
   Sink(std::string path, Output& output) : path_(std::move(path)), output_(&output) {}
 
   void log(const spdlog::details::log_msg& message) override {
     const std::string line =
         Cat(std::string_view(message.payload.data(), message.payload.size()), '\n');
-    if (path_.empty()) {
+    if (output_ == nullptr) {
       WriteToStderr(line);
+      return;
+    }
+    // A trace was asked for, and waits for its reader as the program's own output does.
+    if (path_.empty()) {
+      if (HasStderr()) WriteAll(STDERR_FILENO, line);
       return;
     }
     const Descriptor file(open(
@@ -73,15 +78,6 @@ void Say(spdlog::logger& logger, spdlog::level::level_enum level, std::string_vi
 
 }  // namespace
 
-void NoteWhetherStderrIsOpen() noexcept {
-  started_without_stderr = fcntl(STDERR_FILENO, F_GETFD) < 0;
-}
-
-// A redirection is meant to be inherited, so a descriptor that closes on exec is not one.
-void WriteToStderr(std::string_view text) noexcept {
-  if (!started_without_stderr && fcntl(STDERR_FILENO, F_GETFD) == 0) WriteAll(STDERR_FILENO, text);
-}
-
 // Not in spdlog's registry, which has a static destructor.
 struct Output::Loggers {
   spdlog::logger messages{"gpuguard", std::make_shared<Sink>()};
@@ -112,8 +108,7 @@ void Output::SetTrace(const std::string& target) {
   std::shared_ptr<spdlog::logger> logger;
   if (!target.empty()) {
     logger = std::make_shared<spdlog::logger>(
-        "trace", target == "stderr" ? std::make_shared<Sink>()
-                                    : std::make_shared<Sink>(FromHere(target), *this));
+        "trace", std::make_shared<Sink>(target == "stderr" ? "" : FromHere(target), *this));
     PassErrorsOn(*logger);
   }
   const std::lock_guard lock(loggers_->mutex);

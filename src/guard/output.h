@@ -9,11 +9,6 @@
 
 namespace gpuguard::guard {
 
-// Number 2 goes to the next file that the host opens if stderr is closed, and our text must not end
-// up in that file. Neither function allocates.
-void NoteWhetherStderrIsOpen() noexcept;
-void WriteToStderr(std::string_view text) noexcept;
-
 // Every line of text that the preload prints. Thread-safe.
 class Output {
  public:

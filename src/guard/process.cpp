@@ -20,17 +20,18 @@
 #include "guard/fault.h"
 #include "guard/large_stack.h"
 #include "guard/oom.h"
-#include "guard/output.h"
+#include "guard/standard_error.h"
 #include "log/shared_memory.h"
 #include "support/clock.h"
+#include "support/forks.h"
 #include "support/text.h"
 
 namespace gpuguard::guard {
 namespace {
 
 // No lock is taken for a fork. The host's fork handlers run inside ours and may make calls, or wait
-// for a thread that is making one; and _Fork and clone run no handlers at all. So a child sorts out
-// what it has inherited when it first needs it.
+// for a thread that is making one, so a ForkDelay can run out; and _Fork and clone run no handlers
+// at all. So a child sorts out what it has inherited when it first needs it.
 
 // What a child keeps, unless another thread was changing it at the fork. A hook can run before our
 // constructor and after any destructor, so this is made on first use and never destroyed.
@@ -112,7 +113,9 @@ void EndThread(void* state) {
   Shielded([state] {
     const std::unique_ptr<ThreadState> thread(static_cast<ThreadState*>(state));
     Engine* engine = RunningEngine();
-    if (engine != nullptr && engine == Locals().owner) engine->watchdog.RemoveThread(*thread);
+    if (engine == nullptr || engine != Locals().owner) return;
+    engine->watchdog.RemoveThread(*thread);
+    engine->session.sites.EndThread(*thread);
   });
 }
 
@@ -127,7 +130,7 @@ void AfterForkInChild() {
   loaded_ns = Now(CLOCK_REALTIME);
   if (!IsEnabled()) return;
   Shielded([] {
-    NoteWhetherStderrIsOpen();
+    NoteFirstStderr();
     pthread_atfork(nullptr, nullptr, AfterForkInChild);
   });
 }
@@ -236,6 +239,7 @@ Engine* StartEngine() {
       [&] { engine = Immortal(new Engine(std::move(settings), shared.names, loaded_ns)); });
   OpenScopes().Attach(engine->session, engine->live);
   {
+    const ForkDelay delay;
     const std::lock_guard spots_lock(shared.blind_spots_mutex);
     own.engine = engine;
     for (const std::string& text : shared.blind_spots) {
@@ -279,6 +283,7 @@ void NoteBlindSpot(log::Vendor vendor, bool hides_launches, std::string_view tex
   if (hides_launches) misses_launches[static_cast<size_t>(vendor)] = true;
   const auto note = [text] {
     Inherited& shared = Shared();
+    const ForkDelay delay;
     const std::lock_guard lock(shared.blind_spots_mutex);
     if (std::ranges::find(shared.blind_spots, text) != shared.blind_spots.end()) return;
     shared.blind_spots.emplace_back(text);

@@ -1,14 +1,13 @@
 // Each host must print and end as it does without the preload.
 
+#include "tests/harmless/harmless.h"
+
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 #include <set>
-#include <sstream>
-
-#include "tests/support/guarded.h"
 
 namespace gpuguard::test {
 namespace {
@@ -16,73 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using testing::Contains;
 using testing::SizeIs;
-
-constexpr std::chrono::seconds kPatience(60);
-constexpr char kWorkedAndFailed[] = "0 2 700\n";
-
-std::string Host(const std::string& name) { return BuildPath("tests/harmless/" + name); }
-
-Names Lines(const std::string& text) {
-  Names lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
-  return lines;
-}
-
-// The first line of each message; the rest of a report is indented.
-Names Messages(const Result& result) {
-  Names lines = Lines(result.err);
-  std::erase_if(lines, [](const std::string& line) { return line.starts_with("  "); });
-  return lines;
-}
-
-auto OomReport() { return StartsWith("gpuguard: out of memory"); }
-auto ForkReport() { return testing::ContainsRegex("^gpuguard: not initialised .* after a fork"); }
-auto Verdict() { return StartsWith("gpuguard: illegal memory access"); }
-
-Command InShell(const std::string& script, Command command) {
-  command.insert(command.begin(), {"sh", "-c", script, "sh"});
-  return command;
-}
-
-class Harmless : public Guarded {
- protected:
-  // Runs `command` both ways, and gives the result under the preload.
-  Result Compare(const Command& command, Environment environment = {}, int status = 0) {
-    const Command simulated = Simulated(command, {"--fault", "faulty"});
-    const Result plain = RunCommand(simulated, environment, kPatience);
-    EXPECT_EQ(plain.status, status) << "without the preload\n" << plain.out;
-    EXPECT_EQ(plain.err, "");
-
-    environment["LD_PRELOAD"] = Preload() + " " + environment["LD_PRELOAD"];
-    Result guarded = RunCommand(simulated, Preloaded(environment), kPatience);
-    EXPECT_FALSE(guarded.timed_out);
-    EXPECT_EQ(guarded.status, plain.status) << guarded.err;
-    EXPECT_EQ(guarded.out, plain.out);
-    return guarded;
-  }
-
-  Names Apis(const std::string& log) const {
-    Names apis;
-    for (const std::string& line : Lines(Cli({"events", "--json", log}).out)) {
-      apis.push_back(Json::parse(line).at("api"));
-    }
-    return apis;
-  }
-
-  // Oldest first.
-  Names Logs() const {
-    Names logs = LogFiles();
-    std::ranges::sort(logs, {}, [](const std::string& log) { return log.substr(log.rfind('-')); });
-    return logs;
-  }
-
-  std::string StateOf(const std::string& log) const {
-    return Json::parse(Cli({"report", "--json", log}).out).at("processes").at(0).at("state");
-  }
-
-  void RemoveLogs() const { fs::remove_all(folder_ / "logs"); }
-};
 
 using StartAndEnd = Harmless;
 
@@ -167,6 +99,14 @@ TEST_F(Fork, AThousandTimesAmongEightThreads) {
   EXPECT_EQ(result.out, "1000 healthy children\n");
   EXPECT_THAT(Messages(result), testing::AllOf(SizeIs(50), testing::Each(ForkReport())));
   EXPECT_THAT(LogFiles(), SizeIs(1 + 50));
+}
+
+TEST_F(Fork, AChildKeepsTheNamesOfKernelsWhileOthersAreRegistered) {
+  Compare({Host("forks_amid_registration")}, {{"GPUGUARD_LOG_SIZE", "256K"}});
+  ASSERT_THAT(LogFiles(), SizeIs(60));
+  for (const std::string& log : LogFiles()) {
+    EXPECT_THAT(Cli({"events", log}).out, HasSubstr("registered_first"));
+  }
 }
 
 TEST_F(Fork, ChildrenWithoutCallsStaySilentAndLeaveNoFile) {
@@ -314,24 +254,6 @@ TEST_F(Storage, TheHostClosesEveryDescriptorAndReusesTheNumbers) {
   EXPECT_THAT(result.out, EndsWith("61 untouched, 4 bytes\n"));
   EXPECT_THAT(Messages(result), ElementsAre(OomReport(), OomReport(), Verdict()));
   EXPECT_EQ(Findings().back()["kind"], "fault");
-}
-
-using Stderr = Harmless;
-
-TEST_F(Stderr, ClosedOrBrokenItCostsOnlyTheMessages) {
-  for (const char* how : {"closed", "broken"}) {
-    Compare({Host("loses_stderr"), how});
-    EXPECT_THAT(Findings(), SizeIs(2)) << how;
-  }
-}
-
-TEST_F(Stderr, AFileThatGotItsNumberIsLeftAlone) {
-  Compare({Host("loses_stderr"), "reused"});
-  Compare(InShell("exec \"$@\" 2>&-", {Host("loses_stderr"), "never-had"}));
-}
-
-TEST_F(Stderr, ARedirectionIsFollowed) {
-  EXPECT_THAT(Run({Host("loses_stderr"), "redirected"}).out, EndsWith("written to\n"));
 }
 
 using OwnFailure = Harmless;

@@ -22,13 +22,14 @@ foreach name : [
   'dies_before_its_child', 'ends_threads', 'forks_among_threads', 'forks_in_signal_handler',
   'frees_unseen_pointers', 'handles_segv', 'loses_stderr', 'reads_results', 'reuses_descriptors',
   'runs_commands', 'shows_its_state', 'starves_the_preload', 'threads_at_exit', 'tiny_stack',
-  'works',
+  'works', 'awkward_stderr', 'forks_amid_registration', 'large_kernel',
 ]
   harmless_hosts += executable(name, 'hosts' / name + '.cpp', dependencies: host_deps,
     override_options: host_options)
 endforeach
 
-harmless_test = executable('harmless_test', 'harmless_test.cpp', dependencies: guarded)
+harmless_test = executable('harmless_test', 'harmless_test.cpp', 'sizes_test.cpp',
+  'stderr_test.cpp', dependencies: guarded)
 alias_target('harmless', harmless_test, harmless_hosts)
 
 test('harmless', harmless_test, args: '--gtest_filter=-Downloaded*',

@@ -1,0 +1,76 @@
+// The hooks that tell a redirection of stderr from a file that merely got its number.
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+
+#include "guard/standard_error.h"
+#include "hooks/provider.h"
+
+namespace gpuguard::hooks {
+namespace {
+
+// The function that the host would have called without us.
+template <class Function>
+struct Next {
+  Function* Get() {
+    if (found == nullptr) found = InAnyLibrary(name, "");
+    return reinterpret_cast<Function*>(found.load());
+  }
+
+  const char* name;
+  std::atomic<void*> found = nullptr;
+};
+
+using Reopen = FILE*(const char*, const char*, FILE*);
+constinit Next<int(int, int)> next_dup2{"dup2"};
+constinit Next<int(int, int, int)> next_dup3{"dup3"};
+constinit Next<Reopen> next_freopen{"freopen"};
+constinit Next<Reopen> next_freopen64{"freopen64"};
+
+// These are called in signal handlers and just after a fork, where no search is safe.
+[[gnu::constructor]] void FindRedirectorsEarly() {
+  next_dup2.Get();
+  next_dup3.Get();
+  next_freopen.Get();
+  next_freopen64.Get();
+}
+
+int Noted(int descriptor) noexcept {
+  if (descriptor != STDERR_FILENO) return descriptor;
+  const int saved_errno = errno;
+  guard::NoteStderrRedirected();
+  errno = saved_errno;
+  return descriptor;
+}
+
+FILE* Noted(FILE* stream) noexcept {
+  if (stream != nullptr) Noted(fileno_unlocked(stream));
+  return stream;
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] int dup2(int from, int to) noexcept {
+  return Noted(next_dup2.Get()(from, to));
+}
+
+extern "C" [[gnu::visibility("default")]] int dup3(int from, int to, int flags) noexcept {
+  return Noted(next_dup3.Get()(from, to, flags));
+}
+
+// By label, since the header renames the first to the second.
+[[gnu::visibility("default")]] Reopen Freopen asm("freopen");
+[[gnu::visibility("default")]] Reopen Freopen64 asm("freopen64");
+
+FILE* Freopen(const char* path, const char* mode, FILE* stream) {
+  return Noted(next_freopen.Get()(path, mode, stream));
+}
+
+FILE* Freopen64(const char* path, const char* mode, FILE* stream) {
+  return Noted(next_freopen64.Get()(path, mode, stream));
+}
+
+}  // namespace gpuguard::hooks
