@@ -81,6 +81,7 @@ TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   std::set<std::string> expected = HookedSymbols();
   expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
   expected.insert("gpuguard_calls");
+  expected.insert({"dup2", "dup3", "freopen", "freopen64"});
   expected.insert("__hipRegisterFatBinary@hip_4.2");
   for (const char* name : {"init", "shut_down", "queue_create", "queue_destroy", "signal_create",
                            "amd_signal_create", "signal_destroy", "queue_load_read_index_scacquire",
