@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/forks.h"
+
 namespace gpuguard::unwind {
 namespace {
 
@@ -26,6 +28,7 @@ std::optional<Module> Module::Find(Predicate wanted) {
     Predicate wanted;
     std::optional<Module> found;
   } search{wanted, std::nullopt};
+  const ForkDelay delay;
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* data) {
         auto& state = *static_cast<Search*>(data);
