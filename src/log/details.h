@@ -14,8 +14,8 @@
 // What a launch was given: a kernel's arguments, or a graph's nodes. They go round a ring of bytes.
 namespace gpuguard::log {
 
-// Of one launch; the rest is not recorded.
-inline constexpr size_t kMaxArgumentBytes = 4096;
+// Of one launch; the rest is not recorded. CUDA allows a kernel 32,764.
+inline constexpr size_t kMaxArgumentBytes = size_t{64} << 10;
 
 // Where one of a kernel's arguments lies in the buffer that holds them all. A layout is an array of
 // these, which the heap stores as text.
@@ -84,8 +84,10 @@ class DetailsWriter {
   DetailsWriter(std::span<char> ring, Section& section) : ring_(ring), section_(section) {}
 
   size_t limit() const { return ring_.size() / 2; }
-  // Returns the value for Event::details. `owner` is the event's address.
+  // Returns the value for Event::details. `owner` is the event's address. What exceeds the limit is
+  // left out.
   uint32_t Add(uint64_t owner, Ref layout, std::string_view bytes) {
+    bytes = bytes.substr(0, limit());
     const DetailsEntry entry{owner, layout, static_cast<uint32_t>(bytes.size())};
     const uint64_t size = (sizeof entry + bytes.size() + kDetailsUnit - 1) & -kDetailsUnit;
     uint64_t start = used_;
