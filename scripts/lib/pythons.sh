@@ -11,4 +11,5 @@ need_pythons() {
     conda_environment "$folder/$version" "python=$version.*=*_cp${version/./}"
     conda_environment "$folder/${version}t" "python=$version.*=*_cp${version/./}t"
   done
+  conda_environment "$folder/3.15" "python=3.15.*=*_cp315"
 }

@@ -39,6 +39,15 @@ std::span<const PythonLayout> PythonLayouts() {
        .code_file = 128, .code_name = 136, .code_first_line = 84, .code_lines = 152,
        .code_first_traceable = 208, .code_size = 232, .text_kind_shift = 8, .text_ascii_size = 56,
        .text_compact_size = 72},
+      {.minor = 15, .header = 16, .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
+       .frame_position = 56, .frame_owner = 74, .code_file = 112, .code_name = 120,
+       .code_first_line = 68, .code_lines = 136, .code_first_traceable = 192, .code_size = 208,
+       .text_kind_shift = 2, .text_ascii_size = 40, .text_compact_size = 56},
+      {.minor = 15, .header = 32, .thread_frame = 72, .frame_previous = 8, .frame_code = 0,
+       .frame_position = 56, .frame_owner = 78, .frame_copy_index = 72, .code_copies = 224,
+       .code_file = 128, .code_name = 136, .code_first_line = 84, .code_lines = 152,
+       .code_first_traceable = 208, .code_size = 232, .text_kind_shift = 8, .text_ascii_size = 56,
+       .text_compact_size = 72},
   };
   // clang-format on
   return kLayouts;

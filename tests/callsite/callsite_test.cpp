@@ -131,6 +131,29 @@ std::string AskProbe(const std::string& python) {
 
 TEST(SystemPython, StacksMatchGetframe) { CheckPythonStacks("python3"); }
 
+// The loader holds its lock while it waits to read from a pipe.
+TEST(SystemPython, IsFoundWhileAnotherThreadIsInDlopen) {
+  const TempDir folder;
+  EXPECT_THAT(OutputOf({"python3", "-c", R"(
+import ctypes, os, sys, threading
+describe = ctypes.CDLL(sys.argv[1]).Describe
+describe.restype = ctypes.c_char_p
+os.mkfifo(sys.argv[2])
+threading.Thread(target=ctypes.CDLL(None).dlopen, args=(sys.argv[2].encode(), 2)).start()
+with open(sys.argv[2], "wb"):
+    print(describe(9).decode()))",
+                        Built("libpython_probe.so"), folder / "pipe"}),
+              HasSubstr("<string>|<module>|8"));
+}
+
+TEST(UnknownPython, IsFoundUnderAnyName) {
+  const TempDir folder;
+  fs::copy_file(Built("libpython_fake.so"), folder / "libscripting.so");
+  EXPECT_EQ(OutputOf({Built("python_host"), folder / "libscripting.so", "load-only"},
+                     {{"FAKE_VERSION", "3.99.0 (main)"}}),
+            "absent: none\nloaded: none3.99.0\n");
+}
+
 TEST(UnknownPython, GivesNoFramesAndItsVersion) {
   for (const std::string version : {"3.12.4", "3.14.0rc1", "3.99.0", "4.0.0", "2.7.18"}) {
     EXPECT_EQ(OutputOf({Built("python_host"), Built("libpython_fake.so"), "load-only"},
@@ -159,14 +182,22 @@ class EveryPython : public testing::TestWithParam<std::string> {
 
 TEST_P(EveryPython, StacksMatchGetframe) { CheckPythonStacks(prefix_ + "/bin/python"); }
 
-TEST_P(EveryPython, LayoutMatchesTheHeaders) {
+void ExpectLayoutOf(const std::string& name, Command compile = {"cc"}) {
   const TempDir folder;
-  OutputOf({"cc", "-I", prefix_ + "/include/python" + GetParam(),
-            SourcePath("tests/callsite/python_layout.c"), "-o", folder / "layout"});
+  compile.insert(compile.end(),
+                 {"-I", Prefix(name) + "/include/python" + name,
+                  SourcePath("tests/callsite/python_layout.c"), "-o", folder / "layout"});
+  OutputOf(compile);
   const std::string row = WithoutSpaces(OutputOf({folder / "layout"}));
   ASSERT_THAT(row, HasSubstr(".minor="));
   EXPECT_THAT(WithoutSpaces(ReadFile(SourcePath("src/callsite/python_layout.cpp"))),
               HasSubstr(row));
+}
+
+TEST_P(EveryPython, LayoutMatchesTheHeaders) { ExpectLayoutOf(GetParam()); }
+
+TEST(DownloadedNewestPython, FreeThreadedLayoutMatchesTheHeaders) {
+  ExpectLayoutOf("3.15", {"cc", "-DPy_GIL_DISABLED=1"});
 }
 
 TEST_P(EveryPython, LoadedLateAndRestarted) {
@@ -179,7 +210,7 @@ TEST_P(EveryPython, LoadedLateAndRestarted) {
 
 INSTANTIATE_TEST_SUITE_P(Downloaded, EveryPython,
                          testing::Values("3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14",
-                                         "3.14t"));
+                                         "3.14t", "3.15"));
 
 TEST(DownloadedOldPython, IsRefused) {
   EXPECT_THAT(AskProbe(Prefix("3.8") + "/bin/python"), testing::StartsWith("0 3.8."));
