@@ -101,6 +101,14 @@ TEST_F(PyTorch, TheAutogradThreadShowsTheBackwardThatIsRunning) {
               HasSubstr("launched at  " + SiteOf(script, "second") + " in <module> (inferred)"));
 }
 
+TEST_F(PyTorch, NoLineIsInferredWhileTwoThreadsAreInDifferentBackwards) {
+  const std::string script = "tests/clients/two_backwards.py";
+  const Result result =
+      Run(Client(script), {{"GPUGUARD_SYNC", "1"}}, {"--fault", "*GeluBackward*"});
+  EXPECT_THAT(result.err, HasSubstr("(certain, by sync mode)"));
+  EXPECT_THAT(result.err, Not(HasSubstr(SiteOf(script, "other"))));
+}
+
 TEST_F(PyTorch, ASpoiledCaptureIsTracedToItsLine) {
   const std::string script = "tests/clients/torch_modes.py";
   EXPECT_THAT(Run(Client(script, {"spoiled"})).err,
