@@ -25,6 +25,7 @@ struct Options {
   bool json = false;
   bool all = false;
   uint64_t run = 0;
+  std::optional<std::string> run_of;
   uint64_t last = UINT64_MAX;
   Filters filters;
   std::optional<std::string> output;  // For a trace, or for the report as a page.

@@ -23,6 +23,7 @@
 #include "cli/subprocess.h"
 #include "guard/settings.h"
 #include "log/folder.h"
+#include "log/space.h"
 #include "selftest/library.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -174,16 +175,20 @@ void CheckFolder(Checklist& list, const guard::Settings& settings) {
     const Descriptor file(mkstemp(trial.data()));
     why = file && unlink(trial.c_str()) == 0 ? "" : ErrorText(errno);
   }
-  std::error_code unknown;
-  const uint64_t room = fs::space(folder, unknown).available;
-  if (why.empty() && !unknown && room < settings.log_size) {
-    why = Cat(HumanBytes(room), " is free, and a log takes ", HumanBytes(settings.log_size));
+  const std::optional<log::Volume> volume = log::VolumeOf(folder);
+  const uint64_t size = volume ? volume->LogSize(settings.log_size) : settings.log_size;
+  if (why.empty() && volume && size == 0) {
+    why =
+        Cat(HumanBytes(volume->free), " is free, and a log takes ", HumanBytes(settings.log_size));
   }
   if (!why.empty()) {
     list.Problem("Log folder", Cat(folder, ": ", why));
     return list.More("verdicts will print, but leave no report; set GPUGUARD_DIR");
   }
-  list.Ok("Log folder", Cat(folder, unknown ? "" : Cat(", ", HumanBytes(room), " free")));
+  list.Ok("Log folder", Cat(folder, volume ? Cat(", ", HumanBytes(volume->free), " free") : ""));
+  if (size < settings.log_size) {
+    list.More(Cat("unless old logs make room, the next will have only ", HumanBytes(size)));
+  }
   if (log::IsOnNetwork(folder)) {
     list.More("it is on a network, so live logs stay on this machine and are copied there");
   }

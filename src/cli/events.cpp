@@ -30,7 +30,7 @@ int Events(const Options& options) {
   const EventFilter filter(options);
   const bool colour = WantsColour();
   bool none_chosen = true;
-  Logs logs(options.paths, options.run);
+  Logs logs(options);
   symbols::Symbolizer symbolizer;
   logs.ForEach([&](const log::Snapshot& log) {
     report::SiteNamer namer(symbolizer, log);

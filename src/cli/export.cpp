@@ -17,7 +17,7 @@ int Export(const Options& options) {
     throw std::runtime_error("a trace is not for a terminal; give -o FILE, or redirect the output");
   }
   OutputFile file(options.output.value_or("-"));
-  Logs logs(options.paths, options.run);
+  Logs logs(options);
   symbols::Symbolizer symbolizer;
   std::optional<report::TraceWriter> trace;
   logs.ForEach([&](const log::Snapshot& log) {

@@ -5,12 +5,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <map>
-#include <set>
 
 #include "diagnose/diagnose.h"
 #include "diagnose/job.h"
+#include "diagnose/runs.h"
 #include "log/identity.h"
 #include "report/job_text.h"
 #include "report/story.h"
@@ -23,6 +22,7 @@ namespace {
 
 constexpr size_t kMostVerdicts = 4;
 constexpr size_t kMostPaths = 2;
+constexpr size_t kMostRuns = 3;
 constexpr uint64_t kDyingNs = 2'000'000'000;
 
 struct Process {
@@ -46,15 +46,6 @@ std::vector<Process> ProcessesIn(const std::vector<guard::RosterEntry>& roster) 
     processes[known->second].printed_to[entry.finding] = entry.printed_to;
   }
   return processes;
-}
-
-// A signal to the whole job ends a launcher or a shell sooner than the processes beneath it.
-void AwaitTheDying(const std::vector<Process>& processes) {
-  const Deadline deadline(kDyingNs);
-  for (const Process& process : processes) {
-    while (log::GlanceAt(process.file()).value_or(log::Glance()).locked && deadline.Pause()) {
-    }
-  }
 }
 
 class Judge {
@@ -125,7 +116,7 @@ class Judge {
         const auto printed = process.printed_to.find(guard::FindingKey(finding));
         const std::string where = printed != process.printed_to.end() ? printed->second : "";
         if (where == own_stderr_) continue;
-        // A launcher's pipe most likely leads here. Workers that end by _exit look as if killed.
+        // A launcher's pipe most likely leads here. A pool kills the workers that it is done with.
         if (where.starts_with(guard::kPassedOn) || verdicts_ == kMostVerdicts ||
             (status_ == 0 && std::holds_alternative<diagnose::UnfinishedFinding>(finding))) {
           whole = false;
@@ -138,15 +129,25 @@ class Judge {
     if (!whole) passed_over_.push_back(member);
   }
 
+  // Never to a folder, which may hold other jobs' failures.
   void PointTo(const std::vector<diagnose::Member>& members) {
-    std::set<std::string> places;
-    for (const diagnose::Member& member : members) {
-      const std::filesystem::path path = member.identity.path;
-      places.insert(Printable(
-          ShellQuote((members.size() > kMostPaths ? path.parent_path() : path).native())));
+    std::vector<log::Identity> logs;
+    for (const diagnose::Member& member : members) logs.push_back(member.identity);
+    const auto quoted = [](const log::Identity& log) { return Printable(ShellQuote(log.path)); };
+    if (logs.size() <= kMostPaths) {
+      text_ += "  Full report: gpuguard report";
+      for (const log::Identity& log : logs) text_ += Cat(' ', quoted(log));
+      text_ += '\n';
+      return;
     }
-    text_ +=
-        Cat("  Full report: gpuguard report ", Join({places.begin(), places.end()}, " "), '\n');
+    const std::vector<diagnose::Run> runs = diagnose::GroupIntoRuns(logs);
+    for (const diagnose::Run& run : std::span(runs).first(std::min(runs.size(), kMostRuns))) {
+      text_ += Cat("  Full report: gpuguard report ", run.size() > 1 ? "--run-of " : "",
+                   quoted(logs[run[0]]), '\n');
+    }
+    if (runs.size() > kMostRuns) {
+      text_ += Cat("  gpuguard list shows ", Count(runs.size() - kMostRuns, "more run"), ".\n");
+    }
   }
 
   const int status_;
@@ -161,6 +162,14 @@ class Judge {
 
 }  // namespace
 
+void AwaitTheDying(const std::vector<guard::RosterEntry>& roster) {
+  const Deadline deadline(kDyingNs);
+  for (const Process& process : ProcessesIn(roster)) {
+    while (log::GlanceAt(process.file()).value_or(log::Glance()).locked && deadline.Pause()) {
+    }
+  }
+}
+
 std::string JobVerdict(const std::vector<guard::RosterEntry>& roster, int status,
                        guard::Verbosity verbosity) {
   if (verbosity == guard::Verbosity::kQuiet) return {};
@@ -168,7 +177,6 @@ std::string JobVerdict(const std::vector<guard::RosterEntry>& roster, int status
   if (processes.empty() && verbosity != guard::Verbosity::kWarn) {
     return "gpuguard: the job left no log; if it used a GPU, see gpuguard doctor PROGRAM\n";
   }
-  if (WIFSIGNALED(status)) AwaitTheDying(processes);
   Judge judge(status);
   for (const Process& process : processes) judge.Read(process);
   return judge.Finish();

@@ -1,4 +1,5 @@
-#include <filesystem>
+#include <sys/stat.h>
+
 #include <iostream>
 
 #include "cli/commands.h"
@@ -21,19 +22,28 @@ constexpr size_t kCommandWidth = 80;
 
 const Member& Lead(const Job& job) { return job.members[job.groups[0][0]]; }
 
-uint64_t SizeOf(const Job& job) {
-  uint64_t bytes = 0;
+struct Size {
+  uint64_t apparent = 0;
+  uint64_t on_disk = 0;
+};
+
+Size SizeOf(const Job& job) {
+  Size size;
   for (const Member& member : job.members) {
-    std::error_code error;
-    const uint64_t size = std::filesystem::file_size(member.identity.path, error);
-    if (!error) bytes += size;
+    struct stat status {};
+    if (stat(member.identity.path.c_str(), &status) != 0) continue;
+    size.apparent += status.st_size;
+    size.on_disk += std::min(status.st_blocks * 512, status.st_size);
   }
-  return bytes;
+  return size;
 }
 
 report::Json RunJson(const Job& job, size_t number) {
-  report::Json json = {
-      {"number", number}, {"command", Lead(job).identity.command}, {"log_bytes", SizeOf(job)}};
+  const Size size = SizeOf(job);
+  report::Json json = {{"number", number},
+                       {"command", Lead(job).identity.command},
+                       {"log_bytes", size.apparent},
+                       {"disk_bytes", size.on_disk}};
   json.update(report::JobJson(job));
   return json;
 }
@@ -49,7 +59,7 @@ void PrintRun(const Job& job, size_t number) {
             << Printable(Shorten(lead.identity.command, kCommandWidth)) << '\n'
             << margin << (job.has_ranks() ? report::JobName(job) + ": " : "")
             << Count(job.members.size(), "log") << " from " << hosts << ", "
-            << HumanBytes(SizeOf(job))
+            << HumanBytes(SizeOf(job).on_disk)
             << (job.missing.empty() ? "" : "; no log of " + report::RanksText(job.missing)) << '\n';
   if (lead.role < diagnose::Role::kRunning) {
     std::cout << margin << report::MembersText(job, job.groups[0]) << ": " << lead.story << '\n';

@@ -12,6 +12,7 @@
 #include "guard/settings.h"
 #include "log/copies.h"
 #include "log/folder.h"
+#include "report/event_text.h"
 #include "support/text.h"
 
 namespace gpuguard::cli {
@@ -87,6 +88,7 @@ void Logs::Complain(const std::string& path, std::string_view problem) {
 }
 
 void Logs::AddFolder(const std::string& folder, int depth, std::vector<std::string>& files) {
+  if (auto missed = log::LastMissedLog(folder)) missed_[folder] = std::move(*missed);
   std::error_code error;
   for (fs::directory_iterator next(folder, error), end; next != end; next.increment(error)) {
     std::error_code ignored;
@@ -107,7 +109,7 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
     const size_t before = files.size();
     const bool had_errors = std::exchange(had_errors_, false);
     AddFolder(folder, depth, files);
-    if (files.size() == before && !had_errors_ && !may_be_empty) {
+    if (files.size() == before && !had_errors_ && !may_be_empty && !missed_.contains(folder)) {
       Complain(folder,
                "no logs here. A process leaves one if it makes a GPU call under "
                "LD_PRELOAD=libgpuguard.so; give a file or a folder, or set GPUGUARD_DIR");
@@ -131,21 +133,79 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
   return files;
 }
 
-Logs::Logs(const std::vector<std::string>& paths, Default choice) {
-  Hold(OldestFirst(Find(paths, choice)));
-  if (!paths.empty() || choice != Default::kNewestRun || runs_.empty()) return;
-  Narrow(*std::ranges::max_element(runs_, {}, [](const diagnose::Run& run) { return run.back(); }));
+void Logs::Open(const std::vector<std::string>& paths, Default choice) {
+  std::vector<Identity> logs = OldestFirst(Find(paths, choice));
+  diagnose::NumberWorkers(logs);
+  for (const Identity& log : logs) {
+    if (log.local_rank >= 0) worker_ranks_[log.path] = log.rank;
+  }
+  Hold(std::move(logs));
 }
 
-Logs::Logs(const std::vector<std::string>& paths, uint64_t run)
-    : Logs(paths, run != 0 ? Default::kEveryRun : Default::kNewestRun) {
-  if (run == 0) return;
-  if (run <= runs_.size()) {
-    Narrow(runs_[runs_.size() - run]);
-    return;
+Logs::Logs(const std::vector<std::string>& paths, Default choice) { OpenByDefault(paths, choice); }
+
+void Logs::OpenByDefault(const std::vector<std::string>& paths, Default choice) {
+  Open(paths, choice);
+  const bool newest_only = paths.empty() && choice == Default::kNewestRun && !runs_.empty();
+  if (newest_only) {
+    Narrow(
+        *std::ranges::max_element(runs_, {}, [](const diagnose::Run& run) { return run.back(); }));
   }
-  Complain(Cat("--run ", run), Cat("gpuguard list has ", Count(runs_.size(), "run")));
+  CheckForMissed(newest_only);
+}
+
+Logs::Logs(const Options& options) {
+  if (options.run_of) {
+    const fs::path log = fs::absolute(*options.run_of);
+    Open(options.paths.empty() ? std::vector{log.parent_path().string()} : options.paths,
+         Default::kEveryRun);
+    ChooseRunOf(*options.run_of);
+  } else if (options.run != 0) {
+    Open(options.paths, Default::kEveryRun);
+    ChooseNumber(options.run);
+  } else {
+    OpenByDefault(options.paths, Default::kNewestRun);
+  }
+}
+
+void Logs::ChooseNumber(uint64_t number) {
+  if (number <= runs_.size()) return Narrow(runs_[runs_.size() - number]);
+  Complain(Cat("--run ", number), Cat("gpuguard list has ", Count(runs_.size(), "run")));
   Hold({});
+}
+
+// By its name, since a copy on a network and its live log stand for each other.
+void Logs::ChooseRunOf(const std::string& path) {
+  for (const diagnose::Run& run : runs_) {
+    if (std::ranges::any_of(run, [&](size_t i) { return BaseName(files_[i]) == BaseName(path); })) {
+      return Narrow(run);
+    }
+  }
+  Complain(path, "there is no such log");
+  Hold({});
+}
+
+void Logs::CheckForMissed(bool newest_only) {
+  for (const auto& [folder, missed] : missed_) {
+    if (!identities_.empty() && identities_.back().start_ns > missed.time_ns) continue;
+    // It may have been one process of the newest run.
+    const bool later = std::ranges::all_of(
+        identities_,
+        [time_ns = missed.time_ns](const Identity& log) { return log.until_ns() < time_ns; });
+    Complain(
+        folder,
+        Cat("the latest process, at ", report::TimeText(missed.time_ns), ", left no log here (",
+            missed.text.empty() ? "there was no room" : missed.text, ')',
+            later && !identities_.empty()
+                ? ". The logs are of earlier runs; gpuguard report --run 1 shows the last"
+                : ""));
+    if (later && newest_only) Hold({});
+  }
+}
+
+std::optional<int32_t> Logs::RankOf(const std::string& file) const {
+  const auto found = worker_ranks_.find(file);
+  return found != worker_ranks_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 void Logs::Hold(std::vector<Identity> logs) {

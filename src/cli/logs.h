@@ -1,15 +1,18 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "cli/commands.h"
 #include "cli/visit_log.h"
 #include "diagnose/runs.h"
 #include "log/identity.h"
+#include "log/missed.h"
 #include "log/reader.h"
 
 namespace gpuguard::cli {
@@ -25,14 +28,14 @@ class Logs {
   // Files stand for themselves, and folders for all the logs in them and in their subfolders.
   // Nothing stands for the log folder.
   explicit Logs(const std::vector<std::string>& paths, Default choice = Default::kNewestRun);
-  // Only the run with this number, where 1 is the newest. 0 chooses none.
-  Logs(const std::vector<std::string>& paths, uint64_t run);
+  // The same, narrowed by --run or --run-of.
+  explicit Logs(const Options& options);
 
   // One that cannot be read is named on stderr and skipped.
   template <class Visit>
   void Read(const std::string& file, Visit visit) {
     try {
-      VisitLog(file, std::ref(visit));
+      VisitLog(file, RankOf(file), std::ref(visit));
     } catch (const log::ReadError& error) {
       Complain(file, error.what());
     }
@@ -56,13 +59,21 @@ class Logs {
   void Complain(const std::string& path, std::string_view problem);
   void AddFolder(const std::string& folder, int depth, std::vector<std::string>& files);
   std::vector<std::string> Find(const std::vector<std::string>& paths, Default choice);
+  void Open(const std::vector<std::string>& paths, Default choice);
+  void OpenByDefault(const std::vector<std::string>& paths, Default choice);
   void Hold(std::vector<log::Identity> logs);
   void Narrow(const diagnose::Run& run);
+  void ChooseNumber(uint64_t number);
+  void ChooseRunOf(const std::string& path);
+  void CheckForMissed(bool newest_only);
+  std::optional<int32_t> RankOf(const std::string& file) const;
 
   std::vector<std::string> files_;
   std::vector<log::Identity> identities_;
   std::vector<diagnose::Run> runs_;
   std::set<std::pair<std::string, std::string>> complaints_;
+  std::map<std::string, log::Missed> missed_;    // By folder.
+  std::map<std::string, int32_t> worker_ranks_;  // By file; see diagnose::NumberWorkers.
   bool from_folders_ = false;
   bool had_errors_ = false;
 };

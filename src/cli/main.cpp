@@ -157,6 +157,9 @@ int Run(int argc, char** argv) {
           return guard::ParseWhole(text) > 0U ? ""
                                               : "needs a number from 1, not " + Printable(text);
         });
+    command->add_option("--run-of", options.run_of, "Only the run that this log belongs to")
+        ->type_name("LOG")
+        ->excludes("--run");
   }
   list->add_flag("--json", options.json, "Print one JSON document");
   memory->add_flag("--json", options.json, "Print one JSON document");

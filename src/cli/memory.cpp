@@ -12,7 +12,7 @@
 namespace gpuguard::cli {
 
 int Memory(const Options& options) {
-  Logs logs(options.paths, options.run);
+  Logs logs(options);
   symbols::Symbolizer symbolizer;
   report::Json processes = report::Json::array();
   size_t read = 0;
@@ -25,7 +25,7 @@ int Memory(const Options& options) {
     }
     if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
     report::SiteNamer namer(symbolizer, log);
-    const std::string command = log.heap.Text(log.header.command);
+    const std::string command = log::CommandOf(log);
     if (options.json) {
       report::Json json = report::ProcessJson(log);
       json.update({{"command", command}, {"log", log.path}, {"state", NameOf(log::StateOf(log))}});

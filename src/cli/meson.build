@@ -8,9 +8,9 @@ configure_file(input: 'layout.h.in', output: 'layout.h', configuration: {
 
 cli_sources = files('assignments.cpp', 'budget.cpp', 'colour.cpp', 'doctor.cpp', 'event_filter.cpp',
   'events.cpp', 'export.cpp', 'installation.cpp', 'job_verdict.cpp', 'list.cpp', 'logs.cpp',
-  'mailbox.cpp', 'main.cpp', 'memory.cpp', 'output_file.cpp', 'processes.cpp',
+  'log_saver.cpp', 'mailbox.cpp', 'main.cpp', 'memory.cpp', 'output_file.cpp', 'processes.cpp',
   'program.cpp', 'progress_line.cpp', 'report.cpp', 'run.cpp', 'run_flags.cpp', 'selftest.cpp',
   'set.cpp', 'signal_witness.cpp', 'subprocess.cpp', 'supervisor.cpp', 'targets.cpp',
-  'visit_log.cpp', 'young_waits.cpp') + report_json_sources + report_view_sources
+  'signal_relay.cpp', 'visit_log.cpp', 'young_waits.cpp') + report_json_sources + report_view_sources
 cli_libs = [selftest_lib, guard_lib, report_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

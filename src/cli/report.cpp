@@ -61,7 +61,7 @@ class FirstFailure {
 class Reporter {
  public:
   explicit Reporter(const Options& options)
-      : logs_(options.paths, options.run), all_(options.all), progress_("reading", logs_.size()) {
+      : logs_(options), all_(options.all), progress_("reading", logs_.size()) {
     WatchYoungWaits(logs_.identities());
   }
 

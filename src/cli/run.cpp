@@ -1,6 +1,7 @@
 #include "cli/run.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -68,8 +69,13 @@ class RosterFile {
 int RunAndJudge(const std::vector<std::string>& command) {
   const guard::Settings settings = guard::ReadSettings(environ);
   const RosterFile roster(settings);
-  const int status = Supervise(command);
+  LogSaver saver([&roster] { return roster.Read(); });
+  const int status = Supervise(command, saver);
   try {
+    // A scheduler's SIGKILL may come while we wait.
+    saver.SaveAll();
+    if (WIFSIGNALED(status) || saver.job_was_told_to_end()) AwaitTheDying(roster.Read());
+    saver.SaveAll();
     std::cerr << JobVerdict(roster.Read(), status, settings.verbosity);
   } catch (const std::exception& error) {
     // The job's status still has to be passed on.

@@ -10,11 +10,20 @@
 #include <cstdlib>
 #include <utility>
 
-#include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
 namespace gpuguard::cli {
+namespace {
+
+uint64_t PendingIn(pid_t pid) {
+  constexpr std::string_view kField = "\nShdPnd:";
+  const std::string status = ReadStart(Cat("/proc/", pid, "/status"), 65536);
+  const size_t at = status.find(kField);
+  return at == std::string::npos ? 0 : strtoull(&status[at + kField.size()], nullptr, 16);
+}
+
+}  // namespace
 
 void SignalWitness::Start() {
   std::array<int, 2> ends{};
@@ -32,35 +41,23 @@ void SignalWitness::Start() {
   posix_spawn_file_actions_destroy(&actions);
 }
 
-void SignalWitness::Stop() {
-  if (input_ >= 0) close(std::exchange(input_, -1));
-  if (pid_ == 0) return;
-  kill(pid_, SIGKILL);
-  waitpid(std::exchange(pid_, 0), nullptr, 0);
+void SignalWitness::Stop(pid_t pid, int input) {
+  if (input >= 0) close(input);
+  if (pid == 0) return;
+  kill(pid, SIGKILL);
+  waitpid(pid, nullptr, 0);
 }
 
-uint64_t SignalWitness::Pending() const {
-  constexpr std::string_view kField = "\nShdPnd:";
-  const std::string status = ReadStart(Cat("/proc/", pid_, "/status"), 65536);
-  const size_t at = status.find(kField);
-  return at == std::string::npos ? 0 : strtoull(&status[at + kField.size()], nullptr, 16);
-}
-
-bool SignalWitness::AlsoGot(int signal) {
-  // A cgroup's processes are signalled one by one.
-  constexpr uint64_t kPatienceNs = 50'000'000;
-  const uint64_t bit = uint64_t{1} << (signal - 1);
-  for (const Deadline deadline(kPatienceNs); pid_ != 0 && (seen_ & bit) == 0;) {
-    if (const uint64_t pending = Pending(); pending != 0) {
-      // A pending signal cannot be cleared from outside.
-      seen_ |= pending;
-      Stop();
-      Start();
-    } else if (!deadline.Pause()) {
-      break;
-    }
-  }
-  return (std::exchange(seen_, seen_ & ~bit) & bit) != 0;
+uint64_t SignalWitness::Take() {
+  if (pid_ == 0 || PendingIn(pid_) == 0) return 0;
+  // A pending signal cannot be cleared from outside. The successor comes first, so that no signal
+  // falls between the two.
+  const pid_t old = std::exchange(pid_, 0);
+  const int old_input = std::exchange(input_, -1);
+  Start();
+  const uint64_t pending = PendingIn(old);
+  Stop(old, old_input);
+  return pending;
 }
 
 void SignalWitness::NoteReaped(pid_t pid) {

@@ -13,22 +13,22 @@ class SignalWitness {
  public:
   // The caller has all signals blocked.
   SignalWitness() { Start(); }
-  ~SignalWitness() { Stop(); }
+  ~SignalWitness() { Stop(pid_, input_); }
   SignalWitness(const SignalWitness&) = delete;
   SignalWitness& operator=(const SignalWitness&) = delete;
 
-  // To be asked once for each signal that arrives. False if there is no witness.
-  bool AlsoGot(int signal);
+  bool is_present() const { return pid_ != 0; }
+  // The signals since the last call, with bit 0 for signal 1. It waits for none. One that arrives
+  // during a call may be in the next answer too.
+  uint64_t Take();
   void NoteReaped(pid_t pid);
 
  private:
   void Start();
-  void Stop();
-  uint64_t Pending() const;
+  static void Stop(pid_t pid, int input);
 
   pid_t pid_ = 0;
   int input_ = -1;  // It ends when this is closed, however we end.
-  uint64_t seen_ = 0;
 };
 
 }  // namespace gpuguard::cli

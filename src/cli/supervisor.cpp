@@ -8,24 +8,13 @@
 #include <csignal>
 #include <stdexcept>
 
-#include "cli/signal_witness.h"
+#include "cli/signal_relay.h"
 #include "cli/subprocess.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
-
-bool IsStopSignal(int signal) {
-  return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
-}
-
-// The kernel sends these to a whole process group. A hang-up may go to the session's leader alone.
-bool IsFromTerminal(const siginfo_t& info) {
-  const int signal = info.si_signo;
-  return info.si_code == SI_KERNEL &&
-         (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH || IsStopSignal(signal));
-}
 
 void TakeDefaultAction(int number) {
   sigset_t only;
@@ -54,29 +43,23 @@ pid_t StartJob(const std::vector<std::string>& command, const sigset_t& all) {
   Exec(command);
 }
 
-void PassOn(const siginfo_t& info, pid_t job, SignalWitness& witness) {
-  const bool to_all = witness.AlsoGot(info.si_signo) || IsFromTerminal(info);
-  // A stop signal discards our pending SIGCONT, and the witness's copy then stands for the next.
-  const bool job_has_it = to_all && getpgid(job) == getpgrp() && info.si_signo != SIGCONT;
-  const bool from_job = info.si_code <= 0 && info.si_pid == job;
-  if (!job_has_it && !from_job) kill(job, info.si_signo);
-}
-
 }  // namespace
 
-int Supervise(const std::vector<std::string>& command) {
+int Supervise(const std::vector<std::string>& command, LogSaver& saver) {
   sigset_t all;
   sigfillset(&all);
   const pid_t job = StartJob(command, all);
-  SignalWitness witness;
+  SignalRelay relay(job);
+  saver.Start();
   int stop_request = 0;
   bool job_stopped = false;
   while (true) {
-    siginfo_t info{};
-    const int signal = sigwaitinfo(&all, &info);
-    if (signal > 0 && signal != SIGCHLD) PassOn(info, job, witness);
-    if (IsStopSignal(signal)) stop_request = signal;
-    if (signal == SIGCONT) stop_request = 0;
+    for (const int signal : relay.Receive()) {
+      saver.NoteSignal(signal);
+      if (IsStopSignal(signal)) stop_request = signal;
+      if (signal == SIGCONT) stop_request = 0;
+    }
+    relay.PassOnThoseDue();
 
     // Any child: as a container's first process, we inherit the orphans.
     int status = 0;
@@ -84,7 +67,7 @@ int Supervise(const std::vector<std::string>& command) {
       const bool ended = WIFEXITED(status) || WIFSIGNALED(status);
       if (pid == job && ended) return status;
       if (pid == job) job_stopped = WIFSTOPPED(status);
-      if (ended) witness.NoteReaped(pid);
+      if (ended) relay.NoteReaped(pid);
     }
     // The shell waits for us to stop. Whoever stops the job alone will also continue it alone.
     if (stop_request != 0 && job_stopped) {

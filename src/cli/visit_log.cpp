@@ -14,10 +14,12 @@ bool trusting = false;
 
 void TrustAllLogs() { trusting = true; }
 
-void VisitLog(const std::string& file, const std::function<void(const log::Snapshot&)>& visit) {
+void VisitLog(const std::string& file, std::optional<int32_t> rank,
+              const std::function<void(const log::Snapshot&)>& visit) {
   Budget budget(file);
   try {
     log::Snapshot log = log::ReadFile(file);
+    if (rank) log.header.rank = *rank;
     if (trusting) {
       log.heap.set_reach(log::Reach::kSources);
     } else if (log.heap.reach() != log::Reach::kSources || !log.damage.empty()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "log/reader.h"
@@ -12,6 +13,8 @@ void TrustAllLogs();
 
 // Reads a log, which may be a stranger's, and runs `visit` on it within a Budget. Throws
 // log::ReadError for one that is refused, and after the visit for one that is damaged.
-void VisitLog(const std::string& file, const std::function<void(const log::Snapshot&)>& visit);
+// A `rank` stands in for the log's own.
+void VisitLog(const std::string& file, std::optional<int32_t> rank,
+              const std::function<void(const log::Snapshot&)>& visit);
 
 }  // namespace gpuguard::cli

@@ -10,6 +10,7 @@
 #include "diagnose/hangs.h"
 #include "diagnose/ignored_failure.h"
 #include "diagnose/in_flight.h"
+#include "diagnose/member.h"
 #include "diagnose/ranking.h"
 #include "diagnose/violations.h"
 #include "log/identity.h"
@@ -21,10 +22,7 @@ namespace {
 
 std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
   const log::Header& header = log.header;
-  if (log::StateOf(log) != log::State::kVanished || header.stopped != 0 ||
-      header.fault.frozen != 0) {
-    return std::nullopt;
-  }
+  if (!WasInterrupted(log) || header.stopped != 0 || header.fault.frozen != 0) return std::nullopt;
   UnfinishedFinding finding = DiagnoseInFlight(log);
   // Damage is no sign that there was work.
   const bool doubtful = !finding.doubts.empty() && log.damage.empty();

@@ -73,6 +73,16 @@ const log::Event* OpenCollective(const Finding& finding, const log::HeapView& he
   return found != suspects.end() ? &found->calls.shown : nullptr;
 }
 
+bool WasInterrupted(const log::Snapshot& log) {
+  const log::Header& header = log.header;
+  const log::State state = log::StateOf(log);
+  if (state == log::State::kUnknown) return header.end_signal != 0;
+  if (state != log::State::kExited) return state == log::State::kVanished;
+  // A program's own watchdog, or its handler of a signal, gives up on a call in this way.
+  return header.skipped_exit_handlers != 0 && header.origin.exit_status != 0 &&
+         !OpenCalls(log).empty();
+}
+
 Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings) {
   Member member;
   member.identity = log::IdentityOf(log);

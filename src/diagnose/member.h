@@ -38,6 +38,9 @@ struct Member {
   std::string story;
 };
 
+// Whether work that is in flight at the log's end is worth a finding.
+bool WasInterrupted(const log::Snapshot& log);
+
 // All but the story.
 Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings);
 

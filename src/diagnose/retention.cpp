@@ -1,65 +1,127 @@
 #include "diagnose/retention.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
+#include <tuple>
 
 #include "diagnose/runs.h"
 
 namespace gpuguard::diagnose {
 namespace {
 
-bool ExitedWithError(const StoredLog& log) { return log.identity.exit_status.value_or(0) != 0; }
-
-bool IsClean(const StoredLog& log) {
-  return !log.has_failure && log.identity.state == log::State::kExited && !ExitedWithError(log);
-}
+using log::Severity;
 
 // A rank's later processes are not spared, or a job that keeps starting them would fill the disk.
-Run OldLogs(const std::vector<StoredLog>& logs, const Run& run) {
+Run OldLogs(const std::vector<StoredLog>& logs, std::span<const log::Identity> numbered,
+            const Run& run) {
   const bool live = std::ranges::any_of(
       run, [&](size_t i) { return logs[i].identity.state == log::State::kRunning; });
   std::set<int32_t> ranks;
   Run old;
   for (const size_t i : run) {
-    const int32_t rank = logs[i].identity.rank;
+    const int32_t rank = numbered[i].rank;
     const bool spared = live && rank >= 0 && ranks.insert(rank).second;
     if (logs[i].over && !spared) old.push_back(i);
   }
   return old;
 }
 
-}  // namespace
+// For each log, in how many respects its failure is the first: 0 for a mere repeat. No one notion
+// of "the same failure" would do: restarts change the command, or meet one fault at other calls.
+std::vector<int> Novelties(const std::vector<StoredLog>& logs) {
+  Run order(logs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return logs[i].outcome.time_ns; });
+  using Kind = std::tuple<int, Severity, int, uint64_t, std::string_view, std::string_view>;
+  std::set<Kind> seen;
+  std::vector<int> novelties(logs.size());
+  for (const size_t i : order) {
+    const log::Outcome& outcome = logs[i].outcome;
+    if (outcome.severity == Severity::kClean) continue;
+    int respect = 0;
+    const auto count = [&](uint64_t place, std::string_view command, std::string_view job) {
+      const Kind kind(respect++, outcome.severity, outcome.error, place, command, job);
+      novelties[i] += seen.insert(kind).second ? 1 : 0;
+    };
+    const log::Identity& log = logs[i].identity;
+    count(0, {}, {});
+    count(0, log.command, {});
+    count(outcome.place, {}, {});
+    count(outcome.place, log.command, {});
+    count(outcome.place, log.command, log.job);
+  }
+  return novelties;
+}
 
-std::vector<size_t> LogsToRemove(const std::vector<StoredLog>& logs, uint64_t most_bytes) {
+// Logs that go together. The order of the members is the order of their worth.
+struct Candidate {
+  auto worth() const { return std::tie(has_finding, is_first, severity, novelty, in_bad_run, run); }
+
+  bool has_finding = false;
+  bool is_first = false;
+  Severity severity = Severity::kClean;
+  int novelty = 0;
+  bool in_bad_run = false;
+  size_t run = 0;
+  Run logs;
+};
+
+std::vector<Candidate> LeastWorthFirst(const std::vector<StoredLog>& logs) {
   std::vector<log::Identity> identities;
   std::ranges::transform(logs, std::back_inserter(identities), &StoredLog::identity);
-  // A part of a clean run would only look as if ranks were missing, so those go whole. Of a run
-  // that failed, the logs that say most go last.
-  std::vector<Run> clean;
-  std::vector<Run> failed;
-  uint64_t bytes = 0;
+  NumberWorkers(identities);
+  const std::vector<int> novelties = Novelties(logs);
+  const auto is_clean = [&](size_t i) { return logs[i].outcome.severity == Severity::kClean; };
+  std::vector<Candidate> candidates;
+  size_t number = 0;
   for (const Run& run : GroupIntoRuns(identities)) {
-    Run old = OldLogs(logs, run);
-    for (const size_t i : old) bytes += logs[i].bytes;
-    if (std::ranges::all_of(old, [&](size_t i) { return IsClean(logs[i]); })) {
-      clean.push_back(std::move(old));
+    ++number;
+    Run old = OldLogs(logs, identities, run);
+    // A part of a clean run would only look as if ranks were missing.
+    if (std::ranges::all_of(old, is_clean)) {
+      candidates.push_back({.run = number, .logs = std::move(old)});
       continue;
     }
-    std::ranges::stable_sort(old, {}, [&](size_t i) {
-      const StoredLog& log = logs[i];
-      const bool telling = log.has_failure || ExitedWithError(log);
-      return std::tuple(log.has_failure, telling, !IsClean(log),
-                        telling ? UINT64_MAX - log.identity.last_ns : 0);
-    });
-    for (const size_t i : old) failed.push_back({i});
+    std::ranges::stable_sort(old, std::greater{},
+                             [&](size_t i) { return logs[i].outcome.time_ns; });
+    for (const size_t i : old) {
+      const Severity severity = logs[i].outcome.severity;
+      candidates.push_back({severity >= Severity::kSurvived,
+                            novelties[i] != 0,
+                            severity,
+                            novelties[i],
+                            true,
+                            number,
+                            {i}});
+    }
   }
+  std::ranges::stable_sort(candidates, {}, &Candidate::worth);
+  return candidates;
+}
 
+}  // namespace
+
+std::vector<size_t> LogsToRemove(const std::vector<StoredLog>& logs, RetentionLimits limits) {
+  const std::vector<Candidate> candidates = LeastWorthFirst(logs);
+  uint64_t charged = 0;
+  uint64_t held = 0;
+  for (const Candidate& candidate : candidates) {
+    for (const size_t i : candidate.logs) {
+      charged += logs[i].charge;
+      held += logs[i].bytes;
+    }
+  }
+  uint64_t freed = 0;
   std::vector<size_t> doomed;
-  for (const std::vector<Run>* tier : {&clean, &failed}) {
-    for (const Run& together : *tier) {
-      if (bytes <= most_bytes) return doomed;
-      for (const size_t i : together) bytes -= logs[i].bytes;
-      doomed.insert(doomed.end(), together.begin(), together.end());
+  for (const Candidate& candidate : candidates) {
+    const bool precious =
+        candidate.has_finding && candidate.is_first && held - freed <= limits.bytes_for_firsts;
+    if (charged <= limits.most_charged && (precious || freed >= limits.bytes_to_free)) break;
+    for (const size_t i : candidate.logs) {
+      charged -= logs[i].charge;
+      freed += logs[i].bytes;
+      doomed.push_back(i);
     }
   }
   return doomed;

@@ -3,18 +3,27 @@
 #include <vector>
 
 #include "log/identity.h"
+#include "log/outcome.h"
 
 namespace gpuguard::diagnose {
 
 struct StoredLog {
   log::Identity identity;
-  uint64_t bytes = 0;
-  bool over = false;  // Its process is known to have ended.
-  bool has_failure = false;
+  log::Outcome outcome;
+  uint64_t bytes = 0;   // On disk.
+  uint64_t charge = 0;  // What it counts for against the limit.
+  bool over = false;    // Its process is known to have ended.
 };
 
-// The indices of the logs that must go for the old ones to fit in `most_bytes`, the most
-// dispensable first. A log is old if it is over, and is no rank of a job that still runs.
-std::vector<size_t> LogsToRemove(const std::vector<StoredLog>& logs, uint64_t most_bytes);
+struct RetentionLimits {
+  uint64_t most_charged = 0;
+  uint64_t bytes_to_free = 0;  // The volume is short of so much.
+  // The first logs of failures are given up for that only while they take more than this.
+  uint64_t bytes_for_firsts = UINT64_MAX;
+};
+
+// The indices of the old logs that must go, the most dispensable first. A log is old if it is over,
+// and is no rank of a job that still runs.
+std::vector<size_t> LogsToRemove(const std::vector<StoredLog>& logs, RetentionLimits limits);
 
 }  // namespace gpuguard::diagnose

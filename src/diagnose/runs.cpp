@@ -107,6 +107,10 @@ std::vector<Part> Join(std::vector<Part> parts, bool (*fits)(const Part&, const 
   return runs;
 }
 
+bool LivedSideBySide(const Part& a, const Part& b) {
+  return Gap(a, b) == 0 && !Intersect(a.hosts, b.hosts);
+}
+
 // A job's name may be used again, so each rank that returns begins another run. The surest
 // matches are made first.
 std::vector<Part> Attempts(std::vector<Part> parts) {
@@ -118,9 +122,33 @@ std::vector<Part> Attempts(std::vector<Part> parts) {
            Gap(a, b) <= (Intersect(a.hosts, b.hosts) ? kMinuteNs : kWorstClockNs);
   });
   // torchrun counts a restart only on the hosts whose own workers failed.
-  return Join(std::move(parts), [](const Part& a, const Part& b) {
-    return Gap(a, b) == 0 && !Intersect(a.hosts, b.hosts);
+  return Join(std::move(parts), LivedSideBySide);
+}
+
+// The host that the ranks meet at may be "localhost" to itself and have other names elsewhere.
+// Takes the attempts that lack ranks, by the port in their job's name, and joins those that make a
+// whole.
+void JoinAcrossSpellings(std::span<const Identity> logs, std::vector<Part>& attempts) {
+  const auto is_whole = [](const Part& part) { return part.ranks.size() >= part.world_size; };
+  std::map<std::string_view, std::vector<Part>> by_port;
+  std::erase_if(attempts, [&](const Part& part) {
+    const std::string_view job = logs[part.logs[0]].job;
+    if (is_whole(part) || job.find(':') == std::string_view::npos) return false;
+    by_port[job.substr(job.rfind(':'))].push_back(part);
+    return true;
   });
+  for (auto& [port, parts] : by_port) {
+    std::ranges::stable_sort(parts, {}, &Part::begin_ns);
+    std::set<size_t> joined;
+    for (Part& run : Join(parts, LivedSideBySide)) {
+      if (!is_whole(run)) continue;
+      joined.insert(run.logs.begin(), run.logs.end());
+      attempts.push_back(std::move(run));
+    }
+    for (Part& part : parts) {
+      if (!joined.contains(part.logs[0])) attempts.push_back(std::move(part));
+    }
+  }
 }
 
 // Where a process with no rank may find the job that it launched, or that launched it.
@@ -170,6 +198,36 @@ std::string_view JobOf(std::span<const Identity> logs, const Run& order, size_t 
 
 }  // namespace
 
+std::optional<int32_t> WorkersPerNode(uint32_t world_size, int32_t node_rank, int32_t local_rank) {
+  std::set<int64_t> fitting;
+  for (int64_t divisor = 1; divisor * divisor <= world_size; ++divisor) {
+    if (world_size % divisor != 0) continue;
+    for (const int64_t workers : {divisor, world_size / divisor}) {
+      if (workers > local_rank && world_size / workers > node_rank) fitting.insert(workers);
+    }
+  }
+  if (fitting.size() != 1 || world_size > INT32_MAX) return std::nullopt;
+  return static_cast<int32_t>(*fitting.begin());
+}
+
+void NumberWorkers(std::span<Identity> logs) {
+  std::map<std::pair<std::string_view, uint32_t>, std::vector<Identity*>> jobs;
+  for (Identity& log : logs) {
+    if (log.node_rank >= 0 && log.local_rank >= 0) jobs[{log.job, log.world_size}].push_back(&log);
+  }
+  for (const auto& [job, workers] : jobs) {
+    const int32_t node = std::ranges::max(workers, {}, &Identity::node_rank)->node_rank;
+    const int32_t local = std::ranges::max(workers, {}, &Identity::local_rank)->local_rank;
+    const int64_t per_node =
+        job.second != 0 ? WorkersPerNode(job.second, node, local).value_or(0) : local + int64_t{1};
+    if (per_node == 0 || node * per_node + local > INT32_MAX) continue;
+    for (Identity* log : workers) {
+      if (log->rank < 0)
+        log->rank = static_cast<int32_t>(log->node_rank * per_node + log->local_rank);
+    }
+  }
+}
+
 std::vector<Run> GroupIntoRuns(std::span<const Identity> logs) {
   Run order(logs.size());
   std::iota(order.begin(), order.end(), 0);
@@ -183,12 +241,13 @@ std::vector<Run> GroupIntoRuns(std::span<const Identity> logs) {
   }
 
   std::vector<Part> parts;
-  Kin kin;
   for (const auto& [job, ranks] : by_job) {
-    for (Part& attempt : Attempts(Families(logs, ranks))) {
-      for (const size_t i : attempt.logs) kin.Add(logs[i], parts.size());
-      parts.push_back(std::move(attempt));
-    }
+    std::ranges::move(Attempts(Families(logs, ranks)), std::back_inserter(parts));
+  }
+  JoinAcrossSpellings(logs, parts);
+  Kin kin;
+  for (size_t run = 0; run < parts.size(); ++run) {
+    for (const size_t i : parts[run].logs) kin.Add(logs[i], run);
   }
   for (Part& family : Families(logs, unranked)) {
     const std::vector<size_t> near = kin.RunsNear(logs[family.logs[0]]);

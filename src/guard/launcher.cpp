@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "diagnose/runs.h"
 #include "guard/values.h"
 #include "support/text.h"
 
@@ -18,6 +19,8 @@ struct Launcher {
   const char* older_job = nullptr;
 };
 
+constexpr std::string_view kKubernetes = "Kubernetes";
+
 // A process inherits the variables of every launcher above it, so the innermost comes first.
 constexpr Launcher kLaunchers[] = {
     {"", "RANK", "WORLD_SIZE", nullptr},
@@ -29,6 +32,7 @@ constexpr Launcher kLaunchers[] = {
     {"PALS", "PALS_RANKID", nullptr, "PALS_APID"},
     {"Flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_JOB_ID"},
     {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID"},
+    {kKubernetes, "JOB_COMPLETION_INDEX", nullptr, nullptr},
 };
 
 class Variables {
@@ -79,6 +83,53 @@ uint32_t WorldSize(const Variables& variables, std::span<const Launcher> launche
   return in_step && variables.Number("SLURM_PROCID") == rank && tasks > rank ? *tasks : 0;
 }
 
+// An indexed pod's host name is JOB-INDEX, and the pod's own name has five more letters.
+std::string KubernetesJob(const Variables& variables, std::string_view host) {
+  constexpr size_t kRandomEnd = std::string_view("-abcde").size();
+  const auto index = variables.Number("JOB_COMPLETION_INDEX");
+  if (!index) return {};
+  const std::string suffix = Cat('-', *index);
+  const std::string variable = variables.Text({"HOSTNAME"});
+  for (std::string_view name : {host, std::string_view(variable)}) {
+    name = name.substr(0, name.find('.'));
+    if (!name.ends_with(suffix) && name.size() > kRandomEnd) name.remove_suffix(kRandomEnd);
+    if (name.ends_with(suffix)) return std::string(name.substr(0, name.size() - suffix.size()));
+  }
+  return {};
+}
+
+// Whether the launcher's task has started workers of its own, as Lightning does. They all inherit
+// its rank. Scripts also set LOCAL_RANK in tasks that are the workers themselves.
+bool TaskHasWorkers(const Variables& variables, const Placement& task) {
+  const auto local = variables.Number("LOCAL_RANK");
+  if (!local && !variables.Number("NODE_RANK")) return false;
+  if (task.launcher == kKubernetes || (task.rank <= 0 && task.world_size <= 1)) return true;
+  if (task.world_size == 0) return false;
+  if (const auto size = variables.Number("WORLD_SIZE")) return *size > int64_t{task.world_size};
+  return local > 0 && variables.Number("SLURM_LOCALID") == 0;
+}
+
+void PlaceWorker(const Variables& variables, Placement& place) {
+  const int32_t local = variables.Number("LOCAL_RANK").value_or(0);
+  const int32_t node =
+      variables.Number("NODE_RANK")
+          .value_or(variables.Number("GROUP_RANK").value_or(std::max(place.rank, 0)));
+  const int64_t size = variables.Number("WORLD_SIZE").value_or(0);
+  const int64_t nodes =
+      place.world_size > 1
+          ? place.world_size
+          : variables.Number("NNODES").value_or(variables.Number("SLURM_NNODES").value_or(0));
+  int64_t per_node = variables.Number("LOCAL_WORLD_SIZE").value_or(0);
+  if (per_node <= local && nodes > node && size % nodes == 0) per_node = size / nodes;
+  if (per_node <= local) per_node = diagnose::WorkersPerNode(size, node, local).value_or(0);
+  const int64_t rank = node * per_node + local;
+  const bool known = (node == 0 || per_node > local) && rank <= INT32_MAX;
+  place.rank = known ? static_cast<int32_t>(rank) : -1;
+  place.world_size = size > rank ? size : 0;
+  place.node_rank = node;
+  place.local_rank = local;
+}
+
 }  // namespace
 
 Placement FindPlacement(const std::function<const char*(const char*)>& variable,
@@ -88,19 +139,32 @@ Placement FindPlacement(const std::function<const char*(const char*)>& variable,
     return variables.Number(launcher.rank).has_value();
   });
   const std::span<const Launcher> launchers(inner, std::end(kLaunchers));
-  if (launchers.empty()) return {};
+  Placement place;
+  if (!launchers.empty()) {
+    place.launcher = inner->name;
+    place.rank = variables.Number(inner->rank).value_or(-1);
+    place.world_size = WorldSize(variables, launchers, place.rank);
+  }
+  if (inner != kLaunchers && TaskHasWorkers(variables, place)) {
+    PlaceWorker(variables, place);
+  } else if (launchers.empty()) {
+    return {};
+  } else if (const auto size = variables.Number("WORLD_SIZE");
+             place.launcher == kKubernetes && size > place.rank) {
+    place.world_size = *size;
+  }
 
-  Placement place{inner->name, {}, variables.Number(inner->rank).value_or(-1)};
-  place.world_size = WorldSize(variables, launchers, place.rank);
   place.restarts = variables.Number("SLURM_RESTART_COUNT").value_or(0);
+  // Beneath another launcher, the first worker may have used the GPU before it set MASTER_ADDR.
+  if (inner == kLaunchers || launchers.empty()) place.job = TorchJob(variables, host);
   if (inner == kLaunchers) {
-    place.job = TorchJob(variables, host);
     if (!variables.Text({"TORCHELASTIC_RUN_ID"}).empty()) place.launcher = "torchrun";
     place.restarts += variables.Number("TORCHELASTIC_RESTART_COUNT").value_or(0);
   }
   for (const Launcher& launcher : launchers) {
     if (place.job.empty()) place.job = variables.Text({launcher.job, launcher.older_job});
   }
+  if (place.job.empty()) place.job = KubernetesJob(variables, host);
   const std::string batch = variables.Text({"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"});
   if (!batch.empty()) place.job = Cat(batch, place.job.empty() ? "" : ".", place.job);
   return place;

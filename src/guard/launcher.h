@@ -14,6 +14,9 @@ struct Placement {
   int32_t rank = -1;
   uint32_t world_size = 0;
   uint32_t restarts = 0;
+  // Set if the worker is numbered only within its node. Its rank may then be unknown.
+  int32_t node_rank = -1;
+  int32_t local_rank = -1;
 };
 
 // `variable` is getenv, or stands in for it.

@@ -69,7 +69,7 @@ Address MarkerPolicy::Pin(const Call& call, const ThreadState& thread) {
   }
   if (alias.failed || !alias.doubtful) return alias.failed ? 0 : alias.address;
   if (!session_.marker_file) {
-    session_.marker_file.emplace(session_.writer.header(), session_.file.path());
+    session_.marker_file.emplace(session_.writer.header(), session_.file.live_path());
     last_written_.resize(session_.writer.streams().size());
   }
   alias.pinning = true;

@@ -8,10 +8,13 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "diagnose/retention.h"
 #include "log/copies.h"
+#include "log/folder.h"
 #include "log/machine.h"
+#include "log/space.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -30,23 +33,46 @@ constexpr time_t kTurnSeconds = 60;
 // Nothing tells whether the process behind another host's interim copy lives. The copy is not its
 // live log, and is written anew if the process does reach its exit.
 constexpr time_t kInterimSeconds = time_t{30} * 24 * 3600;
+constexpr time_t kUnfinishedSeconds = 3600;
+constexpr uint64_t kLockPatienceNs = 2 * kSecondNs;
+// However little a log holds, which bounds how many there are to read.
+constexpr uint64_t kLeastCharge = uint64_t{1} << 20;
+constexpr char kStamp[] = "/.gpuguard-keep";
 
 struct Entry {
-  std::string name;
-  uint64_t bytes = 0;
-  time_t modified = 0;
+  uint64_t bytes() const { return std::min<uint64_t>(status.st_blocks * 512, status.st_size); }
+  uint64_t charge() const {
+    return std::max(bytes(), std::min<uint64_t>(status.st_size, kLeastCharge));
+  }
+  time_t age() const { return time(nullptr) - status.st_mtime; }
+
+  std::string path;
+  struct stat status;
 };
 
-std::string FolderOf(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+// NAME.gpuguard.part or NAME.gpuguard.THREAD.part.
+bool IsUnfinished(std::string_view name) {
+  if (!name.ends_with(log::kUnfinished)) return false;
+  name.remove_suffix(std::string_view(log::kUnfinished).size());
+  return name.substr(0, name.find_last_not_of(".0123456789") + 1).ends_with(log::kExtension);
+}
 
-std::vector<Entry> OwnFiles(DIR* folder) {
+// Removes on the way what a kill has left half made.
+std::vector<Entry> OwnLogs(DIR* folder, const std::string& path) {
   std::vector<Entry> entries;
-  while (const dirent* entry = readdir(folder)) {
-    struct stat status {};
-    if (std::string_view(entry->d_name).ends_with(log::kExtension) &&
-        fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        S_ISREG(status.st_mode) && status.st_uid == geteuid()) {
-      entries.push_back({entry->d_name, static_cast<uint64_t>(status.st_size), status.st_mtime});
+  while (const dirent* found = readdir(folder)) {
+    const std::string_view name = found->d_name;
+    const bool unfinished = IsUnfinished(name);
+    Entry entry{Cat(path, '/', name), {}};
+    if ((!unfinished && !name.ends_with(log::kExtension)) ||
+        fstatat(dirfd(folder), found->d_name, &entry.status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !S_ISREG(entry.status.st_mode) || entry.status.st_uid != geteuid()) {
+      continue;
+    }
+    if (!unfinished) {
+      entries.push_back(std::move(entry));
+    } else if (entry.age() > kUnfinishedSeconds) {
+      unlink(entry.path.c_str());
     }
   }
   return entries;
@@ -70,7 +96,7 @@ class Judge {
     if (log.state == log::State::kExited || log.copy == log::Copy::kFinal) return true;
     if (log.copy == log::Copy::kInterim) {
       const std::optional<log::Glance> original = log::OriginalOf(log);
-      return original ? original->unlocked : time(nullptr) - entry.modified > kInterimSeconds;
+      return original ? original->unlocked : entry.age() > kInterimSeconds;
     }
     // Another machine's lock may not show here.
     return glance.unlocked &&
@@ -101,49 +127,88 @@ void UnlockAndClose(DIR* folder) {
   closedir(folder);
 }
 
-size_t Tidy(const std::string& own_path, bool on_network, uint64_t most_bytes, uint64_t limit_ns) {
-  const std::string path = FolderOf(own_path);
-  const std::string stamp = path + ".gpuguard-keep";
-  if (on_network && !TakeTurn(stamp, own_path)) return 0;
-  const std::unique_ptr<DIR, void (*)(DIR*)> folder(opendir(path.c_str()), UnlockAndClose);
-  if (!folder || (flock(dirfd(folder.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) {
-    return 0;
+// A process that was killed, or that called exec, has left its whole reservation behind.
+void ReleaseUnusedSpace(std::vector<Entry>& entries, const Judge& judge, uint64_t until_ns) {
+  for (Entry& entry : entries) {
+    if (entry.bytes() < static_cast<uint64_t>(entry.status.st_size)) continue;
+    const std::optional<log::Glance> glance = log::GlanceAt(entry.path);
+    if (!glance || !glance->unlocked || !HasGivenName(BaseName(entry.path), glance->identity) ||
+        !judge.IsOver(*glance, entry)) {
+      continue;
+    }
+    if (Now(CLOCK_MONOTONIC) > until_ns || !log::ReleaseBlankBlocks(entry.path)) return;
+    lstat(entry.path.c_str(), &entry.status);
   }
-  const std::vector<Entry> entries = OwnFiles(folder.get());
-  if (on_network && entries.size() > kLogsWithoutTurns) {
-    const Descriptor made(open(stamp.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  }
-  uint64_t bytes = 0;
-  for (const Entry& entry : entries) bytes += entry.name != BaseName(own_path) ? entry.bytes : 0;
-  if (bytes <= most_bytes) return 0;
+}
 
-  const Judge judge(on_network);
-  std::vector<diagnose::StoredLog> logs;
-  for (const Entry& entry : entries) {
-    std::optional<log::Glance> glance = log::GlanceAt(path + entry.name);
-    if (!glance || !HasGivenName(entry.name, glance->identity)) continue;
-    const bool own = entry.name == BaseName(own_path);
-    const bool over = !own && judge.IsOver(*glance, entry);
-    if (own) glance->identity.state = log::State::kRunning;
-    logs.push_back({std::move(glance->identity), entry.bytes, over, glance->has_failure});
-  }
-  size_t removed = 0;
-  const uint64_t start_ns = Now(CLOCK_MONOTONIC);
-  for (const size_t i : diagnose::LogsToRemove(logs, most_bytes)) {
-    if (Now(CLOCK_MONOTONIC) - start_ns > limit_ns) break;
-    removed += unlink(logs[i].identity.path.c_str()) == 0 ? 1 : 0;
-  }
-  return removed;
+// Logs take no more than they leave free. The first logs of failures may take half of the volume.
+diagnose::RetentionLimits LimitsOn(const std::optional<log::Volume>& volume, uint64_t held,
+                                   uint64_t keep_bytes, uint64_t log_size) {
+  if (!volume) return {keep_bytes, 0};
+  const uint64_t within_reach = volume->free + held;
+  const uint64_t wanted_free =
+      std::max(within_reach / 2, volume->FreeNeededFor(std::min(log_size, within_reach / 4)));
+  return {keep_bytes, wanted_free - std::min(wanted_free, volume->free), volume->total / 2};
 }
 
 }  // namespace
 
-size_t RemoveOldLogs(const log::File& own, uint64_t most_bytes, uint32_t world_size) {
-  if (own.path().empty() || most_bytes == UINT64_MAX) return 0;
-  const uint64_t limit_ns = kTimeLimitNs + kTimeForRankNs * std::min(world_size, kMostRanksCounted);
-  const size_t removed = Tidy(own.live_path(), false, most_bytes, limit_ns);
-  if (own.path() == own.live_path()) return removed;
-  return removed + Tidy(own.path(), true, most_bytes, limit_ns);
+void OldLogs::TidyLocal(const std::string& folder, bool refused) { Tidy(folder, false, refused); }
+
+void OldLogs::TidyOnNetwork(const std::string& own_copy, bool refused) {
+  const std::string folder = log::FolderOf(own_copy);
+  self_.path = own_copy;
+  if (keep_bytes_ == UINT64_MAX || (!refused && !TakeTurn(folder + kStamp, own_copy))) return;
+  Tidy(folder, true, refused);
+}
+
+void OldLogs::Tidy(const std::string& path, bool on_network, bool refused) {
+  const std::unique_ptr<DIR, void (*)(DIR*)> folder(opendir(path.c_str()), UnlockAndClose);
+  if (!folder) return;
+  const auto is_short = [&] {
+    const std::optional<log::Volume> volume = log::VolumeOf(path);
+    return refused || (volume && volume->LogSize(log_size_) != log_size_);
+  };
+  // Whoever has the lock does the work. That is worth waiting for only if we need the room.
+  for (const Deadline deadline(kLockPatienceNs);
+       flock(dirfd(folder.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
+    if (!is_short() || !deadline.Pause()) return;
+  }
+  std::vector<Entry> entries = OwnLogs(folder.get(), path);
+  if (on_network && entries.size() > kLogsWithoutTurns) {
+    const Descriptor made(
+        open((path + kStamp).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  }
+  std::erase_if(entries, [this](const Entry& entry) { return entry.path == self_.path; });
+  const Judge judge(on_network);
+  const uint64_t limit_ns =
+      kTimeLimitNs + kTimeForRankNs * std::min(self_.world_size, kMostRanksCounted);
+  if (!on_network) ReleaseUnusedSpace(entries, judge, Now(CLOCK_MONOTONIC) + limit_ns);
+  if (keep_bytes_ == UINT64_MAX) return;
+
+  uint64_t held = 0;
+  uint64_t charged = 0;
+  for (const Entry& entry : entries) {
+    held += entry.bytes();
+    charged += entry.charge();
+  }
+  diagnose::RetentionLimits limits = LimitsOn(log::VolumeOf(path), held, keep_bytes_, log_size_);
+  if (refused) limits.bytes_to_free = std::max(limits.bytes_to_free, 2 * log_size_);
+  if (charged <= limits.most_charged && limits.bytes_to_free == 0) return;
+
+  std::vector<diagnose::StoredLog> logs = {{self_, {}}};
+  for (const Entry& entry : entries) {
+    std::optional<log::Glance> glance = log::GlanceAt(entry.path);
+    if (!glance || !HasGivenName(BaseName(entry.path), glance->identity)) continue;
+    const bool over = judge.IsOver(*glance, entry);
+    const log::Outcome outcome = over ? log::OutcomeOf(glance->identity) : log::Outcome();
+    logs.push_back({std::move(glance->identity), outcome, entry.bytes(), entry.charge(), over});
+  }
+  const uint64_t start_ns = Now(CLOCK_MONOTONIC);
+  for (const size_t i : diagnose::LogsToRemove(logs, limits)) {
+    if (Now(CLOCK_MONOTONIC) - start_ns > limit_ns) break;
+    removed_ += unlink(logs[i].identity.path.c_str()) == 0 ? 1 : 0;
+  }
 }
 
 }  // namespace gpuguard::guard

@@ -1,12 +1,32 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
-#include "log/file.h"
+#include "log/identity.h"
 
 namespace gpuguard::guard {
 
-// Applies GPUGUARD_KEEP to the folders that `own` lies in. Returns how many logs it removed.
-size_t RemoveOldLogs(const log::File& own, uint64_t most_bytes, uint32_t world_size);
+// Applies GPUGUARD_KEEP, and makes room on the volume for the log of `self`.
+class OldLogs {
+ public:
+  OldLogs(log::Identity self, uint64_t keep_bytes, uint64_t log_size)
+      : self_(std::move(self)), keep_bytes_(keep_bytes), log_size_(log_size) {}
+
+  // `refused` says that the folder has no room, whatever its volume claims.
+  void TidyLocal(const std::string& folder, bool refused);
+  // For the folder of `own_copy`, which is there unless it was refused.
+  void TidyOnNetwork(const std::string& own_copy, bool refused);
+
+  size_t removed() const { return removed_; }
+
+ private:
+  void Tidy(const std::string& path, bool on_network, bool refused);
+
+  log::Identity self_;
+  uint64_t keep_bytes_;
+  uint64_t log_size_;
+  size_t removed_ = 0;
+};
 
 }  // namespace gpuguard::guard

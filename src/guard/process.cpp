@@ -166,6 +166,7 @@ void CloseLog(std::optional<int> status) {
       engine->markers.AtExit(settings.markers);
       engine->checks.AtExit();
     }
+    const std::lock_guard lock(session.mutex);
     session.CopyLogToFolder(true);
   });
 }

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <cerrno>
 
 #include "guard/large_stack.h"
 #include "guard/launcher.h"
@@ -10,6 +10,8 @@
 #include "guard/roster.h"
 #include "log/folder.h"
 #include "log/machine.h"
+#include "log/missed.h"
+#include "log/secrets.h"
 #include "report/text.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
@@ -24,18 +26,66 @@ std::string LogName() {
   return Cat(log::NameStem(log::HostName(), getpid()), Now(CLOCK_REALTIME) / 1000, log::kExtension);
 }
 
+// More is read than is kept, since the end of a URL shows where its password is.
 std::string CommandLine() {
-  std::string command = ReadStart("/proc/self/cmdline", 1024);
-  std::ranges::replace(command, '\0', ' ');
-  return std::string(Trim(command));
+  return log::RedactArguments(ReadStart("/proc/self/cmdline", 16 * log::kLongestCommand));
+}
+
+log::Identity OwnIdentity(const Placement& place, uint64_t loaded_ns) {
+  log::Identity self;
+  self.host = log::HostName();
+  self.job = place.job;
+  self.pid = getpid();
+  self.parent_pid = getppid();
+  self.process_group = getpgrp();
+  self.rank = place.rank;
+  self.node_rank = place.node_rank;
+  self.local_rank = place.local_rank;
+  self.world_size = place.world_size;
+  self.restarts = place.restarts;
+  self.start_ns = Now(CLOCK_REALTIME);
+  self.loaded_ns = loaded_ns != 0 ? loaded_ns : self.start_ns;
+  self.state = log::State::kRunning;
+  return self;
+}
+
+std::string CannotCopy(const log::File& file, int error) {
+  return Cat("cannot copy the log to ", file.path(), ": ", ErrorText(error), "; it is at ",
+             file.live_path());
+}
+
+// Returns 0 or an errno value.
+int AnnounceOnNetwork(const log::File& file, OldLogs& old_logs) {
+  int error = file.Announce();
+  old_logs.TidyOnNetwork(file.path(), error == ENOSPC || error == EDQUOT);
+  if (error != 0) error = file.Announce();
+  if (error != 0) log::NoteMissedLog(log::FolderOf(file.path()), CannotCopy(file, error));
+  return error;
 }
 
 }  // namespace
 
+// What has to be known before there is a log.
+struct Session::Start {
+  Start(Settings chosen, uint64_t loaded_ns)
+      : settings(std::move(chosen)), self(OwnIdentity(place, loaded_ns)) {}
+
+  Settings settings;
+  Placement place = FindPlacement(getenv, log::HostName());
+  log::Identity self;
+  OldLogs old_logs{self, settings.keep_bytes, settings.log_size};
+};
+
 Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
-    : settings(std::move(chosen)),
+    : Session(Start(std::move(chosen), loaded_ns), names) {}
+
+Session::Session(Start&& start, KernelNames& names)
+    : settings(std::move(start.settings)),
       output(settings),
-      file(log::FolderFor(settings.dir), LogName(), settings.log_size),
+      file(log::FolderFor(settings.dir), LogName(), settings.log_size,
+           [&start](const std::string& folder, bool refused) {
+             start.old_logs.TidyLocal(folder, refused);
+           }),
       writer(file.memory()),
       progress(writer.streams(), writer.header().sections[log::kStreams]),
       history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
@@ -44,22 +94,24 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
       kernels(names, writer.heap()) {
   log::Header& header = writer.header();
   header.start_ns = header.last_ns = Now(CLOCK_REALTIME);
-  header.loaded_ns = loaded_ns != 0 ? loaded_ns : header.start_ns;
-  header.pid = getpid();
-  header.parent_pid = getppid();
-  header.process_group = getpgrp();
-  const Placement place = FindPlacement(getenv, log::HostName());
+  const log::Identity& self = start.self;
+  const Placement& place = start.place;
+  header.loaded_ns = self.loaded_ns;
+  header.pid = self.pid;
+  header.parent_pid = self.parent_pid;
+  header.process_group = self.process_group;
   header.rank = place.rank;
-  header.host = writer.heap().AddText(log::HostName());
+  header.node_rank = static_cast<uint32_t>(place.node_rank) + 1;
+  header.local_rank = static_cast<uint32_t>(place.local_rank) + 1;
+  header.host = writer.heap().AddText(self.host);
   header.command = writer.heap().AddText(CommandLine());
   header.origin = {.launcher = writer.heap().AddText(place.launcher),
                    .job = writer.heap().AddText(place.job),
                    .world_size = place.world_size,
                    .restarts = place.restarts,
                    .boot = writer.heap().AddText(log::BootId())};
-  if (file.live_path() != file.path()) {
-    header.origin.live_path = writer.heap().AddText(file.live_path());
-  }
+  header.first_path = writer.heap().AddText(file.live_path());
+  if (file.is_on_network()) header.origin.live_path = header.first_path;
   header.sync_setting = writer.heap().AddText(settings.sync.text());
   header.markers_setting = writer.heap().AddText(settings.markers.text());
   header.graph_markers = settings.graph_markers ? 1 : 0;
@@ -73,9 +125,16 @@ Session::Session(Settings chosen, KernelNames& names, uint64_t loaded_ns)
     output.Warn(
         Cat(file.problem(), "; verdicts still print, but leave no report (set GPUGUARD_DIR)"));
   }
-  if (const std::string problem = file.Announce(); !problem.empty()) Notice(problem);
-  if (const size_t removed = RemoveOldLogs(file, settings.keep_bytes, place.world_size)) {
-    output.Info(Cat("removed ", Count(removed, "old log"), " to stay within GPUGUARD_KEEP"));
+  if (file.memory().size() < settings.log_size) {
+    Notice(Cat("there was room for a log of only ", HumanBytes(file.memory().size())),
+           Verbosity::kInfo);
+  }
+  if (const int error = file.is_on_network() ? AnnounceOnNetwork(file, start.old_logs) : 0) {
+    Notice(CannotCopy(file, error));
+  }
+  if (const size_t removed = start.old_logs.removed()) {
+    output.Info(Cat("removed ", Count(removed, "old log"),
+                    " to stay within GPUGUARD_KEEP and leave room on the volume"));
   }
 }
 
@@ -123,7 +182,11 @@ void Session::PrintVerdict(ThreadState& thread,
 }
 
 void Session::CopyLogToFolder(bool last_time) {
-  if (const std::string problem = file.CopyToFolder(last_time); !problem.empty()) Notice(problem);
+  std::unique_lock heap_lock(writer.heap().mutex(), std::defer_lock);
+  if (last_time) heap_lock.lock();
+  const int error = last_time ? file.Finish() : file.Save();
+  if (last_time) heap_lock.unlock();
+  if (error != 0 && file.is_on_network()) Notice(CannotCopy(file, error));
 }
 
 void Session::RecordExit(std::optional<int> status) {

@@ -37,10 +37,12 @@ struct Session {
   void PrintVerdict(ThreadState& thread,
                     const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
                     log::Parts parts = log::Parts::kWithoutEvents);
+  // For the last time, the caller holds the lock.
   void CopyLogToFolder(bool last_time);
   // For when later markers no longer matter to a reader. The caller holds the lock.
   void MoveMarkersToLog();
-  void RecordExit(std::optional<int> status);  // The caller holds the lock.
+  // Async-signal-safe. The caller holds the lock, if it can.
+  void RecordExit(std::optional<int> status);
 
   const Settings settings;  // As at the start; LivePolicy has those that can change.
   Output output;
@@ -63,6 +65,10 @@ struct Session {
   std::atomic<bool> faulted = false;
   std::atomic<bool> verdict_printed = false;
   std::atomic<std::optional<log::Sequel>> alarm{};  // Set as soon as ROCm reports a fault.
+
+ private:
+  struct Start;
+  Session(Start&& start, KernelNames& names);
 };
 
 }  // namespace gpuguard::guard

@@ -1,18 +1,23 @@
 #include "log/copies.h"
 
+#include <alloca.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <charconv>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 
 #include "log/birthmark.h"
+#include "log/shared_memory.h"
+#include "log/space.h"
 #include "support/descriptor.h"
 #include "support/plain_path.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {
@@ -33,24 +38,71 @@ Header HeaderOf(std::span<const char> log) {
   return header;
 }
 
-}  // namespace
-
-int WriteCopy(const std::string& path, std::span<const char> log, Copy kind, bool own) {
-  Header header = HeaderOf(log);
-  header.origin.copy = kind;
-  const std::string partial = Cat(path, '.', syscall(SYS_gettid), ".part");
-  const int descriptor =
-      open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600);
-  if (descriptor < 0) return errno;
-  header.birthmark = own ? BirthmarkOf(descriptor) : 0;
-  int error = WriteAll(descriptor, BytesOf(header));
-  if (error == 0) {
-    error = WriteAll(descriptor, std::string_view(log.data(), log.size()).substr(sizeof header));
+// The last block is always written, which gives the file its size.
+int WriteBody(int descriptor, std::span<const char> log, bool with_holes) {
+  const auto write = [&](size_t at, size_t size) {
+    return WriteAll(descriptor, std::string_view(log.data() + at, size));
+  };
+  if (!with_holes) return write(sizeof(Header), log.size() - sizeof(Header));
+  const size_t last = std::max((log.size() - 1) / kBlockSize * kBlockSize, kHeaderSize);
+  int error = write(sizeof(Header), kHeaderSize - sizeof(Header));
+  for (size_t at = kHeaderSize; at < log.size() && error == 0;) {
+    at += LeadingBlocks(log.subspan(at, last - at), true);
+    const size_t used =
+        at == last ? log.size() - last : LeadingBlocks(log.subspan(at, last - at), false);
+    error = lseek(descriptor, static_cast<off_t>(at), SEEK_SET) < 0 ? errno : write(at, used);
+    at += used;
   }
+  return error;
+}
+
+int WriteNewFile(const char* path, std::span<const char> log, CopyMarks marks, bool with_holes) {
+  const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600);
+  if (descriptor < 0) return errno;
+  Header header = HeaderOf(log);
+  header.origin.copy = marks.kind;
+  header.end_signal = marks.end_signal;
+  header.birthmark = marks.own ? BirthmarkOf(descriptor) : 0;
+  int error = WriteAll(descriptor, BytesOf(header));
+  if (error == 0) error = WriteBody(descriptor, log, with_holes);
   // A network file system may report a failed write only now.
   if (close(descriptor) != 0 && error == 0) error = errno;
-  if (error == 0 && rename(partial.c_str(), path.c_str()) != 0) error = errno;
-  if (error != 0) unlink(partial.c_str());
+  if (error != 0) unlink(path);
+  return error;
+}
+
+// The log at `path`, if it is the live log of the same process.
+std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy) {
+  // A stranger's log must not lead to any other file.
+  if (!path.ends_with(kExtension) || !IsPlainPath(path)) return std::nullopt;
+  const std::optional<uid_t> owner = OwnerOfFile(path);
+  if (!owner || owner != OwnerOfFile(copy.path)) return std::nullopt;
+  std::optional<Glance> original = GlanceAt(path);
+  const bool same = original && original->identity.copy == Copy::kOriginal &&
+                    original->identity.process() == copy.process();
+  return same ? original : std::nullopt;
+}
+
+}  // namespace
+
+int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks marks) noexcept {
+  // PATH.THREAD.part, on as little stack as it takes: a signal handler may have only a few pages.
+  constexpr size_t kLongestNumber = 20;
+  if (path.size() > PATH_MAX) return ENAMETOOLONG;
+  auto* partial = static_cast<char*>(alloca(path.size() + 1 + kLongestNumber + sizeof kUnfinished));
+  char* end = std::ranges::copy(path, partial).out;
+  *end++ = '.';
+  end = std::to_chars(end, end + kLongestNumber, syscall(SYS_gettid)).ptr;
+  std::ranges::copy(kUnfinished, end);
+
+  int error = WriteNewFile(partial, log, marks, true);
+  // An object store may take a file only from its start to its end.
+  if (error != 0 && error != ENOSPC && error != EDQUOT) {
+    error = WriteNewFile(partial, log, marks, false);
+  }
+  if (error != 0 || rename(partial, path.c_str()) == 0) return error;
+  error = errno;
+  unlink(partial);
   return error;
 }
 
@@ -66,17 +118,35 @@ std::string Abstract(std::span<const char> log) {
 }
 
 std::optional<Glance> OriginalOf(const Identity& copy) {
-  // A stranger's log must not lead to any other file.
-  if (copy.state != State::kUnknown || !copy.live_path.ends_with(kExtension) ||
-      !IsPlainPath(copy.live_path)) {
-    return std::nullopt;
+  return copy.state == State::kUnknown ? GlanceAtOriginal(copy.live_path, copy) : std::nullopt;
+}
+
+void RecogniseCopyOfLiveLog(Snapshot& log) {
+  Header& header = log.header;
+  if (StateOf(log) != State::kVanished || header.origin.copy != Copy::kOriginal) return;
+  const auto original = GlanceAtOriginal(log.heap.Text(header.first_path), IdentityOf(log));
+  if (!original || (original->identity.state == State::kVanished &&
+                    original->identity.last_ns <= header.last_ns)) {
+    return;
   }
-  const std::optional<uid_t> owner = OwnerOfFile(copy.live_path);
-  if (!owner || owner != OwnerOfFile(copy.path)) return std::nullopt;
-  std::optional<Glance> original = GlanceAt(copy.live_path);
-  const bool same = original && original->identity.copy == Copy::kOriginal &&
-                    original->identity.process() == copy.process();
-  return same ? original : std::nullopt;
+  header.origin.copy = Copy::kInterim;
+  header.origin.live_path = header.first_path;
+}
+
+std::optional<Copy> UpdateCopy(const std::string& path, const std::string& live_path,
+                               uint8_t end_signal) {
+  // The first reading moves a dead process's markers in.
+  ReadFile(live_path, Parts::kWithoutEvents);
+  const Snapshot log = ReadFile(live_path, Parts::kWithoutEvents);
+  const bool own = log.heap.reach() == Reach::kSources;
+  if (log.running) {
+    if (WriteCopy(path, log.memory, {Copy::kInterim, own, end_signal}) != 0) return std::nullopt;
+    // If it has exited meanwhile, we may just have replaced its own last copy.
+    const auto& now = *reinterpret_cast<const Header*>(log.memory.data());
+    if (Acquire(now.exited) == 0) return Copy::kInterim;
+  }
+  if (WriteCopy(path, log.memory, {Copy::kFinal, own}) != 0) return std::nullopt;
+  return Copy::kFinal;
 }
 
 Identity Freshest(Identity log) {
@@ -84,10 +154,7 @@ Identity Freshest(Identity log) {
   if (!original) return log;
   if (!original->unlocked || OwnerOfFile(log.path) != geteuid()) return original->identity;
   try {
-    // Reading it also moves its markers in.
-    const Snapshot whole = ReadFile(original->identity.path, Parts::kWithoutEvents);
-    const bool own = whole.heap.reach() == Reach::kSources;
-    if (WriteCopy(log.path, whole.memory, Copy::kFinal, own) != 0) return original->identity;
+    if (!UpdateCopy(log.path, original->identity.path)) return original->identity;
   } catch (const ReadError&) {
     return log;
   }

@@ -9,15 +9,34 @@
 // A folder on a network cannot hold a live mapping, so it gets copies of a local log.
 namespace gpuguard::log {
 
-// Replaces `path` in one step. Returns 0 or an errno value.
-// Only a copy of the user's `own` log gets a birthmark.
-int WriteCopy(const std::string& path, std::span<const char> log, Copy kind, bool own);
+// The end of the name of a log, or a copy, that is not yet whole.
+inline constexpr char kUnfinished[] = ".part";
+
+// How a copy's header differs from its original's.
+struct CopyMarks {
+  Copy kind;
+  bool own;  // Only a copy of the user's own log gets a birthmark.
+  uint8_t end_signal = 0;
+};
+
+// Replaces `path` in one step, with holes where `log` is blank. Returns 0 or an errno value.
+// Async-signal-safe.
+int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks marks) noexcept;
 
 // A whole log that holds nothing but the header and the heap of `log`.
 std::string Abstract(std::span<const char> log);
 
 // The log that an interim copy was made of, if that is within reach.
 std::optional<Glance> OriginalOf(const Identity& copy);
+
+// A copy that a user makes of a live log has no lock. If the original is within reach and has moved
+// on, this marks `log` as the interim copy that it is.
+void RecogniseCopyOfLiveLog(Snapshot& log);
+
+// Copies the log at `live_path` to `path` as it stands, whether its process lives or not. Returns
+// the kind of copy, or nothing if it could not be written. Throws ReadError.
+std::optional<Copy> UpdateCopy(const std::string& path, const std::string& live_path,
+                               uint8_t end_signal = 0);
 
 // The fullest log of this process. If it has died here and left only an interim copy in the folder,
 // that copy is brought up to date.

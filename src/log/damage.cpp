@@ -152,7 +152,8 @@ void CheckWaits(Snapshot& log) {
   }
   // A closed slot keeps its content, and a kill can find only the newest one unwritten.
   const uint64_t blank = std::ranges::count(slots, 0, &Wait::since_ns);
-  if (!log.running) Lose(log, kHangs, Shortfall(blank, log.header.exited != 0 ? 0 : 1));
+  const bool orderly = log.header.exited != 0 && log.header.skipped_exit_handlers == 0;
+  if (!log.running) Lose(log, kHangs, Shortfall(blank, orderly ? 0 : 1));
 }
 
 // For a section that has tables within it: `is_sound` may also throw ReadError.

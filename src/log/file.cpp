@@ -1,19 +1,25 @@
 #include "log/file.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <cerrno>
-#include <cstdlib>
-#include <memory>
+#include <cstdio>
 #include <new>
 
 #include "log/birthmark.h"
 #include "log/copies.h"
 #include "log/folder.h"
 #include "log/format.h"
+#include "log/missed.h"
+#include "log/space.h"
+#include "log/writer.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
@@ -22,19 +28,29 @@ namespace {
 
 constexpr int kNewFile = O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
-constexpr char kUnfinished[] = ".part";
-
-// The host may change its working folder later.
-std::string Absolute(const std::string& folder) {
-  const std::unique_ptr<char, decltype(&free)> path(realpath(folder.c_str(), nullptr), &free);
-  return path ? path.get() : folder;
-}
+// Copying a larger log would hold the exit up. The next process releases its blank blocks.
+constexpr uint64_t kLargestCopyAtExit = uint64_t{256} << 20;
 
 std::string LocalFolder() {
-  for (const std::string& folder : {DefaultFolder(), UserFolder("/tmp"), UserFolder("/dev/shm")}) {
+  for (const std::string& folder : LocalFolders()) {
     if (PrepareFolder(folder).empty() && !IsOnNetwork(folder)) return Absolute(folder);
   }
   return {};
+}
+
+bool MeansNoRoom(int error) { return error == ENOSPC || error == EDQUOT; }
+
+uint64_t BirthmarkAt(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  return file ? BirthmarkOf(file.get()) : 0;
+}
+
+// Btrfs would otherwise need new space each time that a page is written again.
+void SwitchOffCopyOnWrite(int descriptor) {
+  int flags = 0;
+  if (ioctl(descriptor, FS_IOC_GETFLAGS, &flags) != 0) return;
+  flags |= FS_NOCOW_FL;
+  ioctl(descriptor, FS_IOC_SETFLAGS, &flags);
 }
 
 // A store into a hole on a full disk would be a SIGBUS in the host.
@@ -52,17 +68,27 @@ int Reserve(int descriptor, uint64_t size) {
 
 }  // namespace
 
-File::File(const std::string& folder, const std::string& name, uint64_t size) {
+File::File(const std::string& folder, const std::string& name, uint64_t size,
+           const MakeRoom& make_room)
+    : owner_(getpid()) {
   std::string why = PrepareFolder(folder);
   if (why.empty()) {
+    // The host may change its working folder later.
     path_ = Cat(Absolute(folder), '/', name);
     const std::string live_folder = IsOnNetwork(folder) ? LocalFolder() : Absolute(folder);
     live_path_ = Cat(live_folder, '/', name);
-    why = live_folder.empty() ? "it is on a network, and there is no local folder for the live log"
-                              : Create(live_path_ + kUnfinished, size);
+    if (live_folder.empty()) {
+      why = "it is on a network, and there is no local folder for the live log";
+    } else if (const int error = CreateWithinRoom(live_folder, size, make_room)) {
+      why = ErrorText(error);
+    }
   }
-  if (why.empty()) return;
+  if (why.empty()) {
+    ClearMissedLog(folder);
+    return;
+  }
 
+  NoteMissedLog(folder, why);
   problem_ = Cat("cannot keep a log in ", folder, ": ", why);
   path_ = live_path_ = "";
   void* memory = mmap(nullptr, size, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -70,12 +96,30 @@ File::File(const std::string& folder, const std::string& name, uint64_t size) {
   memory_ = {static_cast<char*>(memory), size};
 }
 
-std::string File::Create(const std::string& path, uint64_t size) {
+int File::CreateWithinRoom(const std::string& folder, uint64_t size, const MakeRoom& make_room) {
+  // A quota, a lack of inodes and other processes that are starting show only in a refusal.
+  for (int attempt = 0;; ++attempt) {
+    if (attempt < 2) make_room(folder, attempt == 1);
+    const std::optional<Volume> volume = VolumeOf(folder);
+    const uint64_t fitting = volume ? volume->LogSize(size) : size;
+    const int error = fitting != 0 ? Create(folder, fitting) : ENOSPC;
+    if (!MeansNoRoom(error) || (attempt > 0 && fitting <= kMinLogSize)) return error;
+    if (attempt > 0) size = std::max(std::bit_floor(fitting / 2), kMinLogSize);
+  }
+}
+
+int File::Create(const std::string& folder, uint64_t size) {
+  const std::string path = live_path_ + kUnfinished;
   const Descriptor file(open(path.c_str(), kNewFile, 0600));
-  if (!file) return ErrorText(errno);
+  if (!file) return errno;
   // The mapping keeps this lock after the descriptor is closed, so it ends with the process.
   flock(file.get(), LOCK_EX | LOCK_NB);
+  SwitchOffCopyOnWrite(file.get());
   int error = Reserve(file.get(), size);
+  if (const std::optional<Volume> left = VolumeOf(folder);
+      error == 0 && size > kMinLogSize && left && left->free < left->Margin()) {
+    error = ENOSPC;
+  }
   if (error == 0) {
     void* memory = mmap(nullptr, size, kReadWrite, MAP_SHARED, file.get(), 0);
     if (memory != MAP_FAILED) {
@@ -83,38 +127,52 @@ std::string File::Create(const std::string& path, uint64_t size) {
       madvise(memory, size, MADV_DONTFORK);
       memory_ = {static_cast<char*>(memory), size};
       birthmark_ = BirthmarkOf(file.get());
-      return {};
+      return 0;
     }
     error = errno;
   }
   unlink(path.c_str());
-  return ErrorText(error);
+  return error;
 }
 
 void File::Reveal() {
   reinterpret_cast<Header*>(memory_.data())->birthmark = birthmark_;
   const std::string hidden = live_path_ + kUnfinished;
   if (live_path_.empty() || rename(hidden.c_str(), live_path_.c_str()) == 0) return;
-  problem_ = Cat("cannot keep a log at ", live_path_, ": ", ErrorText(errno));
+  const std::string why = ErrorText(errno);
+  problem_ = Cat("cannot keep a log at ", live_path_, ": ", why);
   unlink(hidden.c_str());
+  NoteMissedLog(FolderOf(path_), why);
   path_ = live_path_ = "";
 }
 
-std::string File::Send(std::span<const char> log, Copy kind) const {
-  const int error = WriteCopy(path_, log, kind, true);
-  if (error == 0) return {};
-  return Cat("cannot copy the log to ", path_, ": ", ErrorText(error), "; it is at ", live_path_);
+int File::Announce() const {
+  return is_on_network() ? WriteCopy(path_, Abstract(memory_), {Copy::kInterim, true}) : 0;
 }
 
-std::string File::Announce() const {
-  return path_ != live_path_ ? Send(Abstract(memory_), Copy::kInterim) : "";
+int File::Save(Copy kind) noexcept {
+  if (is_on_network()) return WriteCopy(path_, memory_, {finished_ ? Copy::kFinal : kind, true});
+  return finished_ ? ReplaceLocalFile() : 0;
 }
 
-std::string File::CopyToFolder(bool last_time) const {
-  if (path_ == live_path_) return {};
-  std::string problem = Send(memory_, last_time ? Copy::kFinal : Copy::kInterim);
-  if (last_time && problem.empty()) unlink(live_path_.c_str());
-  return problem;
+int File::Finish() noexcept {
+  if (is_on_network()) {
+    finished_ = true;
+    const int error = Save();
+    if (error == 0) unlink(live_path_.c_str());
+    return error;
+  }
+  // If this fails, the live log is still there, and whole.
+  if (memory_.size() <= kLargestCopyAtExit && ReplaceLocalFile() == 0) finished_ = true;
+  return 0;
+}
+
+int File::ReplaceLocalFile() noexcept {
+  // A log that the user has moved or deleted does not come back.
+  if (birthmark_ == 0 || BirthmarkAt(path_) != birthmark_) return ENOENT;
+  const int error = WriteCopy(path_, memory_, {Copy::kOriginal, true});
+  if (error == 0) birthmark_ = BirthmarkAt(path_);
+  return error;
 }
 
 void File::StandIn() const {

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <memory>
 
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -33,6 +34,10 @@ std::string UserFolder(const std::string& parent, unsigned user) {
 std::string DefaultFolder() {
   const char* temporary = getenv("TMPDIR");
   return UserFolder(temporary != nullptr && *temporary != '\0' ? temporary : "/tmp");
+}
+
+std::array<std::string, 3> LocalFolders() {
+  return {DefaultFolder(), UserFolder("/tmp"), UserFolder("/dev/shm")};
 }
 
 std::string FolderFor(const std::string& setting) {
@@ -72,6 +77,11 @@ std::string PrepareFolder(const std::string& folder) {
     chmod(folder.c_str(), 0700);
   }
   return distrust;
+}
+
+std::string Absolute(const std::string& folder) {
+  const std::unique_ptr<char, decltype(&free)> path(realpath(folder.c_str(), nullptr), &free);
+  return path ? path.get() : folder;
 }
 
 bool IsOnNetwork(const std::string& folder) {

@@ -378,7 +378,7 @@ struct alignas(uint64_t) Seal {
 struct Header {
   std::array<char, 8> magic{};
   uint32_t version = 0;
-  uint16_t exited = 0;   // The process ran its exit handlers.
+  uint16_t exited = 0;   // The process ended by exit or _exit.
   uint16_t stopped = 0;  // Recording ended early, after a failure of ours.
   uint64_t file_size = 0;
   uint64_t loaded_ns = 0;  // When the preload was loaded.
@@ -405,6 +405,14 @@ struct Header {
   Seal checks_seal;
   uint64_t birthmark = 0;  // See log/birthmark.h.
   uint64_t mistakes = 0;   // At least so many are in their section.
+  uint32_t execs = 0;      // Calls of exec that have not returned.
+  uint8_t skipped_exit_handlers = 0;
+  uint8_t end_signal = 0;  // In an interim copy: the job had been told to end, by this signal.
+  std::array<uint8_t, 2> reserved{};
+  // From 1, for a worker whose launcher numbers it only within its node.
+  uint32_t node_rank = 0;
+  uint32_t local_rank = 0;
+  Ref first_path = kNone;  // Where the live log was made.
   // The calls that gave a fault after the first, and no echo of it. The unused have sequence 0.
   std::array<Event, 7> later_faults{};
 };

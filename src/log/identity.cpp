@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "log/records.h"
+#include "log/secrets.h"
 #include "support/descriptor.h"
 #include "support/text.h"
 
@@ -18,21 +20,17 @@ namespace {
 constexpr size_t kNamesSize = 8192;
 constexpr size_t kLongestName = 1024;
 
-template <class Record>
-std::vector<Record> FirstRecords(int descriptor, const Section& section, size_t most) {
-  std::vector<Record> records(std::min<size_t>(most, section.capacity));
-  const ssize_t bytes = pread(descriptor, records.data(), records.size() * sizeof(Record),
-                              static_cast<off_t>(section.offset));
-  records.resize(std::max<ssize_t>(bytes, 0) / sizeof(Record));
-  return records;
-}
-
 }  // namespace
 
 State StateOf(const Snapshot& log) {
   if (log.running) return State::kRunning;
   if (log.header.exited != 0) return State::kExited;
   return log.header.origin.copy == Copy::kInterim ? State::kUnknown : State::kVanished;
+}
+
+void CountExecAsExit(Snapshot& log) {
+  Header& header = log.header;
+  if (header.execs != 0 && !log.running && header.origin.copy != Copy::kInterim) header.exited = 1;
 }
 
 std::string_view NameOf(State state) {
@@ -45,6 +43,10 @@ std::string NameStem(std::string host, int32_t pid) {
   return Cat(host, '-', pid, '-');
 }
 
+std::string CommandOf(const Snapshot& log) {
+  return RedactCommand(log.heap.Text(log.header.command));
+}
+
 Identity IdentityOf(const Snapshot& log) {
   const Header& header = log.header;
   const Origin& origin = header.origin;
@@ -52,7 +54,7 @@ Identity IdentityOf(const Snapshot& log) {
   return {.path = log.path,
           .host = text(header.host),
           .boot = text(origin.boot),
-          .command = text(header.command),
+          .command = CommandOf(log),
           .launcher = text(origin.launcher),
           .job = text(origin.job),
           .live_path = log.heap.Text(origin.live_path),
@@ -60,6 +62,8 @@ Identity IdentityOf(const Snapshot& log) {
           .parent_pid = header.parent_pid,
           .process_group = header.process_group,
           .rank = header.rank,
+          .node_rank = static_cast<int32_t>(header.node_rank - 1),
+          .local_rank = static_cast<int32_t>(header.local_rank - 1),
           .world_size = origin.world_size,
           .restarts = origin.restarts,
           .loaded_ns = header.loaded_ns,
@@ -69,7 +73,8 @@ Identity IdentityOf(const Snapshot& log) {
           .copy = origin.copy,
           .exit_status = header.exited != 0 && origin.has_exit_status != 0
                              ? std::optional<int>(origin.exit_status)
-                             : std::nullopt};
+                             : std::nullopt,
+          .replaced = header.exited != 0 && header.execs != 0 && origin.has_exit_status == 0};
 }
 
 std::optional<Glance> GlanceAt(const std::string& path) {
@@ -96,13 +101,8 @@ std::optional<Glance> GlanceAt(const std::string& path) {
   log.heap = HeapView({names.data(), names.size()});
   log.path = path;
   log.running = glance.locked && header.exited == 0;
+  CountExecAsExit(log);
   glance.identity = IdentityOf(log);
-  // A failure takes the first free slot.
-  const auto ooms = FirstRecords<Oom>(file.get(), header.sections[kOoms], 16);
-  glance.has_failure =
-      header.fault.frozen != 0 || header.sections[kMistakes].used != 0 ||
-      header.sections[kChecks].used != 0 ||
-      std::ranges::any_of(ooms, [](const Oom& oom) { return oom.state != OomState::kEmpty; });
   return glance;
 }
 

@@ -16,6 +16,8 @@ enum class State {
 };
 
 State StateOf(const Snapshot& log);
+// A process whose lock went during an exec has become another program.
+void CountExecAsExit(Snapshot& log);
 std::string_view NameOf(State state);
 
 // Whose log it is, and how that process stands: all that is kept of each when there are thousands.
@@ -31,6 +33,9 @@ struct Identity {
   int32_t parent_pid = 0;
   int32_t process_group = 0;
   int32_t rank = -1;
+  // Set if the launcher numbers a worker only within its node.
+  int32_t node_rank = -1;
+  int32_t local_rank = -1;
   uint32_t world_size = 0;
   uint32_t restarts = 0;
   uint64_t loaded_ns = 0;
@@ -39,6 +44,7 @@ struct Identity {
   State state = State::kVanished;
   Copy copy = Copy::kOriginal;
   std::optional<int> exit_status;
+  bool replaced = false;  // By exec.
 
   // The same in every copy.
   auto process() const { return std::tie(host, pid, start_ns); }
@@ -49,6 +55,8 @@ struct Identity {
 // How the name of a log begins. The time and the extension follow.
 std::string NameStem(std::string host, int32_t pid);
 
+// Without secrets, whichever release wrote the log.
+std::string CommandOf(const Snapshot& log);
 Identity IdentityOf(const Snapshot& log);
 
 // What a few small reads tell of a log. Nothing is mapped, so a file that shrinks raises no signal.
@@ -56,7 +64,6 @@ struct Glance {
   Identity identity;
   bool locked = false;    // Its writer lives, though it may be exiting.
   bool unlocked = false;  // Neither is set where the file system has no locks.
-  bool has_failure = false;
 };
 
 // Nothing for a file that is not a log of this format.

@@ -9,10 +9,13 @@
 #include <cstring>
 
 #include "log/birthmark.h"
+#include "log/copies.h"
 #include "log/damage.h"
+#include "log/identity.h"
 #include "log/markers.h"
 #include "log/sections.h"
 #include "log/shared_memory.h"
+#include "log/space.h"
 #include "log/suspension.h"
 #include "log/writer.h"
 #include "support/clock.h"
@@ -154,6 +157,7 @@ Snapshot Salvage(std::span<const char> memory, Parts parts, bool running) {
                              " since it was written, as when a file is sent as text"));
   }
   FindDamage(log);
+  CountExecAsExit(log);
   return log;
 }
 
@@ -172,6 +176,9 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) throw ReadError(ErrorText(errno));
   std::shared_ptr<const void> mapping(memory, [size](void* at) { munmap(at, size); });
+  if (!running && status.st_blocks * 512 < status.st_size) {
+    CoverHoles(file.get(), {static_cast<char*>(memory), size});
+  }
 
   const uint64_t now = Now(CLOCK_REALTIME);
   Snapshot log = Salvage({static_cast<const char*>(memory), size}, parts, running);
@@ -181,6 +188,7 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   log.mapping = std::move(mapping);
   const bool own = log.header.birthmark != 0 && log.header.birthmark == BirthmarkOf(file.get());
   log.heap.set_reach(own ? Reach::kSources : Reach::kBinaries);
+  if (!own) RecogniseCopyOfLiveLog(log);
   if (log.header.markers_setting != kNone && !log.markers.empty()) {
     FindMarkers(log, status.st_uid);
     if (log.marker_file && !running && own) SettleMarkers(log.header, path);

@@ -5,6 +5,7 @@
 #include "report/alarm_text.h"
 #include "report/check_text.h"
 #include "report/page.h"
+#include "report/process_ending.h"
 #include "report/settling.h"
 
 namespace gpuguard::report {
@@ -88,8 +89,8 @@ void Write(Page& page, const diagnose::FaultFinding& fault) {
 }
 
 void Write(Page& page, const diagnose::UnfinishedFinding& finding) {
-  page.Line("gpuguard: the process vanished with GPU work in flight, ", ProcessText(page.log()));
-  page.Line("  It was killed, crashed or called _exit. No GPU error had been seen.");
+  page.Line("gpuguard: ", UnfinishedHeadline(page.log()), ", ", ProcessText(page.log()));
+  page.Line("  ", UnfinishedCause(page.log()), " No GPU error had been seen.");
   for (const log::Event& call : finding.open_calls) {
     page.Line("  Thread ", call.thread, " was inside ", page.Api(call));
     page.Site("    called at    ", call);

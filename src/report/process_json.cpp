@@ -12,7 +12,7 @@ Json WholeProcessJson(const log::Snapshot& log, std::span<const diagnose::Findin
   const std::optional<int> status = member.identity.exit_status;
   const log::Section& events = log.header.sections[log::kEvents];
   Json json = ProcessJson(log);
-  json.update({{"command", log.heap.Text(log.header.command)},
+  json.update({{"command", log::CommandOf(log)},
                {"log", log.path},
                {"state", NameOf(log::StateOf(log))},
                {"exit_status", status ? Json(*status) : Json()},

@@ -90,7 +90,7 @@ std::vector<std::string> NotesToShow(const log::Snapshot& log, const SiteNamer& 
 std::string WholeProcessText(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
                              SiteNamer& namer) {
   std::string text = Cat("Process: ", ProcessText(log), " (", NameOf(log::StateOf(log)), ")\n");
-  text += Cat("Command: ", Printable(Shorten(log.heap.Text(log.header.command), 200)), '\n');
+  text += Cat("Command: ", Printable(Shorten(log::CommandOf(log), 200)), '\n');
   text += Cat("Log:     ", Printable(log.path), "\nCalls:   ", CallsText(log), '\n');
   text += LiveText(log, namer.labels()) + '\n';
   for (const diagnose::Finding& finding : findings) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "log/secrets.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/plain_path.h"
@@ -108,7 +109,8 @@ std::string SiteNamer::SourceLine(const PythonFrame& frame) {
     if (end == std::string_view::npos) return {};
     rest.remove_prefix(end + 1);
   }
-  return frame.line == 0 ? "" : Printable(Shorten(Trim(rest.substr(0, rest.find('\n'))), 70));
+  const std::string source = log::RedactSource(Trim(rest.substr(0, rest.find('\n'))));
+  return frame.line == 0 ? "" : Printable(Shorten(source, 70));
 }
 
 std::vector<SiteLine> SiteNamer::PythonLines(log::Ref stack, size_t limit) {

@@ -79,6 +79,7 @@ std::string Ending(const log::Identity& identity) {
     case log::State::kExited:
       break;
   }
+  if (identity.replaced) return "became another program by exec";
   return identity.exit_status ? Cat("exited with status ", *identity.exit_status) : "exited";
 }
 

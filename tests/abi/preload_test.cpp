@@ -82,6 +82,8 @@ TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
   expected.insert("gpuguard_calls");
   expected.insert({"dup2", "dup3", "freopen", "freopen64"});
+  expected.insert({"_exit", "_Exit", "quick_exit", "execl", "execle", "execlp", "execv", "execve",
+                   "execveat", "execvp", "execvpe", "fexecve"});
   expected.insert("__hipRegisterFatBinary@hip_4.2");
   for (const char* name : {"init", "shut_down", "queue_create", "queue_destroy", "signal_create",
                            "amd_signal_create", "signal_destroy", "queue_load_read_index_scacquire",

@@ -25,6 +25,16 @@ def need_namespaces():
         pytest.skip("this machine allows no user namespaces")
 
 
+def on_network(guard):
+    """Variables with which the log folder seems to be on NFS."""
+    preloads = f"{guard.preload}:{guard.scenario('logs_are_on_nfs.so')}"
+    return {"LD_PRELOAD": preloads, "TMPDIR": guard.folder}
+
+
+def disk_use(path):
+    return path.stat().st_blocks * 512
+
+
 def groups(run):
     return [(group["role"], group["ranks"]) for group in run["groups"]]
 

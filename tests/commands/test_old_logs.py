@@ -3,10 +3,21 @@
 import json
 import os
 import shutil
+import sys
 import time
+from pathlib import Path
 
 import pytest
-from jobs import LOG_SIZE, RANK, Job, from_another_boot, groups, need_namespaces
+from jobs import (
+    LOG_SIZE,
+    RANK,
+    Job,
+    disk_use,
+    from_another_boot,
+    groups,
+    need_namespaces,
+    on_network,
+)
 
 
 @pytest.fixture
@@ -17,9 +28,7 @@ def job(guard):
 
 @pytest.fixture
 def network(guard):
-    """Variables with which the log folder seems to be on NFS."""
-    preloads = f"{guard.preload}:{guard.scenario('logs_are_on_nfs.so')}"
-    return {"LD_PRELOAD": preloads, "TMPDIR": guard.folder}
+    return on_network(guard)
 
 
 def local_logs(guard):
@@ -57,6 +66,7 @@ def test_list_says_how_each_run_ended(guard, job):
         (2, "failed", 2),
         (1, "running", 1),
     ]
+    assert [run["disk_bytes"] < LOG_SIZE / 2 for run in runs(guard)[:4]] == [True] * 4
     result = guard.cli("list")
     assert result.returncode == 0
     assert "exited with status 3" in result.stdout
@@ -67,22 +77,63 @@ def test_list_says_how_each_run_ended(guard, job):
     assert "No such file" in guard.cli("list", guard.folder / "absent").stderr
 
 
-def test_clean_runs_go_first_and_then_the_oldest(guard, job):
+def test_clean_runs_go_first_and_failures_last(guard, job):
     logs = [job.play(part) for part in ("fault", "finish", "die", "finish", "raise")]
-    for keep, left in [(5, [0, 1, 2, 3, 4]), (4, [0, 2, 3, 4]), (3, [0, 2, 4]), (1, [4]), (0, [])]:
+    for keep, left in [
+        (5, [0, 1, 2, 3, 4]),
+        (4, [0, 2, 3, 4]),
+        (3, [0, 2, 4]),
+        (2, [0, 4]),
+        (1, [0]),
+        (0, []),
+    ]:
         job.play("finish", GPUGUARD_KEEP=keep * LOG_SIZE).unlink()
         assert guard.log_files() == sorted(logs[i] for i in left)
 
 
-def test_the_default_keeps_a_gibibyte(guard, job):
-    old, new = job.play("finish"), job.play("finish")
-    for log in (old, new):
-        os.truncate(log, 600 << 20)
-    job.play("finish", GPUGUARD_KEEP="all")
+def test_the_default_keeps_a_gibibyte_and_counts_a_log_as_a_mebibyte_at_least(guard, job):
+    old = job.play("finish", GPUGUARD_LOG_SIZE="")
+    new = job.play("finish", GPUGUARD_LOG_SIZE="")
+    for number in range(1022):
+        os.link(new, guard.logs / f"{new.name.rpartition('-')[0]}-{number}.gpuguard")
+    job.play("finish", GPUGUARD_LOG_SIZE="")
+    job.play("finish", GPUGUARD_KEEP="all").unlink()
     assert old.exists()
     result = guard.run(*RANK, "finish", GPUGUARD_KEEP=10)
     assert "GPUGUARD_KEEP=10 is not valid" in result.stderr
     assert (old.exists(), new.exists()) == (False, True)
+
+
+def test_the_first_crash_of_each_kind_outlasts_restarts_and_other_jobs(guard, job):
+    keep = {"GPUGUARD_KEEP": 5 * LOG_SIZE}
+    other = job.spawn(guard.scenario("out_of_bounds_cuda"), **keep)
+    other.wait(240)
+    firsts = [job.log_of(other), job.play("fault", 1, 2, **keep), job.play("probe", **keep)]
+    for restart in range(1, 7):
+        for rank, part in enumerate(["die", "fault"]):
+            job.play(part, rank, 2, TORCHELASTIC_RESTART_COUNT=restart, **keep)
+        job.play("raise", **keep)
+    assert [log.exists() for log in firsts] == [True] * 3
+    assert len(guard.log_files()) == 6
+
+
+def test_a_pool_of_short_lived_workers_is_clean_and_displaces_nothing(guard, job):
+    earlier = [job.play(part, GPUGUARD_LOG_SIZE="") for part in ("fault", "die")]
+    assert guard.run(sys.executable, "-S", Path(__file__).with_name("pool.py"), 100).returncode == 0
+    assert {run["outcome"] for run in runs(guard)[2:]} == {"finished"}
+    assert (len(guard.log_files()), earlier[0].exists(), earlier[1].exists()) == (102, True, True)
+    assert sum(map(disk_use, guard.log_files())) < 32 << 20
+
+
+def test_what_a_kill_left_half_made_is_removed_in_time(guard, job):
+    log = job.play("finish")
+    left = [guard.logs / name for name in (f"{log.name}.part", f"{log.name}.7.part", "notes.part")]
+    fresh = guard.logs / f"{log.name}.8.part"
+    for path in (*left, fresh):
+        path.touch()
+        age(path, 7200 if path != fresh else 0)
+    job.play("finish")
+    assert sorted(guard.logs.glob("*.part")) == sorted([left[2], fresh])
 
 
 def test_of_a_failed_job_the_failure_goes_last(guard, job):

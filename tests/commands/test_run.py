@@ -248,8 +248,9 @@ def test_a_killed_job_with_no_finding_says_so(guard):
 
 def test_a_job_that_succeeds_is_not_said_to_have_vanished(guard):
     result = run(guard, *JOB, "work", "_exit")
-    assert result.returncode == 0
-    assert VANISHED not in result.stderr
+    assert (result.returncode, result.stderr) == (0, "")
+    result = run(guard, "sh", "-c", '"$@"; true', "sh", *JOB, "work", "SIGTERM")
+    assert (result.returncode, VANISHED in result.stderr) == (0, False)
 
 
 def test_another_jobs_failure_in_the_same_folder_is_left_out(guard):
@@ -285,6 +286,47 @@ def test_killed_ranks_do_not_bury_the_first_failure(guard):
     assert "First failure: rank 1" in result.stderr
     assert "ranks 0, 2" in result.stderr
     assert VANISHED not in result.stderr
+
+
+def test_the_full_report_is_of_this_job_alone(guard):
+    guard.run(guard.scenario("out_of_bounds_cuda"))
+    script = 'for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 "$@" oom; done; exit 1'
+    result = run(guard, "sh", "-c", script, "sh", *JOB)
+    guard.run(guard.scenario("out_of_bounds_cuda"))
+    words = result.stderr.rpartition("Full report: gpuguard report ")[2].split()
+    assert [process["rank"] for process in guard.report(*words)["processes"]] == [0, 1, 2]
+    assert "no such log" in guard.cli("report", "--run-of", guard.logs / "absent").stderr
+
+
+# Sends a signal, or one to the whole group, as fast as it can.
+STORM = """
+import os, sys
+print(flush=True)
+while True:
+    os.kill(int(sys.argv[1]), int(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize("storm", [signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN])
+@pytest.mark.parametrize("to_group", [False, True])
+def test_no_storm_of_signals_keeps_another_from_the_job(guard, storm, to_group):
+    ignoring = ["env", f"--ignore-signal={storm:d}"]
+    command = [guard.command, "run", *ignoring, "sh", "-c", "echo; exec sleep 600"]
+    options = {"stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, env=guard.environment(), **options) as job:
+        job.stdout.readline()
+        words = [str(-job.pid if to_group else job.pid), f"{storm:d}"]
+        # Real-time signals queue up, and must not use up this user's allowance.
+        script = STORM + "    __import__('time').sleep(0.001)\n" * (storm == signal.SIGRTMIN)
+        with subprocess.Popen([sys.executable, "-c", script, *words], **options) as sender:
+            try:
+                sender.stdout.readline()
+                time.sleep(0.2)
+                job.send_signal(signal.SIGRTMAX if storm == signal.SIGRTMIN else signal.SIGTERM)
+                assert -job.wait(20) in (signal.SIGTERM, signal.SIGRTMAX)
+            finally:
+                sender.kill()
+                job.kill()
 
 
 def test_signals_to_run_reach_the_job(listen):

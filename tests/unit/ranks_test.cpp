@@ -111,6 +111,16 @@ TEST(Runs, OnlyAnotherHostMaySeemHoursAway) {
   EXPECT_EQ(Sorted({Lived("a", 0, 0, 9), Lived("b", 1, 7200, 7209)}), Runs({{0, 1}}));
 }
 
+TEST(Runs, HostsThatSpellTheAddressDifferentlyAreOneRunIfThatMakesItWhole) {
+  std::vector logs = {Lived("a", 0, 0, 9), Lived("b", 1, 1, 9)};
+  logs[0].job = "localhost:29500";
+  logs[1].job = "a.cluster:29500";
+  logs[0].world_size = logs[1].world_size = 2;
+  EXPECT_EQ(Sorted(logs), Runs({{0, 1}}));
+  logs[0].world_size = logs[1].world_size = 3;
+  EXPECT_EQ(Sorted(logs), Runs({{0}, {1}}));
+}
+
 TEST(Runs, ARanksChildrenAndItsLauncherBelongToIt) {
   std::vector logs = {Lived("a", -1, 0, 50), Lived("a", 0, 1, 9), Lived("a", 0, 20, 21),
                       Lived("a", -1, 22, 23)};

@@ -34,7 +34,7 @@ Html Fact(std::string_view name, const std::vector<std::string>& values) {
 Html Facts(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
            SiteNamer& namer) {
   Html facts = Fact("Process", {Cat(ProcessText(log), " (", NameOf(log::StateOf(log)), ')')});
-  facts.Add(Fact("Command", {log.heap.Text(log.header.command)}), Fact("Log", {log.path}),
+  facts.Add(Fact("Command", {log::CommandOf(log)}), Fact("Log", {log.path}),
             Fact("Calls", {CallsText(log)}));
   const std::string live = LiveText(log, namer.labels());
   for (const std::string_view line : LinesOf(live)) {

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "guard/roster.h"
+
+namespace gpuguard::cli {
+
+// Brings the local live logs of a job to their folder on a network, before a scheduler kills the
+// job and clears its temporary folder. It has a thread, so that a slow server delays no signal.
+class LogSaver {
+ public:
+  using ReadRoster = std::function<std::vector<guard::RosterEntry>()>;
+
+  explicit LogSaver(ReadRoster read_roster) : read_roster_(std::move(read_roster)) {}
+  ~LogSaver() { Stop(); }
+  LogSaver(const LogSaver&) = delete;
+  LogSaver& operator=(const LogSaver&) = delete;
+
+  // From now on, the log of a process that has died is saved within a second or so. The caller has
+  // all signals blocked.
+  void Start();
+  // If this asks the job to end, live logs are saved too, for as long as a grace period may last.
+  void NoteSignal(int signal);
+  // Ends the thread, and saves what has changed, live or not.
+  void SaveAll();
+  // For after SaveAll.
+  bool job_was_told_to_end() const { return end_signal_ != 0; }
+
+ private:
+  void Stop();
+  void Watch();
+  void Save(bool live_too, int end_signal);
+
+  ReadRoster read_roster_;
+  std::map<std::string, uint64_t> saved_until_ns_;  // By path. Only one thread saves at a time.
+  std::thread thread_;
+
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  int end_signal_ = 0;
+  uint64_t signalled_ns_ = 0;
+  bool stopping_ = false;
+};
+
+}  // namespace gpuguard::cli

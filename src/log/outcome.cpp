@@ -1,0 +1,118 @@
+#include "log/outcome.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <set>
+
+#include "log/records.h"
+#include "log/waits.h"
+#include "support/checksum.h"
+#include "support/descriptor.h"
+
+namespace gpuguard::log {
+namespace {
+
+// A failure takes the first free slot, and the names that it uses were mostly met early.
+constexpr size_t kMostRecords = 32;
+constexpr size_t kMostStreams = 4096;
+constexpr size_t kMostHeap = size_t{4} << 20;
+
+class Reader {
+ public:
+  Reader(int descriptor, const Header& header) : descriptor_(descriptor), header_(header) {}
+
+  Outcome Gravest(const Identity& log) const {
+    if (header_.fault.frozen != 0) {
+      return At(Severity::kFault, header_.fault.messenger, Used<Unfinished>(kEvidence));
+    }
+    if (const auto violations = Used<Violation>(kChecks); !violations.empty()) {
+      return At(Severity::kFault, violations[0].call);
+    }
+    const bool succeeded = log.state == State::kExited && log.exit_status.value_or(0) == 0;
+    const Severity severity = succeeded ? Severity::kSurvived : Severity::kError;
+    // The last is the one that it may have died of.
+    auto ooms = FirstRecords<Oom>(descriptor_, header_.sections[kOoms], kMostRecords);
+    std::erase_if(ooms, [](const Oom& oom) { return oom.state == OomState::kEmpty; });
+    if (!ooms.empty()) return At(severity, ooms.back().call);
+    if (const auto mistakes = Used<Mistake>(kMistakes); !mistakes.empty()) {
+      const Mistake& last = mistakes.back();
+      return At(severity, last.cause.api != kNone ? last.cause : last.reader);
+    }
+    if (const std::optional<Event> call = OpenCall(); call && (!succeeded || IsWatched())) {
+      return At(Severity::kUnfinished, *call);
+    }
+    if (succeeded) return {};
+    const bool unfinished = log.state != State::kExited && HasUnprovedWork();
+    return {unfinished ? Severity::kUnfinished : Severity::kEndedBadly, log.last_ns,
+            log.exit_status.value_or(0)};
+  }
+
+ private:
+  template <class Record>
+  std::vector<Record> Used(SectionId id, size_t most = kMostRecords) const {
+    const Section& section = header_.sections[id];
+    return FirstRecords<Record>(descriptor_, section, std::min<uint64_t>(most, section.used));
+  }
+
+  bool IsWatched() const {
+    const auto summary = FirstRecords<WaitSummary>(descriptor_, header_.sections[kHangs], 1);
+    return !summary.empty() && summary[0].limit_ns != 0;
+  }
+
+  std::optional<Event> OpenCall() const {
+    Section slots = header_.sections[kHangs];
+    slots.offset += sizeof(WaitSummary);
+    const size_t most = std::min<size_t>(slots.capacity / sizeof(Wait), kMostRecords);
+    for (const Wait& wait : FirstRecords<Wait>(descriptor_, slots, most)) {
+      if (wait.id != 0) return wait.call;
+    }
+    return std::nullopt;
+  }
+
+  bool HasUnprovedWork() const {
+    return std::ranges::any_of(
+        FirstRecords<Stream>(descriptor_, header_.sections[kStreams], kMostStreams),
+        [](const Stream& stream) { return stream.proved < stream.submitted; });
+  }
+
+  Outcome At(Severity severity, const Event& call,
+             const std::vector<Unfinished>& suspects = {}) const {
+    const std::vector<char> bytes = Used<char>(kHeap, kMostHeap);
+    const HeapView heap({bytes.data(), bytes.size()});
+    Checksum place;
+    const auto add = [&place](std::string_view text) { place.AddAll(std::span(text)); };
+    std::set<std::string_view> kernels = {heap.Bytes(call.kernel)};
+    for (const Unfinished& suspect : suspects) kernels.insert(heap.Bytes(suspect.shown.kernel));
+    std::ranges::for_each(kernels, add);
+    add(heap.Bytes(call.api));
+    for (const PythonFrame& frame : heap.Python(call.site.python).frames) {
+      add(frame.function);
+      place.Add(frame.line);
+    }
+    // The interpreter's own frames vary as it warms up.
+    if (call.site.python == kNone) {
+      for (const NativeFrame& frame : heap.Native(call.site.native).frames) {
+        if (frame.module) place.Add(frame.offset);
+      }
+    }
+    return {severity, std::max(call.start_ns, call.end_ns), call.status, place.value()};
+  }
+
+  int descriptor_;
+  const Header& header_;
+};
+
+}  // namespace
+
+Outcome OutcomeOf(const Identity& log) {
+  const Descriptor file(open(log.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+  Header header;
+  // What cannot be read just now must not pass for worthless.
+  if (!file || pread(file.get(), &header, sizeof header, 0) != sizeof header) {
+    return {Severity::kFault, log.last_ns};
+  }
+  return Reader(file.get(), header).Gravest(log);
+}
+
+}  // namespace gpuguard::log
