@@ -19,10 +19,11 @@ constexpr uint64_t Bit(Register number) { return uint64_t{1} << number; }
 // One movement of 64 bits. Its operand is `base + index + offset`, where an index may be scaled.
 struct Step {
   enum Kind {
-    kSet,    // `value` becomes the operand.
-    kLoad,   // `value` is read from that address.
-    kStore,  // `value` is written there; with kNoRegister, something unknown is.
-    kTest,   // `value` is compared with something.
+    kSet,     // `value` becomes the operand.
+    kSetLow,  // `value` becomes its lower half, which is worth following only for a constant.
+    kLoad,    // `value` is read from that address.
+    kStore,   // `value` is written there; with kNoRegister, something unknown is.
+    kTest,    // `value` is compared with something.
   };
 
   Kind kind = kSet;

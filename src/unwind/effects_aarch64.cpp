@@ -98,12 +98,13 @@ class Reader {
     if (!unary && !(compares_if && word_.Field(11, 1) != 0)) Reads(second_);
     if (word_.Is(0x1f000000, 0x1b000000)) Reads(word_.Field(10, 5));  // madd
     if (!compares_if) Writes(Data(target_));
+    if (word_.Is(0x7fe0ffe0, 0x2a0003e0)) {  // mov
+      return effects_.Add({wide_ ? Step::kSet : Step::kSetLow, Data(target_), Data(second_)});
+    }
     if (!wide_) return;
     if (compares_if || word_.Is(0x7f00001f, 0x6b00001f)) {
       effects_.Add({Step::kTest, Data(first_)});
       if (!compares_if) effects_.Add({Step::kTest, Data(second_)});
-    } else if (word_.Is(0x7fe0ffe0, 0x2a0003e0)) {  // mov
-      effects_.Add({Step::kSet, Data(target_), Data(second_)});
     } else if (word_.Is(0x7f000000, 0x0b000000) || word_.Is(0x7f200000, 0x2a000000) ||
                word_.Is(0x7fe00c00, 0x1a800000)) {  // add, orr and csel
       effects_.Add({Step::kSet, Data(target_), Data(first_), Data(second_)});

@@ -138,6 +138,10 @@ class Reader {
 
   void Move() {
     const bool whole = opcode_ % 2 == 1;
+    if (whole && !wide_ && !fields_.short_operand && !InMemory()) {
+      const bool to_rm = opcode_ == 0x89;
+      effects_.Add({Step::kSetLow, to_rm ? rm_ : reg_, to_rm ? reg_ : rm_});
+    }
     if (opcode_ <= 0x89) {
       Reads(reg_);
       Writes(rm_, whole);

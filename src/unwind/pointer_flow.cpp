@@ -25,6 +25,7 @@ struct Value {
   enum Kind : uint8_t { kUnknown, kKnown, kConstant, kFailedPointer };
 
   bool has_number() const { return kind == kKnown || kind == kConstant; }
+  Value LowerHalf() const { return kind == kConstant ? Value{kind, number & UINT32_MAX} : Value{}; }
 
   Kind kind = kUnknown;
   uintptr_t number = 0;
@@ -150,7 +151,9 @@ class Walk {
       } else if (step.kind == Step::kStore) {
         if (operand.has_number()) path.stored[operand.number & ~uintptr_t{7}] = value;
       } else if (step.value != kNoRegister) {
-        value = step.kind == Step::kSet ? operand : Load(path, operand);
+        value = step.kind == Step::kSet    ? operand
+                : step.kind == Step::kLoad ? Load(path, operand)
+                                           : operand.LowerHalf();
         if (step.value != kScratch) lost &= ~Bit(step.value);
       }
     }

@@ -1,4 +1,4 @@
-"""A second thread starts a backward pass while the first one's is held up on the autograd thread."""
+"""A second thread starts a backward pass while the first is held up on the autograd thread."""
 
 import threading
 import time

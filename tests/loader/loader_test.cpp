@@ -389,6 +389,30 @@ TEST_F(Failure, OutOfMemoryIsThrown) {
   EXPECT_THAT(result.err, HasSubstr("GPUGUARD_OOM=return"));
 }
 
+TEST_F(Failure, BeneathAStaticRuntimeTheThrowWaitsForItsReturn) {
+  for (const std::string host : {"static_runtime_O0", "static_runtime_O2"}) {
+    EXPECT_THAT(RunGuarded(host + " catches").out, EndsWith("has finished\ncaught\n")) << host;
+    const Result ignored = RunGuarded(host + " ignores");
+    EXPECT_THAT(ignored.out, EndsWith("has finished\ncaught\n")) << host;
+    EXPECT_THAT(ignored.err, HasSubstr("refused a launch")) << host;
+    EXPECT_EQ(RunGuarded(host + " tests").out, RunHost(host + " tests", {}).out) << host;
+  }
+}
+
+TEST_F(Failure, LearningALayoutMakesNoCallFailWhereThatCanBeHelped) {
+  const auto launch = [this](const std::string& driver, const std::string& kernel,
+                             const Environment& environment = {}) {
+    const Setting setting{.environment = environment, .after = Host("libdriver_" + driver + ".so")};
+    return RunGuarded("static_runtime_O2 launches " + kernel, setting).out;
+  };
+  const auto learnt_cleanly = AllOf(HasSubstr("parameter 0"), Not(HasSubstr("invalid")));
+  EXPECT_THAT(launch("13_2", "untyped"), learnt_cleanly);
+  EXPECT_THAT(launch("12_4", "_Z5storePi"), learnt_cleanly);
+  EXPECT_THAT(launch("12_4", "untyped"), HasSubstr("parameter 1 of untyped is invalid"));
+  EXPECT_THAT(launch("12_4", "untyped", {{"CUDA_LOG_FILE", "stderr"}}),
+              Not(HasSubstr("parameter")));
+}
+
 TEST_F(Failure, AFaultGetsAVerdict) {
   const Result result = RunGuarded("plugins local libplugin_driver.so call PluginLaunch sync");
   EXPECT_THAT(result.out, EndsWith("sync: 700\n"));

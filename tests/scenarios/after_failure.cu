@@ -10,6 +10,10 @@
 
 #include "tests/scenarios/gpu.h"
 
+// A twin has macros of these names, which are also fields of a node.
+#undef gridDim
+#undef blockDim
+
 #define NOINLINE __attribute__((noinline))
 
 struct View {
@@ -237,6 +241,32 @@ void AllocatesOnAnotherThread() {
   store<<<1, 1>>>(global, 7);
 }
 
+void CapturesTheLaunch() {
+  const auto stream = NewStream();
+  int* block = Allocate(kTooMuch);
+  GPU(Graph_t) graph = nullptr;
+  GPU(GraphExec_t) exec = nullptr;
+  MUST(GPU(StreamBeginCapture)(stream, GPU(StreamCaptureModeRelaxed)));
+  add<<<1, 1, 0, stream>>>(result, nullptr);
+  store<<<1, 1, 0, stream>>>(block, 7);
+  MUST(GPU(StreamEndCapture)(stream, &graph));
+  MUST(GPU(GraphInstantiateWithFlags)(&exec, graph, 0));
+  MUST(GPU(GraphLaunch)(exec, stream));
+}
+
+void AddsANode() {
+  int* block = Allocate(kTooMuch);
+  void* arguments[] = {&block};
+  GPU(KernelNodeParams) kernel = {};
+  kernel.func = reinterpret_cast<void*>(store_again);
+  kernel.gridDim = kernel.blockDim = dim3(1);
+  kernel.kernelParams = arguments;
+  GPU(Graph_t) graph = nullptr;
+  GPU(GraphNode_t) node = nullptr;
+  MUST(GPU(GraphCreate)(&graph, 0));
+  Log(GPU(GraphAddKernelNode)(&node, graph, nullptr, 0, &kernel));
+}
+
 void KeepsLaunching() {
   int* block = Allocate(kTooMuch);
   store<<<1, 1>>>(block, 7);
@@ -296,6 +326,8 @@ int main(int argc, char** argv) {
       {"untyped", PassesItUntyped},
       {"async", AllocatesInAStream},
       {"other-thread", AllocatesOnAnotherThread},
+      {"captured", CapturesTheLaunch},
+      {"node", AddsANode},
       {"keeps-launching", KeepsLaunching},
   };
   const auto way = ways.at(Mode(argc, argv));

@@ -52,6 +52,13 @@ TEST_P(AfterFailure, AnyHandlerGetsItAndWithoutOneTheLaunchFails) {
             "status 2\nstatus 2\nstatus 0\nlast error 2\nresult 0, context lives\n");
 }
 
+TEST_P(AfterFailure, TheKernelIsKeptOutOfAGraph) {
+  EXPECT_THAT(RunUnguarded(Program("captured")).out, Not(HasSubstr("context lives")));
+  EXPECT_THAT(Run(Program("captured")).out, EndsWith("result 2, context lives\n"));
+  EXPECT_THAT(RunUnguarded(Program("node")).out, StartsWith("status 0\n"));
+  EXPECT_THAT(Run(Program("node")).out, StartsWith("status 2\n"));
+}
+
 TEST_P(AfterFailure, TheVerdictNamesBothLines) {
   const std::string failure = SiteOf("after_failure.cu", "failure");
   const Result result = Run(Program("null", "exception"));

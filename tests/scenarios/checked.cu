@@ -197,6 +197,13 @@ void SkipsElements() {
   }
 }
 
+void TakesMuchManagedMemory() {
+  float* block = nullptr;
+  MUST(GPU(MallocManaged)(&block, 64 * kMiB));
+  Show(NansIn(block));
+  Show(NansIn(block + 32 * kMiB / sizeof(float)));
+}
+
 void Healthy() {
   const GPU(Stream_t) stream = NewStream();
   const std::vector<float*> blocks = EveryKind(stream);
@@ -278,6 +285,7 @@ int main(int argc, char** argv) {
       {"optional-null", OptionalNull},
       {"failure-elsewhere", FailureElsewhere},
       {"retries", Retries},
+      {"much-managed", TakesMuchManagedMemory},
       {"host", [] { FillAndGoOn(host); }},
       {"host-among-others",
        [] {

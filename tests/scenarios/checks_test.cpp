@@ -153,6 +153,12 @@ TEST_P(Checks, PoisonShowsTheElementsThatAKernelSkipped) {
   EXPECT_EQ(Check("skips", "redzones").out, "0 0 0 0 0 ");
 }
 
+TEST_P(Checks, PoisonTouchesOnlyTheStartOfALargeManagedBlock) {
+  const Result result = Check("much-managed", "poison");
+  EXPECT_EQ(result.out, "100 0 ");
+  EXPECT_THAT(result.err, HasSubstr("poisons only the first 16 MiB"));
+}
+
 TEST_P(Checks, AHealthyProgramSeesNoDifference) {
   const Result result = Check("healthy", "args,redzones,poison");
   EXPECT_EQ(result.out, "0 0 0 0 0 0 0 0 0 0 0 0 ");

@@ -42,6 +42,7 @@ foreach name, flags : {
 endforeach
 
 test('unwind',
-  executable('unwind_test', 'catcher_test.cpp', 'decode_test.cpp', 'lsda_test.cpp',
+  executable('unwind_test', 'catcher_test.cpp', 'decode_test.cpp', 'effects_test.cpp',
+    'lsda_test.cpp',
     link_with: unwind_lib, dependencies: test_support),
   depends: [unwind_preload, unwind_constructor, unwind_hosts], timeout: 120)

@@ -70,3 +70,11 @@ endforeach
 executable('amid_dlopen', 'amid_dlopen.c', c_args: gnu, link_with: lone_runtime,
   export_dynamic: true, kwargs: plain)
 executable('catches', 'catches.cpp', link_with: stand_in_runtimes['12'], kwargs: plain)
+foreach level : ['0', '2']
+  executable('static_runtime_O' + level, 'static_runtime.cpp', link_with: stand_in_driver,
+    override_options: 'optimization=' + level, kwargs: plain)
+endforeach
+foreach version, flags : {'12_4': [], '13_2': ['-DCOUNTS']}
+  shared_module('driver_' + version, 'driver.c', 'layouts.c', c_args: gnu + flags,
+    link_args: ['-Wl,-Bsymbolic', '-Wl,-soname,libcuda.so.1'], kwargs: plain)
+endforeach
