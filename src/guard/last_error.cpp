@@ -7,6 +7,7 @@
 #include "callsite/loader.h"
 #include "diagnose/errors.h"
 #include "support/text.h"
+#include "unwind/result_use.h"
 
 namespace gpuguard::guard {
 namespace {
@@ -28,6 +29,13 @@ bool IsVendorsLibrary(uintptr_t address) {
          StartsWithAny(BaseName(object->name),
                        {"libcublas", "libcudnn", "libcufft", "libcusolver", "libcusparse",
                         "libcutensor", "libnvinfer", "libMIOpen", "librocblas", "libhipblas"});
+}
+
+// As in `(void)cudaGetLastError()`, which misleads nobody.
+bool OnlyDiscards(const Call& read) {
+  constexpr size_t kDeepestWrapper = 4;
+  return !callsite::LoaderIsStuck() &&
+         unwind::DiscardsResult(unwind::CaptureFrames(read.caller, kDeepestWrapper));
 }
 
 bool UsesResults(log::Op op) {
@@ -139,7 +147,7 @@ void Follower::Read() {
   }
   Settle(*left, Fate::kRead);
   const log::Mistake* record = nullptr;
-  if (const log::Event* seeming = SeemingCause(*left, clears)) {
+  if (const log::Event* seeming = SeemingCause(*left, clears); seeming && !OnlyDiscards(call_)) {
     const std::lock_guard lock(session_.mutex);
     record = table_.Add({.kind = log::MistakeKind::kStaleError,
                          .cause = left->call,

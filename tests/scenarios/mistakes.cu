@@ -62,10 +62,16 @@ void ManyStaleErrors(int depth) {
 }
 
 void Healthy() {
-  // A failure that is cleared at once, and an allocation that is retried and cleared later.
+  // A failure that is cleared at once.
   LeaveError("device");
   (void)GPU(GetLastError)();
   MUST(CheckedLaunch());
+  // One that is discarded only after a launch.
+  LeaveError("device");
+  innocent<<<1, 1>>>(value);
+  (void)GPU(GetLastError)();
+  MUST(CheckedLaunch());
+  // An allocation that is retried, and cleared later.
   void* block = nullptr;
   for (size_t bytes = kTooMuch; GPU(Malloc)(&block, bytes) != 0; bytes = 256) {
     MUST(GPU(DeviceSynchronize)());
