@@ -25,6 +25,7 @@ ROW(cuIpcCloseMemHandle, UNVERSIONED, kFree, (Address block), call.Of(block))
 ROW_PTSZ(cuMemFreeAsync, UNVERSIONED, kFree, (Address block, Address stream), call.Of(block).On(stream))
 
 ROW(cuMemCreate, UNVERSIONED, kAlloc, (Address* out, size_t bytes, const AllocationProperties* where, uint64_t), call.Allocates(kPhysical, out, bytes).At(where))
+ROW(cuMemRetainAllocationHandle, UNVERSIONED, kOther, (Address* out, Address at), call.Into(out).From(at).Holds(kPhysical))
 ROW(cuMemRelease, UNVERSIONED, kFree, (Address handle), call.Of(handle).Holds(kPhysical))
 ROW(cuMemMap, UNVERSIONED, kMap, (Address at, size_t bytes, size_t, Address handle, uint64_t), call.Of(at, bytes).From(handle))
 ROW(cuMemUnmap, UNVERSIONED, kUnmap, (Address at, size_t bytes), call.Of(at, bytes))

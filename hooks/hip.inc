@@ -35,6 +35,7 @@ ROW(hipFreeAsync, HIP_5_1, kFree, (Address block, Address stream), call.Of(block
 
 // The layout of hipMemAllocationProp changed in ROCm 6, so the current device stands for its own.
 ROW(hipMemCreate, HIP_5_1, kAlloc, (Address* out, size_t bytes, Address, uint64_t), call.Allocates(kPhysical, out, bytes))
+ROW(hipMemRetainAllocationHandle, HIP_5_1, kOther, (Address* out, Address at), call.Into(out).From(at).Holds(kPhysical))
 ROW(hipMemRelease, HIP_5_1, kFree, (Address handle), call.Of(handle).Holds(kPhysical))
 ROW(hipMemMap, HIP_5_1, kMap, (Address at, size_t bytes, size_t, Address handle, uint64_t), call.Of(at, bytes).From(handle))
 ROW(hipMemUnmap, HIP_5_1, kUnmap, (Address at, size_t bytes), call.Of(at, bytes))

@@ -8,6 +8,7 @@ UsageCalls::UsageCalls(const OwnCalls& own) : own_(own) {
   own.Bind(own.hip() ? "MemGetAddressRange" : "MemGetAddressRange_v2", get_range_);
   own.Bind("PointerGetAttribute", get_attribute_);
   own.Bind(own.hip() ? "MemGetInfo" : "MemGetInfo_v2", get_info_);
+  if (!own.hip()) own.Bind("DevicePrimaryCtxGetState", get_primary_state_);
   if (own.hip()) own.Bind("PeekAtLastError", peek_at_last_error_);
 }
 
@@ -21,6 +22,12 @@ uint64_t UsageCalls::SizeOf(Address block) const {
 int UsageCalls::DeviceOf(Address block) const {
   int device = -1;
   return own_(get_attribute_, &device, kPointerDevice, block) == kSuccess ? device : -1;
+}
+
+bool UsageCalls::PrimaryContextIsGone(int device) const {
+  unsigned flags = 0;
+  int active = 1;
+  return own_(get_primary_state_, device, &flags, &active) == kSuccess && active == 0;
 }
 
 // Before ROCm 7 asking wipes the last error, and only another failure can put one back. Asking may

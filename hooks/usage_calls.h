@@ -11,6 +11,7 @@ class UsageCalls final : public guard::UsageApi {
 
   uint64_t SizeOf(Address block) const override;
   int DeviceOf(Address block) const override;
+  bool PrimaryContextIsGone(int device) const override;
   std::optional<guard::DeviceMemory> MemoryAfter(const guard::Call& failed,
                                                  bool& wiped_error) const override;
 
@@ -19,6 +20,8 @@ class UsageCalls final : public guard::UsageApi {
   int (*get_range_)(Address*, size_t*, Address) = nullptr;
   int (*get_attribute_)(void*, int, Address) = nullptr;
   int (*get_info_)(size_t*, size_t*) = nullptr;
+  // CUDA only.
+  int (*get_primary_state_)(int, unsigned*, int*) = nullptr;
   // HIP only.
   int (*peek_at_last_error_)() = nullptr;
 };

@@ -48,6 +48,12 @@ int Measure(const Call& call, log::Event& event) {
   return vendor->DeviceOf(event.address);
 }
 
+bool EndedPrimaryContext(const Call& call) {
+  if (call.api->op != kContextRelease || call.device < 0 || call.beneath_runtime) return false;
+  const UsageApi* vendor = call.gpu->Usage(call);
+  return vendor != nullptr && vendor->PrimaryContextIsGone(call.device);
+}
+
 Ledger::Ledger(log::Writer& writer, History& history)
     : header_(writer.header()),
       table_(writer.allocations()),
@@ -73,6 +79,9 @@ void Ledger::Record(const Call& call, const log::Event& event, const Setting& se
                                                : Allocate(event, setting.context);
     case kFree:
       return Free(event, setting.block);
+    case kOther:
+      if (event.memory == Memory::kPhysical) Retain(event);
+      return;
     case kMap:
       return Map(event, setting.context);
     case kUnmap:
@@ -214,12 +223,21 @@ void Ledger::EndContext(ContextId context, const log::Event& event) {
 // Virtual memory.
 
 void Ledger::Create(const log::Event& event, ContextId context, bool on_host) {
-  if (auto stale = handles_.extract(event.address)) Release(std::move(stale.mapped()));
+  while (auto stale = handles_.extract(event.address)) Release(std::move(stale.mapped()));
   if (!HasRoom(event.bytes)) return;
   log::Allocation record = RecordOf(event, context);
   if (on_host) record.memory = Memory::kPinned;
-  handles_[event.address] =
-      std::make_shared<Block>(Block{record, &accounts_.Add(record, HoldingOf(record.memory))});
+  Accounts::Account& account = accounts_.Add(record, HoldingOf(record.memory));
+  handles_.emplace(event.address, std::make_shared<Block>(Block{record, &account}));
+}
+
+void Ledger::Retain(const log::Event& event) {
+  const auto after = mappings_.upper_bound(event.source);
+  if (after == mappings_.begin() || handles_.size() >= limit_) return;
+  const auto& [start, mapping] = *std::prev(after);
+  if (event.source - start < mapping.view.record.bytes) {
+    handles_.emplace(event.address, mapping.physical);
+  }
 }
 
 void Ledger::Release(Physical physical) {
@@ -299,9 +317,24 @@ void Ledger::AddNode(const Call& call, log::Event event, ContextId context) {
   Plan(graph.effects, event, context);
 }
 
+// A graph that allocates or frees cannot be cloned, so it becomes a child only by being moved.
+void Ledger::MoveIntoParent(Address child, Address parent) {
+  const auto moved = graphs_.extract(child);
+  if (moved.empty()) return;
+  const GraphEffects& from = *moved.mapped().effects;
+  Graph& graph = graphs_[parent];
+  graph.newest_call = NewestCall();
+  if (!graph.effects) graph.effects = std::make_shared<GraphEffects>();
+  for (const log::Event& free : from.frees) Plan(graph.effects, free, 0);
+  graph.effects->leaves.insert(from.leaves.begin(), from.leaves.end());
+  std::ranges::copy(from.scratch, std::back_inserter(graph.effects->scratch));
+}
+
 void Ledger::ChangeGraph(const Call& call, const log::Event& event) {
   if (graphs_.empty()) return;
-  if (call.edit == GraphEdit::kInstantiate || call.edit == GraphEdit::kUpdate) {
+  if (call.edit == GraphEdit::kSetNode && call.graph != 0) {
+    MoveIntoParent(event.source, call.graph);
+  } else if (call.edit == GraphEdit::kInstantiate || call.edit == GraphEdit::kUpdate) {
     const auto graph = graphs_.find(event.source);
     Assign(event.address, graph != graphs_.end() ? graph->second.effects : nullptr);
   } else if (call.edit == GraphEdit::kDestroy || call.edit == GraphEdit::kDestroyExec) {

@@ -19,6 +19,10 @@ namespace gpuguard::guard {
 // `event`; its device is returned, or -1. The caller must hold no lock.
 int Measure(const Call& call, log::Event& event);
 
+// Whether a successful call was the program's last release of a primary context. A runtime's own
+// release at exit does not count, so that the log still shows what was held to the end.
+bool EndedPrimaryContext(const Call& call);
+
 // The live allocations. All are summed in the accounts, and those that a kernel can point into are
 // also in the log's table, as far as it has room. Not thread-safe.
 class Ledger {
@@ -92,6 +96,7 @@ class Ledger {
   void Free(const log::Event& event, uint64_t block);
 
   void Create(const log::Event& event, ContextId context, bool on_host);
+  void Retain(const log::Event& event);
   void Release(Physical physical);
   void Map(const log::Event& event, ContextId context);
   void Unmap(const log::Event& event);
@@ -100,6 +105,7 @@ class Ledger {
   void Plan(Effects& effects, const log::Event& event, ContextId context);
   void EndCapture(uint64_t capture, Address graph);
   void AddNode(const Call& call, log::Event event, ContextId context);
+  void MoveIntoParent(Address child, Address parent);
   void ChangeGraph(const Call& call, const log::Event& event);
   void Assign(Address owner, Effects effects);
   void Release(Effects effects);
@@ -117,7 +123,7 @@ class Ledger {
   std::optional<std::map<Address, log::Allocation>> by_address_;
   // For each further open of an IPC mapping, who opened it and how often.
   std::unordered_map<Address, std::vector<std::pair<Accounts::Account*, uint64_t>>> reopened_;
-  std::unordered_map<Address, Physical> handles_;
+  std::unordered_multimap<Address, Physical> handles_;  // Once for each release that it needs.
   Mappings mappings_;
   std::map<uint64_t, Effects> captures_;
   std::unordered_map<Address, Graph> graphs_;  // Executable ones too.

@@ -447,6 +447,7 @@ void RecordReturn(Session& session, const Call& call, ThreadState& thread, int s
   const bool named_late = thread.kernel == nullptr;
   const bool got_arguments = succeeded && LearnKernel(session, call, thread, true);
   if (event.op == kContextEnd || event.op == kContextRelease) session.kernels.ForgetHandles();
+  if (succeeded && EndedPrimaryContext(call)) event.op = kContextEnd;
   // The runtime makes a context current during a thread's first call.
   const bool relocate =
       thread.context == 0 && event.ordinal == 0 && (succeeded || status == diagnose::kOutOfMemory);

@@ -44,8 +44,6 @@ const LeftOut kLeftOut[] = {
      {"_ZN8hip_impl22hipLaunchKernelGGLImpl*"}},
     {"A variable for the debugger", {"cudbgEnableLaunchBlocking"}},
     {"Its beginning is already noted as a blind spot", {"cuStreamEndCaptureToCig"}},
-    {"Shares physical memory that exists already; mapping it is hooked",
-     {"*MemRetainAllocationHandle"}},
 };
 
 bool Matches(const std::string& pattern, const std::string& name) {

@@ -83,6 +83,15 @@ TEST_F(Memory, ACallThatIsNoAllocationCanRunOutToo) {
   EXPECT_EQ(oom["free_bytes"], 624 * kMiB);
 }
 
+TEST_F(Memory, TheLastReleaseOfAPrimaryContextFreesItsBlocks) {
+  for (const auto& [releases, held] : {std::pair("1", 4096), std::pair("2", 0)}) {
+    const Result result =
+        Run({"python3", SourcePath("tests/scenarios/releases_context.py"), releases});
+    ASSERT_EQ(result.status, 0) << result.err;
+    EXPECT_EQ(BytesByPlace(Ledger())["gpu 0"], held);
+  }
+}
+
 TEST_F(Memory, ASiteThatKeepsGrowingIsALeak) {
   for (const auto& [mode, blocks] :
        {std::pair{"leak", 200}, {"leak-then-resets", 200}, {"seldom-leaks", 20}}) {

@@ -5,6 +5,7 @@
 #include "diagnose/diagnose.h"
 #include "diagnose/holdings.h"
 #include "diagnose/libraries.h"
+#include "hooks/array_size.h"
 #include "tests/unit/memory_log.h"
 
 namespace gpuguard::test {
@@ -91,6 +92,51 @@ TEST_F(Ledger, MappedMemoryOutlivesItsHandle) {
   EXPECT_EQ(Held(), 64);
   Return(Enter(kUnmap, 0x10000, 64));
   EXPECT_EQ(Held(), 0);
+}
+
+TEST_F(Ledger, ARetainedHandleKeepsItsMemoryUntilItIsReleasedToo) {
+  Allocate(7, 64, Memory::kPhysical);
+  Map(0x10000, 64, 7);
+  log::Event retain = Enter(kOther, 7, 0, Memory::kPhysical);
+  retain.source = 0x10008;
+  Return(retain);
+  Free(7, Memory::kPhysical);
+  Return(Enter(kUnmap, 0x10000, 64));
+  Map(0x20000, 64, 7);
+  EXPECT_EQ(ledger_.Containing(0x20000)->memory, Memory::kPhysical);
+  Return(Enter(kUnmap, 0x20000, 64));
+  EXPECT_EQ(Held(), 64);
+  Free(7, Memory::kPhysical);
+  EXPECT_EQ(Held(), 0);
+}
+
+TEST_F(Ledger, AChildGraphsAllocationsAreItsParents) {
+  enum : guard::Address { kChild = 1, kParent, kExec, kNode };
+  const auto change = [this](guard::Address result, guard::Address source, guard::Call call) {
+    log::Event event = Enter(kGraph, result, 64);
+    event.source = source;
+    Return(event, call);
+  };
+  const guard::Address block = 0x1000;
+  change(kNode, 0, {.graph = kChild, .node_allocates = &block});
+  change(kNode, kChild, {.edit = guard::GraphEdit::kSetNode, .graph = kParent});
+  change(kExec, kParent, {.edit = guard::GraphEdit::kInstantiate});
+  EXPECT_EQ(Held(), 0);
+  Return(Enter(kGraphLaunch, kExec));
+  EXPECT_EQ(Held(), 64);
+}
+
+TEST(ArrayBytes, KnowsPlainPackedAndCompressedFormats) {
+  const auto bytes = [](int format, unsigned channels) {
+    const hooks::ArrayShape shape{16, 16, format, channels};
+    return hooks::ArrayBytes(&shape);
+  };
+  EXPECT_EQ(bytes(0x20, 2), 2048);  // float2
+  EXPECT_EQ(bytes(0x91, 4), 128);   // BC1: 16 blocks of 8 bytes
+  EXPECT_EQ(bytes(0x9d, 4), 256);   // BC7: 16 blocks of 16 bytes
+  EXPECT_EQ(bytes(0xb0, 3), 384);   // NV12: a plane, and half of one
+  EXPECT_EQ(bytes(0xc0, 1), 256);   // UNORM_INT8X1
+  EXPECT_EQ(bytes(0xcb, 4), 2048);  // SNORM_INT16X4
 }
 
 TEST_F(Ledger, PhysicalMemoryOfTheHostIsNotTheGpus) {

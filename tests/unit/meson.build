@@ -1,4 +1,5 @@
 test('unit', executable('unit_test',
+  '../../hooks/array_size.cpp',
   '../../src/cli/budget.cpp',
   'block_table_test.cpp',
   'budget_test.cpp',
