@@ -27,6 +27,7 @@ class SignalRelay {
   // that is pending, so that a stream of a low one cannot keep the others out.
   std::vector<int> Receive();
   void PassOnThoseDue();
+  bool holds_any() const { return !held_.empty(); }
   void NoteReaped(pid_t pid) { witness_.NoteReaped(pid); }
 
  private:

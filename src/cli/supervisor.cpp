@@ -51,13 +51,13 @@ int Supervise(const std::vector<std::string>& command, LogSaver& saver) {
   const pid_t job = StartJob(command, all);
   SignalRelay relay(job);
   saver.Start();
-  int stop_request = 0;
+  bool asked_to_stop = false;
   bool job_stopped = false;
   while (true) {
     for (const int signal : relay.Receive()) {
       saver.NoteSignal(signal);
-      if (IsStopSignal(signal)) stop_request = signal;
-      if (signal == SIGCONT) stop_request = 0;
+      if (IsStopSignal(signal)) asked_to_stop = true;
+      if (signal == SIGCONT) asked_to_stop = false;
     }
     relay.PassOnThoseDue();
 
@@ -70,9 +70,10 @@ int Supervise(const std::vector<std::string>& command, LogSaver& saver) {
       if (ended) relay.NoteReaped(pid);
     }
     // The shell waits for us to stop. Whoever stops the job alone will also continue it alone.
-    if (stop_request != 0 && job_stopped) {
-      TakeDefaultAction(stop_request);
-      stop_request = 0;
+    if (asked_to_stop && job_stopped && !relay.holds_any()) {
+      // Unblocking the signal that came would let the next one stop us without the job.
+      raise(SIGSTOP);
+      asked_to_stop = false;
     }
   }
 }

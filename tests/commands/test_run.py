@@ -368,7 +368,7 @@ def test_a_signal_to_run_alone_still_arrives_after_one_to_the_group(listen):
 
 def test_both_stop_and_continue_together(listen):
     listener = listen(preexec_fn=os.setpgrp)
-    for send in (os.killpg, os.kill):
+    for send in (os.killpg, os.kill) * 10:
         send(listener.run.pid, signal.SIGTSTP)
         wait_until(lambda: state_of(listener.run.pid) == state_of(listener.pid) == "T")
         send(listener.run.pid, signal.SIGCONT)
