@@ -7,6 +7,7 @@
 #include "diagnose/errors.h"
 #include "diagnose/ignored_failure.h"
 #include "guard/gpu.h"
+#include "guard/program_call.h"
 #include "guard/refusal.h"
 #include "guard/trace.h"
 #include "guard/usage_api.h"
@@ -29,13 +30,19 @@ auto FindPending(ThreadState& thread, const Call& call) {
 }
 
 // A framework's allocator, like a static runtime, makes every allocation from one instruction. A
-// smaller block for another of the program's lines is then the program going on without the first.
-bool IsRetry(const log::Oom& failure, const Call& call, const log::Event& success) {
+// smaller block for another of the program's lines is then the program going on without the first,
+// unless it goes into the same variable.
+bool IsRetry(const PendingOom& pending, const Call& call, ThreadState& thread) {
+  const log::Oom& failure = pending.oom;
+  const log::Event& success = thread.event;
   const log::Site& site = failure.call.site;
   if (success.bytes >= failure.call.bytes) return true;
   if (failure.outcome == log::OomOutcome::kCallerRecovers)
     return success.site.python == site.python;
-  return !call.beneath_runtime || success.site == site;
+  if (!call.beneath_runtime || success.site == site) return true;
+  if (pending.out != call.out) return false;
+  const ProgramCall origin = FindProgramCall(call, thread);
+  return origin.kind == ProgramCall::kStaticRuntime && !origin.IsRuntimesOwn(call, call.out);
 }
 
 void Store(log::Oom& slot, log::Oom oom) {
@@ -156,7 +163,7 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
 
 void NoteAllocation(Session& session, const Call& call, ThreadState& thread) {
   const auto pending = FindPending(thread, call);
-  if (pending == thread.pending_ooms.end() || !IsRetry(pending->oom, call, thread.event)) return;
+  if (pending == thread.pending_ooms.end() || !IsRetry(*pending, call, thread)) return;
   {
     const std::lock_guard lock(session.mutex);
     if (pending->slot != nullptr && IsStillPending(*pending)) {

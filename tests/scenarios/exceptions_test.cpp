@@ -96,7 +96,7 @@ TEST_P(OnBothVendors, ARetryThatSucceedsStaysOffStderr) {
 TEST_P(OnBothVendors, AnUnrecoveredFailureIsPrintedAtTheNextLaunchWithItsHolders) {
   const std::string err = Fail("no-handler").err;
   EXPECT_THAT(err, StartsWith("launching\ngpuguard: out of memory"));
-  EXPECT_THAT(err, HasSubstr("Malloc of 64 TiB failed"));
+  EXPECT_THAT(err, testing::ContainsRegex("(Malloc|cuMemAlloc_v2) of 64 TiB failed"));
   EXPECT_THAT(err, HasSubstr("called at    " + SiteOf("allocation_fails.cu", "too much")));
   EXPECT_THAT(err, HasSubstr("Largest holders:\n    48 MiB in 1 block from " +
                              SiteOf("allocation_fails.cu", "large holder")));
