@@ -142,7 +142,9 @@ os.mkfifo(sys.argv[2])
 threading.Thread(target=ctypes.CDLL(None).dlopen, args=(sys.argv[2].encode(), 2)).start()
 with open(sys.argv[2], "wb"):
     print(describe(9).decode()))",
-                        Built("libpython_probe.so"), folder / "pipe"}),
+                        Built("libpython_probe.so"), folder / "pipe"},
+                       // The first use of an opened library's thread-local data takes that lock.
+                       {{"LD_PRELOAD", Built("libpython_probe.so")}}),
               HasSubstr("<string>|<module>|8"));
 }
 
@@ -200,7 +202,9 @@ TEST(DownloadedNewestPython, FreeThreadedLayoutMatchesTheHeaders) {
   ExpectLayoutOf("3.15", {"cc", "-DPy_GIL_DISABLED=1"});
 }
 
-TEST_P(EveryPython, LoadedLateAndRestarted) {
+using EveryLibpython = EveryPython;
+
+TEST_P(EveryLibpython, LoadedLateAndRestarted) {
   EXPECT_EQ(OutputOf({Built("python_host"), prefix_ + "/lib/libpython" + GetParam() + ".so"},
                      {{"PYTHONHOME", prefix_}}),
             "absent: none\nloaded: none\n"
@@ -211,6 +215,10 @@ TEST_P(EveryPython, LoadedLateAndRestarted) {
 INSTANTIATE_TEST_SUITE_P(Downloaded, EveryPython,
                          testing::Values("3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14",
                                          "3.14t", "3.15"));
+// conda-forge's 3.15 has no shared library.
+INSTANTIATE_TEST_SUITE_P(Downloaded, EveryLibpython,
+                         testing::Values("3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14",
+                                         "3.14t"));
 
 TEST(DownloadedOldPython, IsRefused) {
   EXPECT_THAT(AskProbe(Prefix("3.8") + "/bin/python"), testing::StartsWith("0 3.8."));

@@ -8,7 +8,8 @@ namespace callsite = gpuguard::callsite;
 
 // The fingerprint, then "file|function|line" for each frame, one a line.
 extern "C" const char* Describe(int limit) {
-  thread_local std::string text;
+  // Registering a destructor would wait for any dlopen.
+  thread_local std::string& text = *new std::string;
   text = gpuguard::Cat(callsite::PythonFingerprint());
   for (const gpuguard::PythonFrame& frame : callsite::PythonStack(limit)) {
     text += gpuguard::Cat('\n', frame.file, '|', frame.function, '|', frame.line);

@@ -119,10 +119,11 @@ def test_a_static_runtime_in_a_library_and_then_no_library(guard):
     source = ALLOCATES.replace("main", "solve")
     built = build(guard, "-shared", "-fPIC", *nvidias_static_runtime(guard), source=source)
     library = built.rename(guard.folder / "libsolve.so")
-    assert row(guard.cli("doctor", library), "cudart")[1] == f"static in {library}"
+    said = f"static in {library}, with symbols, so failed allocations can throw"
+    assert row(guard.cli("doctor", library), "cudart")[1] == said
     flags = [f"-L{guard.folder}", "-lsolve", "-Wl,-rpath,$ORIGIN"]
     program = build(guard, *flags, source="int solve(); int main() { return solve(); }")
-    assert row(guard.cli("doctor", program), "cudart")[1] == f"static in {library}"
+    assert row(guard.cli("doctor", program), "cudart")[1] == said
     library.unlink()
     assert "the loader cannot find libsolve.so" in guard.cli("doctor", program).stdout
 

@@ -252,6 +252,7 @@ void CapturesTheLaunch() {
   MUST(GPU(StreamEndCapture)(stream, &graph));
   MUST(GPU(GraphInstantiateWithFlags)(&exec, graph, 0));
   MUST(GPU(GraphLaunch)(exec, stream));
+  (void)GPU(StreamSynchronize)(stream);
 }
 
 void AddsANode() {

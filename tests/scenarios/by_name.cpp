@@ -2,9 +2,9 @@
 // Reaches the CUDA driver by one route, allocates, and launches a kernel of a module.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <gpuguard/gpuguard.h>
 
 #include <cstdio>
-#include <new>
 #include <string>
 
 namespace {
@@ -39,7 +39,7 @@ int main(int, char** argv) {
   try {
     CUdeviceptr too_much = 0;
     std::printf("returned %d\n", allocate(&too_much, size_t{1} << 46));
-  } catch (const std::bad_alloc&) {
+  } catch (const gpuguard::OutOfMemory&) {
     std::puts("caught");
   }
   void* arguments[] = {&block};

@@ -2,6 +2,8 @@
 // With "refused", a launch above its bounds.
 #include <hip/hip_ext.h>
 
+#include <csignal>
+
 #include "tests/scenarios/gpu.h"
 
 __global__ void store(int* value) { *value = 1; }
@@ -32,5 +34,5 @@ int main(int argc, char** argv) {
   MUST(hipEventRecord(stop, stream));
   MUST(hipExtLaunchKernel(kernel, 7, 32, arguments, 0, nullptr, start, stop, 0));
   MUST(hipEventSynchronize(stop));
-  std::_Exit(host == 1 ? 0 : 1);
+  return host == 1 ? raise(SIGKILL) : 1;
 }

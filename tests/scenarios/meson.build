@@ -6,7 +6,8 @@ shared_module('logs_are_on_nfs', 'logs_are_on_nfs.c', name_prefix: '',
   override_options: 'b_sanitize=none')
 shared_module('hip7', 'hip7.c', name_prefix: '', override_options: 'b_sanitize=none',
   link_args: '-Wl,-Bsymbolic')
-executable('by_name', 'by_name.cpp', dependencies: [sim_driver, system_deps])
+executable('by_name', 'by_name.cpp', include_directories: includes,
+  dependencies: [sim_driver, system_deps])
 executable('ends', 'ends.cpp', include_directories: includes,
   dependencies: [sim_cudart13, sim_driver, system_deps], override_options: 'b_sanitize=none')
 executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)

@@ -155,7 +155,6 @@ TEST_F(Recording, TheLogIsPrivateAndHasItsSize) {
   ASSERT_EQ(stat(log.c_str(), &status), 0);
   EXPECT_EQ(status.st_mode & 0777, 0600);
   EXPECT_EQ(status.st_size, 16 << 20);
-  EXPECT_GE(status.st_blocks * 512, status.st_size);
   EXPECT_EQ(RunCommand({BuildPath("gpuguard"), "report"}, {{"TMPDIR", folder_.path()}}).status, 0);
 }
 

@@ -19,6 +19,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 HEADER = '#include <cstdio>\n#include <cstdlib>\n#include "tests/sim/generated.h"\n'
+# These have a header of their own, in another package. PyCUDA links to them.
+PROFILER = ("cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop")
 
 
 def stand_ins(names: Iterable[str]) -> str:
@@ -69,7 +71,7 @@ def driver(toolkit: Path) -> str:
         for name, version, suffix, symbol in rows
     )
     return (
-        stand_ins(symbol for *_, symbol in rows)
+        stand_ins([*(symbol for *_, symbol in rows), *PROFILER])
         + table("EntryPoint", "kEntryPoints", entries)
         + errors("kDriverErrors", toolkit / "include/cuda.h", r"CUDA_SUCCESS|CUDA_ERROR_\w+")
     )

@@ -77,7 +77,7 @@ std::vector<std::string> Guarded::LogFiles() const {
   std::vector<std::string> files;
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator(folder_ / "logs", absent)) {
-    files.push_back(entry.path());
+    if (!entry.path().filename().string().starts_with('.')) files.push_back(entry.path());
   }
   return files;
 }

@@ -44,7 +44,7 @@ TEST(Secrets, EachSpellingIsHiddenAndTheRestStays) {
       {{R"({"auth": ["S3", {"a": "]S3"}], "n": 3})"}, R"({"auth": ***, "n": 3})"},
       {{"-c", R"(run "{\"token\": \"S3\"}")"}, R"(run "{\"token\": \"***\"}")"},
       {{R"(["--token", "S3", "-v"])"}, R"(["--token", "***", "-v"])"},
-      {{"-H", "Authorization: Basic S3", "-v"}, "-H Authorization:*** -v"},
+      {{"-H", "Authorization: Basic S3", "-v"}, "-H Authorization: *** -v"},
       {{"-c", R"(curl -H "X-Api-Key: S3" -v)"}, R"(curl -H "X-Api-Key: ***" -v)"},
       {{"--header=Cookie: a=S3; b=S3", "-v"}, "--header=Cookie: *** -v"},
       {{"--with", "Bearer S3"}, "--with Bearer ***"},

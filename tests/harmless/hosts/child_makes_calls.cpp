@@ -1,5 +1,5 @@
 // Usage: child_makes_calls fork|clone
-// The parent ends without its exit handlers, so only the child could mark its log as exited.
+// The parent ends behind glibc's back, so only the child could mark its log as exited.
 #include <sys/syscall.h>
 
 #include <csignal>
@@ -18,5 +18,5 @@ int main(int, char** argv) {
   }
   printf("waited %d\n", StatusOf(child));
   printf("parent %d\n", cudaFree(nullptr));
-  _exit(0);
+  syscall(SYS_exit_group, 0);
 }
