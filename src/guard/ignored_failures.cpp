@@ -103,9 +103,11 @@ void IgnoredFailures::AfterCall(const Call& call, const ThreadState& thread) {
       if (failure->thread == thread.serial && !failure->refused) failure->maybe_seen = true;
       continue;
     }
-    const bool same_place = event.site == failure->call.site;
-    if (FillsSameVariable(failure->snapshot, call) ||
-        (same_place && (failure->maybe_seen || failure->refused))) {
+    // A program that cannot know of the failure is not retrying, and may have kept a copy.
+    const bool knows = failure->maybe_seen || failure->refused;
+    const bool same_variable = FillsSameVariable(failure->snapshot, call);
+    if (same_variable) failure->refilled = true;
+    if (knows && (same_variable || event.site == failure->call.site)) {
       const std::lock_guard lock(session_.mutex);
       std::erase(failures_, failure);
       any_ = !failures_.empty();
@@ -151,35 +153,35 @@ unwind::PointerFlow IgnoredFailures::Trace(const Failure& failure, const Launch&
   return flow;
 }
 
-// Nothing if the program may know of the failure.
-std::optional<Source> IgnoredFailures::SourceIfUnseen(Failure& failure, const Launch& launch,
-                                                      size_t word) {
-  ThreadState& thread = launch.thread;
+// Reading the error of a refused launch does not count.
+bool IgnoredFailures::MayBeSeen(Failure& failure, const ThreadState& thread) {
   if (!failure.maybe_seen && !failure.refused && failure.thread == thread.serial &&
       failure.peek != nullptr && failure.peek() == diagnose::kSuccess) {
     failure.maybe_seen = true;
   }
-  if (failure.maybe_seen || callsite::LoaderIsStuck()) return std::nullopt;
+  return failure.maybe_seen;
+}
 
-  const std::pair<log::Ref, const Kernel*> key(thread.event.site.native, thread.kernel);
+const unwind::PointerFlow& IgnoredFailures::FlowTo(const Launch& launch, Failure& failure) {
+  const std::pair<log::Ref, const Kernel*> key(launch.thread.event.site.native,
+                                               launch.thread.kernel);
   std::unique_lock lock(session_.mutex);
-  if (!failure.flows.contains(key)) {
-    lock.unlock();
-    unwind::PointerFlow flow = Trace(failure, launch);
-    for (size_t i = 0; i < launch.words.size(); ++i) {
-      if (flow.arguments[i] == Source::kUnknown &&
-          words_.WasNullBefore(failure.call.sequence, launch.words[i], thread)) {
-        flow.arguments[i] = Source::kConstant;
-      }
-    }
-    lock.lock();
-    failure.flows.emplace(key, std::move(flow));
+  if (const auto known = failure.flows.find(key); known != failure.flows.end()) {
+    return known->second;
   }
-  const unwind::PointerFlow& flow = failure.flows.at(key);
-  if (word >= flow.arguments.size()) return std::nullopt;
-  const Source source = flow.arguments[word];
-  const bool counts = !flow.checked || (failure.refused && source == Source::kFailedPointer);
-  return counts ? std::optional(source) : std::nullopt;
+  lock.unlock();
+  unwind::PointerFlow flow;
+  flow.maybe_checked = true;
+  if (!failure.snapshot.frames.empty() && !callsite::LoaderIsStuck()) flow = Trace(failure, launch);
+  flow.arguments.resize(launch.words.size(), Source::kUnknown);
+  for (size_t i = 0; i < launch.words.size(); ++i) {
+    if (flow.arguments[i] == Source::kUnknown &&
+        words_.WasNullBefore(failure.call.sequence, launch.words[i], launch.thread)) {
+      flow.arguments[i] = Source::kOther;
+    }
+  }
+  lock.lock();
+  return failure.flows.try_emplace(key, std::move(flow)).first->second;
 }
 
 bool IgnoredFailures::IsBad(Failure& failure, const Launch& launch, size_t index) {
@@ -192,16 +194,27 @@ bool IgnoredFailures::IsBad(Failure& failure, const Launch& launch, size_t index
   if (!null && !near_null && !garbage && !near_garbage) return false;
 
   // A null may be an optional argument, and a word without a type may be a number or padding.
-  if (word.is_pointer && (near_null || garbage)) return LeadsNowhere(word.value, launch);
+  const bool plainly_bad = word.is_pointer && (near_null || garbage || near_garbage);
+  if (plainly_bad && !LeadsNowhere(word.value, launch)) return false;
   std::unique_lock lock(session_.mutex);
   const bool refused_before = failure.bad_places.contains({launch.thread.kernel, index});
   lock.unlock();
-  if (!refused_before) {
-    const std::optional<Source> source = SourceIfUnseen(failure, launch, index);
+  if (refused_before) return LeadsNowhere(word.value, launch);
+  if (!plainly_bad && MayBeSeen(failure, launch.thread)) return false;
+
+  const unwind::PointerFlow& flow = FlowTo(launch, failure);
+  const Source source = index < flow.arguments.size() ? flow.arguments[index] : Source::kUnknown;
+  bool bad = false;
+  if (plainly_bad) {
+    bad = near_garbage ? source == Source::kFailedPointer : source != Source::kConstant;
+  } else if (source == Source::kFailedPointer) {
+    bad = !flow.checked || (failure.refused && !failure.thrown);
+  } else if (source == Source::kUnknown) {
     const bool fits = (null && word.is_pointer) || (garbage && left >= diagnose::kLowestAddress);
-    if (source != Source::kFailedPointer && (source != Source::kUnknown || !fits)) return false;
+    bad = fits && !flow.checked && !flow.maybe_checked && !failure.thrown &&
+          (!failure.refilled || flow.escaped);
   }
-  return LeadsNowhere(word.value, launch);
+  return bad && LeadsNowhere(word.value, launch);
 }
 
 Change IgnoredFailures::Refuse(Failure& failure, const Launch& launch, size_t index) {
@@ -219,7 +232,7 @@ Change IgnoredFailures::Refuse(Failure& failure, const Launch& launch, size_t in
   }
   failure.refused = true;
   if (throws) {
-    failure.maybe_seen = true;
+    failure.thrown = true;
     thread.refusal = {origin, ruling.catcher, failure.call, failure.api};
   }
 

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <vector>
 
@@ -45,7 +44,9 @@ class IgnoredFailures {
     const unwind::Snapshot snapshot;
     const ErrorGetter peek;  // Of a static runtime, whose last error no hook sees being read.
     std::atomic<bool> maybe_seen;
-    std::atomic<bool> refused = false;  // So the program was not dealing with it.
+    std::atomic<bool> refused = false;   // So the program was not dealing with it.
+    std::atomic<bool> thrown = false;    // So it may be doing that now.
+    std::atomic<bool> refilled = false;  // A later allocation has gone into its variable.
 
     // Under the session's lock.
     std::set<Place> bad_places{};
@@ -61,7 +62,8 @@ class IgnoredFailures {
   Failures Current();
   bool LeadsNowhere(Address value, const Launch& launch);
   unwind::PointerFlow Trace(const Failure& failure, const Launch& launch);
-  std::optional<unwind::Source> SourceIfUnseen(Failure& failure, const Launch& launch, size_t word);
+  static bool MayBeSeen(Failure& failure, const ThreadState& thread);
+  const unwind::PointerFlow& FlowTo(const Launch& launch, Failure& failure);
   bool IsBad(Failure& failure, const Launch& launch, size_t word);
   Change Refuse(Failure& failure, const Launch& launch, size_t word);
 

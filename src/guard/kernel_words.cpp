@@ -8,8 +8,9 @@
 namespace gpuguard::guard {
 namespace {
 
+// An unsigned one may be a CUdeviceptr or a uintptr_t.
 bool IsNumber(std::string_view type) {
-  return Contains(",long,unsigned long,long long,unsigned long long,double,", Cat(',', type, ','));
+  return type == "long" || type == "long long" || type == "double";
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ std::vector<KernelWord> KernelWords::Of(const Call& call, const ThreadState& thr
   if (thread.kernel == nullptr) return words;
   const Parameters& parameters = ParametersOf(call, thread);
   const auto* pointers = reinterpret_cast<const char* const*>(call.arguments);
-  for (uint16_t index = 0; index < parameters.size(); ++index) {
+  for (size_t index = 0; index < parameters.size(); ++index) {
     const diagnose::TypedParameter& parameter = parameters[index];
     if (pointers != nullptr && pointers[index] == nullptr) break;
     if (IsNumber(parameter.type)) continue;
@@ -65,8 +66,9 @@ std::vector<KernelWord> KernelWords::Of(const Call& call, const ThreadState& thr
                                        : parameter.In(thread.arguments.bytes).value_or("");
     for (uint16_t at = 0; at + sizeof(Address) <= bytes.size(); at += sizeof(Address)) {
       words.push_back({diagnose::WordIn(bytes.substr(at)),
-                       pointers != nullptr ? reinterpret_cast<Address>(&bytes[at]) : 0, index, at,
-                       parameter.is_pointer, bytes.size() > sizeof(Address)});
+                       pointers != nullptr ? reinterpret_cast<Address>(&bytes[at]) : 0,
+                       static_cast<uint16_t>(index), at, parameter.is_pointer,
+                       bytes.size() > sizeof(Address)});
     }
   }
   return words;

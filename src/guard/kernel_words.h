@@ -23,7 +23,7 @@ class KernelWords {
  public:
   explicit KernelWords(Session& session) : session_(session) {}
 
-  // Of `thread.event`, before it is made. Arguments whose type is a number are left out.
+  // Of `thread.event`, before it is made. Arguments whose type is a signed number are left out.
   std::vector<KernelWord> Of(const Call& call, const ThreadState& thread);
   // In the kernel's last launch before the call with that number, if the log still has it.
   bool WasNullBefore(uint64_t sequence, const KernelWord& word, const ThreadState& thread);

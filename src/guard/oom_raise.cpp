@@ -167,6 +167,7 @@ int AfterEntryPoint(int status) {
 }
 
 [[gnu::noinline]] void Defer(const OomPlan& plan) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): Shielded catches it.
   if (Shielded([&] { deferred = new OomPlan(plan); })) {
     unwind::DivertReturn(plan.origin.return_slot, AfterEntryPoint);
   }

@@ -131,6 +131,7 @@ class Parser {
     if (base == 4) {
       const uint8_t sib = Byte();
       base = sib & 7;
+      fields_.scale = 1 << (sib >> 6);
       if (const int index = RegisterIn(sib >> 3, 1); index != kNoIndex) fields_.index = index;
     }
     if (mode != 0 || base != 5) fields_.base = RegisterIn(base, 0);

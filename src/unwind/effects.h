@@ -16,7 +16,7 @@ inline constexpr size_t kRegisters = 64;
 
 constexpr uint64_t Bit(Register number) { return uint64_t{1} << number; }
 
-// One movement of 64 bits. Its operand is `base + index + offset`, where an index may be scaled.
+// One movement of 64 bits. Its operand is `base + index * scale + offset`.
 struct Step {
   enum Kind {
     kSet,     // `value` becomes the operand.
@@ -24,6 +24,7 @@ struct Step {
     kLoad,    // `value` is read from that address.
     kStore,   // `value` is written there; with kNoRegister, something unknown is.
     kTest,    // `value` is compared with something.
+    kGo,      // `value` is where a call or a jump leads.
   };
 
   Kind kind = kSet;
@@ -31,6 +32,7 @@ struct Step {
   Register base = kNoRegister;
   Register index = kNoRegister;
   int64_t offset = 0;
+  uint8_t scale = 0;  // 0 if the index counts in some other way.
 };
 
 struct Effects {

@@ -84,6 +84,7 @@ class Reader {
       if (word_.Is(0xfe000000, 0xb4000000)) effects_.Add({Step::kTest, Data(target_)});
     } else if (word_.Is(0xfe000000, 0xd6000000)) {  // br, blr and ret
       Reads(first_);
+      effects_.Add({Step::kGo, first_});
     } else if (word_.Is(0xffe00000, 0xd5200000)) {  // mrs
       Writes(Data(target_));
     } else if (word_.Is(0xfe000000, 0xd4000000) && !word_.Is(0xfffff01f, 0xd503201f)) {

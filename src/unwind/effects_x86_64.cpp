@@ -60,7 +60,8 @@ class Reader {
     const auto origin = static_cast<int64_t>(fields_.rip_relative ? next_ : 0);
     // The segment's base is an index that is not known.
     const Register index = fields_.segment ? kScratch : Of(fields_.index);
-    effects_.Add({kind, value, Of(fields_.base), index, origin + fields_.displacement + further});
+    effects_.Add({kind, value, Of(fields_.base), index, origin + fields_.displacement + further,
+                  static_cast<uint8_t>(fields_.segment ? 0 : fields_.scale)});
   }
 
   // A register that holds the 64 bits of the r/m operand.
@@ -117,7 +118,7 @@ class Reader {
     const Register to = form >= 2 ? reg_ : rm_;
     effects_.changes |= Bit(to);
     if (wide_ && operation <= kOr && to != kNoRegister) {
-      effects_.Add({Step::kSet, to, reg_, Operand()});
+      effects_.Add({Step::kSet, to, reg_, Operand(), 0, operation == kAdd});
     }
   }
 
@@ -130,10 +131,11 @@ class Reader {
       return;
     }
     effects_.changes |= Bit(rm_);
-    if (wide_ && !InMemory() && (operation == kAdd || operation == kSub)) {
-      const int64_t offset = operation == kAdd ? fields_.immediate : -fields_.immediate;
-      effects_.Add({Step::kSet, rm_, rm_, kNoRegister, offset});
-    }
+    if (!wide_ || (operation != kAdd && operation != kSub)) return;
+    const Register value = Operand();
+    const int64_t offset = operation == kAdd ? fields_.immediate : -fields_.immediate;
+    effects_.Add({Step::kSet, value, value, kNoRegister, offset});
+    if (InMemory()) SetOperand(value);
   }
 
   void Move() {
@@ -215,6 +217,7 @@ class Reader {
       case 0xff:
         Reads(rm_);
         if (fields_.extension <= 1) Updates(rm_);
+        if (fields_.extension == 2 || fields_.extension == 4) effects_.Add({Step::kGo, Operand()});
         if (fields_.extension == 6) Push(Operand());
         return;
       default:
@@ -231,7 +234,13 @@ class Reader {
       Vector();
     } else if (fields_.vex) {
       Unknown();
-    } else if (In(0x40, 0x4f)) {  // cmov
+    } else {
+      GeneralTwoBytes();
+    }
+  }
+
+  void GeneralTwoBytes() {
+    if (In(0x40, 0x4f)) {  // cmov
       Reads(rm_);
       Updates(reg_);
       if (wide_) effects_.Add({Step::kSet, reg_, reg_, Operand()});

@@ -8,30 +8,18 @@
 #include <set>
 
 #include "unwind/decode.h"
+#include "unwind/flow_state.h"
 #include "unwind/frame_entry.h"
 #include "unwind/module.h"
 
 namespace gpuguard::unwind {
 namespace {
 
-constexpr size_t kMostStackBytes = 8192;
 constexpr size_t kMostInstructions = 200'000;
 constexpr size_t kMostPaths = 4096;
 // For calls that are not on the way to the launch. At -O0, a smart pointer's test is this deep.
 constexpr int kDeepestCall = 7;
 constexpr size_t kOffTheWay = SIZE_MAX;
-
-struct Value {
-  enum Kind : uint8_t { kUnknown, kKnown, kConstant, kFailedPointer };
-
-  bool has_number() const { return kind == kKnown || kind == kConstant; }
-  Value LowerHalf() const { return kind == kConstant ? Value{kind, number & UINT32_MAX} : Value{}; }
-
-  Kind kind = kUnknown;
-  uintptr_t number = 0;
-};
-
-using Registers = std::array<Value, kRegisters>;
 
 // Where a function that has been entered goes back to.
 struct Return {
@@ -43,23 +31,22 @@ struct Return {
   std::shared_ptr<const Return> outer;
 };
 
-struct Path {
+struct Path : FlowState {
   uintptr_t address = 0;
   size_t frame = 0;  // Of the failure's.
   std::shared_ptr<const Return> entered;
-  Registers registers;
-  std::map<uintptr_t, Value> stored;
-  bool checked = false;
+  uint8_t round = 0;  // Of the last loop that it went round.
 };
-
-uint64_t Mix(uint64_t hash, uint64_t word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 32;
-}
 
 // The host's variables lie between a sanitizer's red zones, and its other threads may write them.
 __attribute__((no_sanitize("address", "thread"))) uintptr_t WordAt(uintptr_t address) {
   return *reinterpret_cast<const volatile uintptr_t*>(address);
+}
+
+Source SourceOf(const Value& value) {
+  if (value.kind == Value::kFailedPointer) return Source::kFailedPointer;
+  if (value.kind == Value::kConstant) return Source::kConstant;
+  return value.kind == Value::kKnown ? Source::kOther : Source::kUnknown;
 }
 
 class Walk {
@@ -79,7 +66,8 @@ class Walk {
       while (Advance(path)) {
       }
     }
-    if (!reached_) return {checked_anywhere_, std::vector<Source>(arguments_.size())};
+    if (flow_.arguments.empty()) flow_.maybe_checked |= reads_error_;
+    flow_.arguments.resize(arguments_.size(), Source::kUnknown);
     return flow_;
   }
 
@@ -96,69 +84,28 @@ class Walk {
     return true;
   }
 
-  // Paths that differ only in other values count as one.
-  bool IsNew(const Path& path) {
-    uint64_t hash = Mix(Mix(path.address, path.frame), path.entered ? path.entered->hash : 0);
-    hash = Mix(hash, path.checked ? 1 : 0);
-    for (size_t i = 0; i < kRegisters; ++i) {
-      if (path.registers[i].kind == Value::kFailedPointer) hash = Mix(hash, i);
-    }
-    for (const auto& [address, value] : path.stored) {
-      // What lies below the stack pointer is left over from a call.
-      const uintptr_t below = path.registers[kStackPointer].number - address;
-      if (value.kind == Value::kFailedPointer && (below <= 128 || below > kMostStackBytes)) {
-        hash = Mix(hash, address);
-      }
-    }
-    return seen_.insert(hash).second;
+  static uint64_t StateOf(const Path& path) {
+    return Mix(Mix(Mix(path.Hash(), path.address), path.frame),
+               path.entered ? path.entered->hash : 0);
   }
 
-  Value Load(const Path& path, Value address) const {
-    if (!address.has_number()) return {};
-    if (const auto stored = path.stored.find(address.number); stored != path.stored.end()) {
-      return stored->second;
+  bool IsNew(const Path& path) { return seen_.insert(Mix(StateOf(path), path.round)).second; }
+
+  // A loop's body is walked twice more: as its second round, and as any later one.
+  bool RepeatLoop(Path& path) {
+    const auto [loop, fresh] = loops_.try_emplace(StateOf(path));
+    if (!fresh && !loop->second) return false;
+    if (fresh) {
+      loop->second = std::make_unique<FlowState>(path);
+    } else {
+      path.Widen(*loop->second);
+      loop->second.reset();
     }
-    const uintptr_t offset = address.number - failure_.frames[0].stack;
-    if (offset % 8 == 0 && offset / 8 < failure_.stack.size()) {
-      return {Value::kKnown, failure_.stack[offset / 8]};
-    }
-    // Such as the global offset table.
-    const std::span<const uint8_t> data = module_->DataAt(address.number);
-    if (data.size() < sizeof(uintptr_t) || address.number % 8 != 0) return {};
-    return {Value::kKnown, WordAt(address.number)};
+    path.round = fresh ? 1 : 2;
+    return true;
   }
 
-  static Value OperandOf(const Path& path, const Step& step) {
-    const Value base =
-        step.base == kNoRegister ? Value{Value::kConstant} : path.registers[step.base];
-    const Value index = path.registers[step.index];
-    if (base.kind == Value::kFailedPointer || index.kind == Value::kFailedPointer) {
-      return {Value::kFailedPointer};
-    }
-    if (step.index != kNoRegister || !base.has_number()) return {};
-    return {base.kind, base.number + step.offset};
-  }
-
-  void NoteCheck(Path& path) { checked_anywhere_ = path.checked = true; }
-
-  void Apply(Path& path, const Effects& effects) {
-    uint64_t lost = effects.changes | Bit(kScratch) | Bit(kNoRegister);
-    for (const Step& step : std::span(effects.steps).first(effects.count)) {
-      const Value operand = OperandOf(path, step);
-      Value& value = path.registers[step.value];
-      if (step.kind == Step::kTest) {
-        if (value.kind == Value::kFailedPointer) NoteCheck(path);
-      } else if (step.kind == Step::kStore) {
-        if (operand.has_number()) path.stored[operand.number & ~uintptr_t{7}] = value;
-      } else if (step.value != kNoRegister) {
-        value = step.kind == Step::kSet    ? operand
-                : step.kind == Step::kLoad ? Load(path, operand)
-                                           : operand.LowerHalf();
-        if (step.value != kScratch) lost &= ~Bit(step.value);
-      }
-    }
-    for (; lost != 0; lost &= lost - 1) path.registers[__builtin_ctzll(lost)] = {};
-  }
+  void NoteErrorRead(Path& path) { reads_error_ = path.checked = true; }
 
   // As a call leaves them.
   static Registers Preserved(const Registers& before) {
@@ -183,13 +130,17 @@ class Walk {
 
   void Arrive(const Path& path) {
     flow_.checked |= path.checked;
+    flow_.maybe_checked |= path.in_doubt;
+    flow_.escaped |= path.escaped;
     flow_.arguments.resize(arguments_.size(), Source::kConstant);
-    reached_ = true;
     for (size_t i = 0; i < arguments_.size(); ++i) {
-      const Value::Kind kind = Load(path, {Value::kKnown, arguments_[i]}).kind;
-      Source& source = flow_.arguments[i];
-      if (kind == Value::kFailedPointer) source = Source::kFailedPointer;
-      if (kind != Value::kConstant && source == Source::kConstant) source = Source::kUnknown;
+      const Value value = path.Load({Value::kKnown, arguments_[i]}, failure_);
+      // An address that the walk cannot work out is not that of a local variable.
+      const bool is_local =
+          (failure_.variable - failure_.frames[0].stack) / 8 < failure_.stack.size();
+      const Source source =
+          value.kind == Value::kLoaded && is_local ? Source::kOther : SourceOf(value);
+      flow_.arguments[i] = std::max(flow_.arguments[i], source);
     }
   }
 
@@ -214,7 +165,8 @@ class Walk {
     return function ? function->begin : 0;
   }
 
-  bool Call(Path& path, uintptr_t target) {
+  bool Call(Path& path, const Instruction& call, bool is_lost) {
+    uintptr_t target = call.target;
     const size_t launch_frame = LaunchFrameOf(path);
     if (launch_frame == 0) {
       Arrive(path);
@@ -228,7 +180,9 @@ class Walk {
       return false;  // A loop has come back to the allocation.
     } else {
       const Callee callee = target != 0 ? classify_(target) : Callee::kOpaque;
-      if (callee == Callee::kLastError) NoteCheck(path);
+      if (callee == Callee::kLastError) NoteErrorRead(path);
+      // Nothing tells what the callee looks at.
+      path.checked |= is_lost;
       if (callee != Callee::kProgram || ++depth > kDeepestCall) target = 0;
     }
     if (target == 0) {
@@ -249,17 +203,30 @@ class Walk {
                           : jump.target != 0 ? classify_(jump.target)
                                              : Callee::kOpaque;
     if (callee == Callee::kProgram) {
+      const bool back = !leaves && jump.target < path.address;
       path.address = jump.target;
-      return IsNew(path);
+      return back ? RepeatLoop(path) : IsNew(path);
     }
     // A tail call.
-    if (callee == Callee::kLastError) NoteCheck(path);
+    if (callee == Callee::kLastError) NoteErrorRead(path);
     path.registers = Preserved(path.registers);
     return Leave(path);
   }
 
   void Queue(Path path) {
     if (paths_.size() < kMostPaths) paths_.push_back(std::move(path));
+  }
+
+  // For a jump through a table: any code that nothing falls into may be a case.
+  void QueueCases(Path path) {
+    bool falls_in = true;
+    for (path.address = function_.begin; path.address < function_.end;) {
+      if (!falls_in && IsNew(path)) Queue(path);
+      const Instruction instruction = NativeDecoder().Decode(module_->CodeAt(path.address));
+      if (instruction.kind == Instruction::kUnknown || ++instructions_ > kMostInstructions) return;
+      falls_in = instruction.kind != Instruction::kJump && instruction.kind != Instruction::kReturn;
+      path.address += instruction.length;
+    }
   }
 
   bool FindFunction(uintptr_t address) {
@@ -274,8 +241,11 @@ class Walk {
   bool Advance(Path& path) {
     if (++instructions_ > kMostInstructions || !FindFunction(path.address)) return false;
     const std::span<const uint8_t> code = module_->CodeAt(path.address);
-    const Instruction instruction = NativeDecoder().Decode(code);
-    Apply(path, NativeEffects(code));
+    Instruction instruction = NativeDecoder().Decode(code);
+    const uintptr_t computed = path.Apply(NativeEffects(code), failure_);
+    flow_.maybe_checked |= path.surely_checked;
+    const bool is_lost = instruction.target == 0 && instruction.slot == 0 && computed == 0;
+    if (computed != 0 && !module_->CodeAt(computed).empty()) instruction.target = computed;
     path.address += instruction.length;
     switch (instruction.kind) {
       case Instruction::kPlain:
@@ -285,10 +255,11 @@ class Walk {
         if (IsNew(path)) Queue(std::move(path));
         return false;
       case Instruction::kJump:
+        if (is_lost) QueueCases(path);
         return Jump(path, instruction);
       case Instruction::kCall:
         // One that ends its function does not return.
-        return path.address < function_.end && Call(path, instruction.target);
+        return path.address < function_.end && Call(path, instruction, is_lost);
       case Instruction::kReturn:
         return Leave(path);
       default:
@@ -303,18 +274,18 @@ class Walk {
 
   std::deque<Path> paths_;
   std::set<uint64_t> seen_;
+  std::map<uint64_t, std::unique_ptr<FlowState>> loops_;  // As each was first repeated; then null.
   size_t instructions_ = 0;
   std::optional<Module> module_;
   FrameEntry function_;
-  bool reached_ = false;
-  bool checked_anywhere_ = false;
+  bool reads_error_ = false;
   PointerFlow flow_;
 };
 
 }  // namespace
 
 Snapshot::Snapshot(std::vector<Frame> callers, uintptr_t out)
-    : frames(std::move(callers)), variable(out) {
+    : frames(std::move(callers)), variable(out), left(frames.empty() ? 0 : WordAt(out)) {
   // Frames on another stack, as beneath a coroutine, do not adjoin.
   for (size_t i = 1; i < frames.size(); ++i) {
     const uintptr_t end = frames[i].stack - frames[0].stack;

@@ -8,8 +8,8 @@
 #include "unwind/frames.h"
 
 // Follows the pointer that a failed allocation left through the host's machine code, on both ways
-// of every branch, up to a launch. It loses the pointer in memory whose address it cannot work out,
-// and in other libraries; so what it finds is there, but there may be more.
+// of every branch, up to a launch. It does not look into other libraries. Memory that the walk has
+// not seen written is read as it is at the launch.
 namespace gpuguard::unwind {
 
 // A thread as its allocation failed.
@@ -20,6 +20,7 @@ struct Snapshot {
   std::vector<Frame> frames;
   std::vector<uintptr_t> stack;  // The nearest words of those frames.
   uintptr_t variable;            // Which should have got the pointer.
+  uintptr_t left;                // What it holds instead.
 };
 
 enum class Callee {
@@ -29,15 +30,21 @@ enum class Callee {
 };
 
 enum class Source {
+  // Where ways differ, the later of these counts.
+  kConstant,  // Such as a literal nullptr.
+  kOther,     // It comes from somewhere else.
   kUnknown,
   kFailedPointer,  // Perhaps with an offset.
-  kConstant,       // Such as a literal nullptr.
 };
 
 struct PointerFlow {
-  // On a way to the launch, or anywhere if there is none, the program tests the pointer or reads
-  // the last error.
+  // On a way to the launch, the program tests what may be the pointer, or reads the last error.
   bool checked = false;
+  // It tests the pointer somewhere; or on the way, a value whose origin was lost. If no way was
+  // found, any read of the last error counts too.
+  bool maybe_checked = false;
+  // On a way to the launch, the pointer is copied to an address that could not be worked out.
+  bool escaped = false;
   std::vector<Source> arguments;
 };
 

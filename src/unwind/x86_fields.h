@@ -28,6 +28,7 @@ struct X86Fields {
   int rm = kAbsent;
   int base = kAbsent;
   int index = kAbsent;
+  int scale = 1;
   bool rip_relative = false;
   int64_t displacement = 0;
   int64_t immediate = 0;

@@ -2,10 +2,14 @@
 // ignores it, in one of many ways. What is under test is how each compiler spells them.
 #include <gpuguard/gpuguard.h>
 
+#include <cstdint>
+#include <functional>
+#include <iostream>
 #include <map>
 #include <memory>
 #include <stdexcept>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "tests/scenarios/gpu.h"
@@ -26,6 +30,8 @@ __global__ void store(int* to, int value) { *to = value; }
 __global__ void store_again(int* to) { *to = 8; }
 __global__ void store_in_view(View view) { view.data[0] = view.count; }
 extern "C" __global__ void store_untyped(size_t skipped, int* to) { to[skipped] = 1; }
+__global__ void store_at(uintptr_t address) { *reinterpret_cast<int*>(address) = 1; }
+__global__ void add_tag(int* out, void* tag) { *out += reinterpret_cast<uintptr_t>(tag); }
 __global__ void add(int* out, int* optional) { *out += optional != nullptr ? *optional : 1; }
 __global__ void scale(int* out, const int* optional) {
   *out *= optional != nullptr ? *optional : 2;
@@ -36,6 +42,7 @@ namespace {
 int* result;
 int* global;
 int* volatile no_bias;
+volatile int three = 3;
 
 NOINLINE int* Allocate(size_t bytes) {
   int* block = nullptr;
@@ -61,6 +68,14 @@ struct Buffer {
 struct Free {
   void operator()(int* block) const { (void)GPU(Free)(block); }
 };
+
+struct Resource {
+  virtual ~Resource() = default;
+  virtual bool ok() const { return data != nullptr; }
+
+  int* data = nullptr;
+};
+std::unique_ptr<Resource> (*volatile make_resource)() = [] { return std::make_unique<Resource>(); };
 
 // These deal with it.
 
@@ -147,6 +162,89 @@ void TestsASmartPointer() {
   add<<<1, 1>>>(result, workspace.get());
 }
 
+void TestsInTheHeap() {
+  const auto outer = std::make_unique<std::unique_ptr<Resource>>(make_resource());
+  (void)GPU(Malloc)(&(*outer)->data, kTooMuch);
+  Log((*outer)->ok());
+  add<<<1, 1>>>(result, (*outer)->data);
+}
+
+void TestsAnArray() {
+  int* blocks[8] = {};
+  for (int i = 0; i < three; ++i) (void)GPU(Malloc)(&blocks[i], i == 2 ? kTooMuch : 64);
+  for (int i = 0; i < three; ++i) Log(blocks[i] != nullptr);
+  add<<<1, 1>>>(result, blocks[2]);
+}
+
+void TestsAVector() {
+  std::vector<int*> blocks(three + 3, result);
+  blocks[5] = nullptr;
+  (void)GPU(Malloc)(&blocks[5], kTooMuch);
+  for (int* block : blocks) Log(block != nullptr);
+  add<<<1, 1>>>(result, blocks[5]);
+}
+
+void TestsInAHashTable() {
+  std::unordered_map<int, int*> blocks;
+  (void)GPU(Malloc)(&blocks[+three], kTooMuch);
+  Log(blocks[+three] != nullptr);
+  add<<<1, 1>>>(result, blocks[+three]);
+}
+
+void TestsInASwitch() {
+  int* workspace = Allocate(kTooMuch);
+  switch (three) {
+    case 0:
+      std::puts("none");
+      break;
+    case 1:
+      Log(1);
+      break;
+    case 2:
+      std::putchar('2');
+      break;
+    case 3:
+      Log(workspace != nullptr);
+      break;
+    case 4:
+      std::fflush(stdout);
+      break;
+    case 5:
+      three = 9;
+      break;
+    default:
+      break;
+  }
+  add<<<1, 1>>>(result, workspace);
+}
+
+void TestsInACallback() {
+  int* workspace = Allocate(kTooMuch);
+  const std::function<bool()> has_workspace = [&] { return workspace != nullptr; };
+  Log(has_workspace());
+  add<<<1, 1>>>(result, workspace);
+}
+
+void TestsItLater() {
+  const std::vector<int*> biases(three);
+  int* cache = Allocate(kTooMuch);
+  add<<<1, 1>>>(result, biases[three - 1]);
+  if (cache != nullptr) store<<<1, 1>>>(cache, 1);
+}
+
+void LearnsFromASet() {
+  static const std::vector<int*> biases(three);
+  int* cache = Allocate(kTooMuch);
+  Log(GPU(Memset)(cache, 0, 4) != 0);
+  add<<<1, 1>>>(result, biases[three - 1]);
+}
+
+void PassesATag() {
+  int* block = nullptr;
+  Log(GPU(Malloc)(&block, kTooMuch));
+  add_tag<<<1, 1>>>(result, reinterpret_cast<void*>(7));
+}
+
 void ThrowsItsOwn() {
   try {
     int* workspace = Allocate(kTooMuch);
@@ -195,6 +293,13 @@ void PassesAStalePointer() {
   store<<<1, 1>>>(block, 7);
 }
 
+void PassesAStaleOffset() {
+  int* block = DeviceMemory();
+  MUST(GPU(Free)(block));
+  Log(GPU(Malloc)(&block, kTooMuch));
+  store<<<1, 1>>>(block + 4, 7);
+}
+
 void CopiesFirst() {
   int* block = nullptr;
   const int value = 1;
@@ -209,6 +314,39 @@ void AllocatesMoreFirst() {
   int* small = Allocate(64);
   store<<<1, 1>>>(small, 7);
   store<<<1, 1>>>(large, 7);
+}
+
+void ReusesTheVariable() {
+  int* block = nullptr;
+  (void)GPU(Malloc)(&block, kTooMuch);
+  int* const large = block;
+  (void)GPU(Malloc)(&block, 64);
+  store<<<1, 1>>>(large, 7);
+}
+
+void AllocatesInALoop() {
+  int* blocks[8];
+  for (int i = 0; i < three; ++i) blocks[i] = Allocate(i == 0 ? kTooMuch : 64);
+  store<<<1, 1>>>(blocks[0], 7);
+}
+
+void PassesFromTheHeap() {
+  const auto outer = std::make_unique<std::unique_ptr<Resource>>(make_resource());
+  (void)GPU(Malloc)(&(*outer)->data, kTooMuch);
+  std::cerr << "allocated" << std::endl;
+  store<<<1, 1>>>((*outer)->data, 7);
+}
+
+void PassesANumber() { store_at<<<1, 1>>>(reinterpret_cast<uintptr_t>(Allocate(kTooMuch))); }
+
+void CatchesAndGoesOn() {
+  int* block = Allocate(kTooMuch);
+  try {
+    store<<<1, 1>>>(block, 7);
+  } catch (const std::exception&) {
+    std::puts("going on");
+  }
+  store_again<<<1, 1>>>(block);
 }
 
 void PassesAMember() {
@@ -313,14 +451,29 @@ int main(int argc, char** argv) {
       {"global", TestsAGlobal},
       {"member", TestsAMember},
       {"smart-pointer", TestsASmartPointer},
+      {"heap", TestsInTheHeap},
+      {"array", TestsAnArray},
+      {"vector", TestsAVector},
+      {"hash-table", TestsInAHashTable},
+      {"switch", TestsInASwitch},
+      {"callback", TestsInACallback},
+      {"later", TestsItLater},
+      {"set", LearnsFromASet},
+      {"tag", PassesATag},
       {"own-exception", ThrowsItsOwn},
       {"old-block", KeepsItsOldBlock},
       {"unneeded", NeverNeedsIt},
       {"null", PassesNull},
       {"offset", PassesAnOffset},
       {"stale", PassesAStalePointer},
+      {"stale-offset", PassesAStaleOffset},
       {"copy-first", CopiesFirst},
       {"more-first", AllocatesMoreFirst},
+      {"reused", ReusesTheVariable},
+      {"loop", AllocatesInALoop},
+      {"in-heap", PassesFromTheHeap},
+      {"number", PassesANumber},
+      {"goes-on", CatchesAndGoesOn},
       {"in-member", PassesAMember},
       {"in-vector", PassesAnElement},
       {"in-struct", PassesAStruct},

@@ -1,6 +1,7 @@
 // A program that deals with a failed allocation runs as bare; one that ignores it keeps its
 // context.
 
+#include "support/text.h"
 #include "tests/support/guarded.h"
 
 namespace gpuguard::test {
@@ -13,15 +14,17 @@ class AfterFailure : public Guarded, public testing::WithParamInterface<std::str
   }
 };
 
-constexpr const char* kIgnoring[] = {"null",       "offset",    "stale",       "copy-first",
-                                     "more-first", "in-member", "in-vector",   "in-struct",
-                                     "untyped",    "async",     "other-thread"};
+// Each is a list of the program's ways, separated by spaces.
+constexpr char kDealing[] =
+    "halves retries-unchecked code wrappers-code code-later last-error peek last-error-elsewhere "
+    "pointer helpers-pointer global member smart-pointer heap array vector hash-table switch "
+    "callback later set tag own-exception old-block unneeded";
+constexpr char kIgnoring[] =
+    "null offset stale stale-offset copy-first more-first reused loop in-member in-heap in-vector "
+    "in-struct untyped number async other-thread goes-on";
 
 TEST_P(AfterFailure, AProgramThatDealsWithItRunsAsBare) {
-  for (const char* way :
-       {"halves", "retries-unchecked", "code", "wrappers-code", "code-later", "last-error", "peek",
-        "last-error-elsewhere", "pointer", "helpers-pointer", "global", "member", "smart-pointer",
-        "own-exception", "old-block", "unneeded"}) {
+  for (const std::string& way : Words(kDealing, " ")) {
     const std::string bare = RunUnguarded(Program(way, "bad_alloc")).out;
     EXPECT_THAT(bare, EndsWith("context lives\n")) << way;
     const Result result = Run(Program(way, "bad_alloc"));
@@ -31,7 +34,7 @@ TEST_P(AfterFailure, AProgramThatDealsWithItRunsAsBare) {
 }
 
 TEST_P(AfterFailure, OneThatIgnoresItGetsAnExceptionAtTheLaunch) {
-  for (const char* way : kIgnoring) {
+  for (const std::string& way : Words(kIgnoring, " ")) {
     EXPECT_THAT(RunUnguarded(Program(way)).out, Not(HasSubstr("context lives"))) << way;
     const Result result = Run(Program(way, "exception"));
     EXPECT_THAT(result.out, HasSubstr("failed on GPU 0, and a kernel was given its pointer\n"

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "support/text.h"
+
 namespace gpuguard::unwind {
 namespace {
 
@@ -26,11 +28,12 @@ std::string StepsOf(const Effects& effects) {
   for (const Step& step : std::span(effects.steps).first(effects.count)) {
     const std::string value = NameOf(step.value);
     const std::string operand = OperandOf(step);
-    if (step.kind == Step::kSet) text += value + '=' + operand;
-    if (step.kind == Step::kSetLow) text += value + "=low " + operand;
-    if (step.kind == Step::kLoad) text += value + "=[" + operand + ']';
-    if (step.kind == Step::kStore) text += '[' + operand + "]=" + value;
+    if (step.kind == Step::kSet) text += Cat(value, '=', operand);
+    if (step.kind == Step::kSetLow) text += Cat(value, "=low ", operand);
+    if (step.kind == Step::kLoad) text += Cat(value, "=[", operand, ']');
+    if (step.kind == Step::kStore) text += Cat('[', operand, "]=", value);
     if (step.kind == Step::kTest) text += "test " + value;
+    if (step.kind == Step::kGo) text += "go " + value;
     text += ';';
   }
   return text;
@@ -45,22 +48,24 @@ Effects OfAarch64(uint32_t word) {
 // rax is r0, rcx r1, rdx r2, rbx r3, rsp r4, rbp r5, rsi r6 and rdi r7.
 TEST(X86Effects, FollowPointersAndConstants) {
   const std::pair<std::vector<uint8_t>, std::string> cases[] = {
-      {{0x48, 0x89, 0xdf}, "r7=r3;"},                                 // mov %rbx,%rdi
-      {{0x89, 0xc6}, "r6=low r0;"},                                   // mov %eax,%esi
-      {{0x40, 0x88, 0xc6}, ""},                                       // mov %al,%sil
-      {{0x31, 0xc0}, "r0=0;"},                                        // xor %eax,%eax
-      {{0x48, 0x8b, 0x45, 0xf8}, "t=[r5+-8];r0=t;"},                  // mov -8(%rbp),%rax
-      {{0x48, 0x89, 0x44, 0x24, 0x10}, "[r4+16]=r0;"},                // mov %rax,16(%rsp)
-      {{0xc7, 0x44, 0x24, 0x04, 1, 0, 0, 0}, "[r4+4]=?;"},            // movl $1,4(%rsp)
-      {{0x48, 0xc7, 0x44, 0x24, 0x08, 0, 0, 0, 0}, "t=0;[r4+8]=t;"},  // movq $0,8(%rsp)
-      {{0x48, 0x8d, 0x54, 0x8b, 0x08}, "r2=r3+r1+8;"},                // lea 8(%rbx,%rcx,4),%rdx
-      {{0x48, 0x85, 0xdb}, "test r3;test r3;"},                       // test %rbx,%rbx
-      {{0x85, 0xc0}, ""},                                             // test %eax,%eax
-      {{0x48, 0x83, 0x7c, 0x24, 0x08, 0}, "t=[r4+8];test t;"},        // cmpq $0,8(%rsp)
-      {{0x53}, "[r4+-8]=r3;r4=r4+-8;"},                               // push %rbx
-      {{0x5d}, "r4=r4+8;r5=[r4+-8];"},                                // pop %rbp
-      {{0x48, 0x83, 0xec, 0x18}, "r4=r4+-24;"},                       // sub $24,%rsp
-      {{0x0f, 0x10, 0x0f}, "r18=[r7];r19=[r7+8];"},                   // movups (%rdi),%xmm1
+      {{0x48, 0x89, 0xdf}, "r7=r3;"},                                    // mov %rbx,%rdi
+      {{0x89, 0xc6}, "r6=low r0;"},                                      // mov %eax,%esi
+      {{0x40, 0x88, 0xc6}, ""},                                          // mov %al,%sil
+      {{0x31, 0xc0}, "r0=0;"},                                           // xor %eax,%eax
+      {{0x48, 0x8b, 0x45, 0xf8}, "t=[r5+-8];r0=t;"},                     // mov -8(%rbp),%rax
+      {{0x48, 0x89, 0x44, 0x24, 0x10}, "[r4+16]=r0;"},                   // mov %rax,16(%rsp)
+      {{0xc7, 0x44, 0x24, 0x04, 1, 0, 0, 0}, "[r4+4]=?;"},               // movl $1,4(%rsp)
+      {{0x48, 0xc7, 0x44, 0x24, 0x08, 0, 0, 0, 0}, "t=0;[r4+8]=t;"},     // movq $0,8(%rsp)
+      {{0x48, 0x8d, 0x54, 0x8b, 0x08}, "r2=r3+r1+8;"},                   // lea 8(%rbx,%rcx,4),%rdx
+      {{0x48, 0x85, 0xdb}, "test r3;test r3;"},                          // test %rbx,%rbx
+      {{0x85, 0xc0}, ""},                                                // test %eax,%eax
+      {{0x48, 0x83, 0x7c, 0x24, 0x08, 0}, "t=[r4+8];test t;"},           // cmpq $0,8(%rsp)
+      {{0xff, 0x50, 0x10}, "t=[r0+16];go t;"},                           // call *16(%rax)
+      {{0x48, 0x83, 0x45, 0xe8, 0x08}, "t=[r5+-24];t=t+8;[r5+-24]=t;"},  // addq $8,-24(%rbp)
+      {{0x53}, "[r4+-8]=r3;r4=r4+-8;"},                                  // push %rbx
+      {{0x5d}, "r4=r4+8;r5=[r4+-8];"},                                   // pop %rbp
+      {{0x48, 0x83, 0xec, 0x18}, "r4=r4+-24;"},                          // sub $24,%rsp
+      {{0x0f, 0x10, 0x0f}, "r18=[r7];r19=[r7+8];"},                      // movups (%rdi),%xmm1
   };
   for (const auto& [code, steps] : cases) EXPECT_EQ(StepsOf(OfX86(code)), steps);
 }
