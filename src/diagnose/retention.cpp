@@ -27,27 +27,36 @@ Run OldLogs(const std::vector<StoredLog>& logs, std::span<const log::Identity> n
   return old;
 }
 
-// For each log, in how many respects its failure is the first: 0 for a mere repeat. No one notion
-// of "the same failure" would do: restarts change the command, or meet one fault at other calls.
-std::vector<int> Novelties(const std::vector<StoredLog>& logs) {
+// No one notion of "the same failure" would do: restarts change the command or the job, or meet one
+// fault at other calls.
+struct Novelty {
+  auto operator<=>(const Novelty&) const = default;
+
+  bool new_place = false;  // No earlier log has this error there, whatever its command and job.
+  int respects = 0;        // In which it is the first; 0 for a mere repeat.
+};
+
+std::vector<Novelty> Novelties(const std::vector<StoredLog>& logs) {
   Run order(logs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t i) { return logs[i].outcome.time_ns; });
   using Kind = std::tuple<int, Severity, int, uint64_t, std::string_view, std::string_view>;
   std::set<Kind> seen;
-  std::vector<int> novelties(logs.size());
+  std::vector<Novelty> novelties(logs.size());
   for (const size_t i : order) {
     const log::Outcome& outcome = logs[i].outcome;
     if (outcome.severity == Severity::kClean) continue;
     int respect = 0;
     const auto count = [&](uint64_t place, std::string_view command, std::string_view job) {
       const Kind kind(respect++, outcome.severity, outcome.error, place, command, job);
-      novelties[i] += seen.insert(kind).second ? 1 : 0;
+      const bool first = seen.insert(kind).second;
+      novelties[i].respects += first ? 1 : 0;
+      return first;
     };
     const log::Identity& log = logs[i].identity;
     count(0, {}, {});
     count(0, log.command, {});
-    count(outcome.place, {}, {});
+    novelties[i].new_place = count(outcome.place, {}, {});
     count(outcome.place, log.command, {});
     count(outcome.place, log.command, log.job);
   }
@@ -56,12 +65,11 @@ std::vector<int> Novelties(const std::vector<StoredLog>& logs) {
 
 // Logs that go together. The order of the members is the order of their worth.
 struct Candidate {
-  auto worth() const { return std::tie(has_finding, is_first, severity, novelty, in_bad_run, run); }
+  auto worth() const { return std::tie(is_failure, novelty, severity, in_bad_run, run); }
 
-  bool has_finding = false;
-  bool is_first = false;
+  bool is_failure = false;
+  Novelty novelty{};
   Severity severity = Severity::kClean;
-  int novelty = 0;
   bool in_bad_run = false;
   size_t run = 0;
   Run logs;
@@ -71,7 +79,7 @@ std::vector<Candidate> LeastWorthFirst(const std::vector<StoredLog>& logs) {
   std::vector<log::Identity> identities;
   std::ranges::transform(logs, std::back_inserter(identities), &StoredLog::identity);
   NumberWorkers(identities);
-  const std::vector<int> novelties = Novelties(logs);
+  const std::vector<Novelty> novelties = Novelties(logs);
   const auto is_clean = [&](size_t i) { return logs[i].outcome.severity == Severity::kClean; };
   std::vector<Candidate> candidates;
   size_t number = 0;
@@ -87,13 +95,9 @@ std::vector<Candidate> LeastWorthFirst(const std::vector<StoredLog>& logs) {
                              [&](size_t i) { return logs[i].outcome.time_ns; });
     for (const size_t i : old) {
       const Severity severity = logs[i].outcome.severity;
-      candidates.push_back({severity >= Severity::kSurvived,
-                            novelties[i] != 0,
-                            severity,
-                            novelties[i],
-                            true,
-                            number,
-                            {i}});
+      const bool is_failure = severity >= Severity::kUnfinished ||
+                              (severity == Severity::kSurvived && novelties[i].new_place);
+      candidates.push_back({is_failure, novelties[i], severity, true, number, {i}});
     }
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::worth);
@@ -115,8 +119,8 @@ std::vector<size_t> LogsToRemove(const std::vector<StoredLog>& logs, RetentionLi
   uint64_t freed = 0;
   std::vector<size_t> doomed;
   for (const Candidate& candidate : candidates) {
-    const bool precious =
-        candidate.has_finding && candidate.is_first && held - freed <= limits.bytes_for_firsts;
+    const bool precious = candidate.is_failure && candidate.novelty.respects != 0 &&
+                          held - freed <= limits.bytes_for_firsts;
     if (charged <= limits.most_charged && (precious || freed >= limits.bytes_to_free)) break;
     for (const size_t i : candidate.logs) {
       charged -= logs[i].charge;

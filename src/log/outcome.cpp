@@ -30,18 +30,22 @@ class Reader {
       return At(Severity::kFault, violations[0].call);
     }
     const bool succeeded = log.state == State::kExited && log.exit_status.value_or(0) == 0;
-    const Severity severity = succeeded ? Severity::kSurvived : Severity::kError;
+    const std::optional<Event> open = !succeeded || IsWatched() ? OpenCall() : std::nullopt;
+    // The process may have got over the error, and then hung.
+    const auto after_error = [&](const Event& call) {
+      Outcome outcome = At(succeeded ? Severity::kSurvived : Severity::kError, call);
+      if (open) outcome.place += At(Severity::kUnfinished, *open).place;
+      return outcome;
+    };
     // The last is the one that it may have died of.
     auto ooms = FirstRecords<Oom>(descriptor_, header_.sections[kOoms], kMostRecords);
     std::erase_if(ooms, [](const Oom& oom) { return oom.state == OomState::kEmpty; });
-    if (!ooms.empty()) return At(severity, ooms.back().call);
+    if (!ooms.empty()) return after_error(ooms.back().call);
     if (const auto mistakes = Used<Mistake>(kMistakes); !mistakes.empty()) {
       const Mistake& last = mistakes.back();
-      return At(severity, last.cause.api != kNone ? last.cause : last.reader);
+      return after_error(last.cause.api != kNone ? last.cause : last.reader);
     }
-    if (const std::optional<Event> call = OpenCall(); call && (!succeeded || IsWatched())) {
-      return At(Severity::kUnfinished, *call);
-    }
+    if (open) return At(Severity::kUnfinished, *open);
     if (succeeded) return {};
     const bool unfinished = log.state != State::kExited && HasUnprovedWork();
     return {unfinished ? Severity::kUnfinished : Severity::kEndedBadly, log.last_ns,

@@ -6,11 +6,11 @@
 
 namespace gpuguard::log {
 
-// The least grave comes first. From kSurvived on, a report has a finding.
+// The least grave comes first.
 enum class Severity {
   kClean,
-  kEndedBadly,  // By a signal or with an error status, with nothing amiss on the GPU.
   kSurvived,    // It exited with 0 after an allocation failure or a misleading error.
+  kEndedBadly,  // By a signal or with an error status, with nothing amiss on the GPU.
   kUnfinished,  // It hung, or was killed with work in flight.
   kError,       // An allocation failure or a misleading error.
   kFault,       // Or a finding of the checks.

@@ -61,17 +61,35 @@ TEST_F(Retention, NoSequenceOfOtherJobsRemovesAFirstWhileALesserLogRemains) {
   for (int round = 0; round < 1000; ++round) {
     Add(static_cast<log::Severity>(random() % 6), Cat("job ", random() % 3), random() % 2);
     const StoredLog& log = logs_.back();
-    if (log.outcome.severity >= kSurvived) {
+    if (log.outcome.severity >= kUnfinished) {
       firsts.try_emplace({log.outcome.severity, log.identity.command, log.outcome.place},
                          log.identity.pid);
     }
-    Keep(24);
+    Keep(20);
   }
-  ASSERT_EQ(firsts.size(), 24);
+  ASSERT_EQ(firsts.size(), 18);
   for (const auto& [kind, pid] : firsts) {
     EXPECT_EQ(std::ranges::count(logs_, pid, [](const StoredLog& log) { return log.identity.pid; }),
               1);
   }
+}
+
+TEST_F(Retention, AGraverFailureThatEachNewCommandRepeatsLeavesAnothersFirst) {
+  Add(kError, "other");
+  for (int point = 0; point < 50; ++point) {
+    Add(kFault, Cat("sweep --lr ", point), 1);
+    Keep(4);
+  }
+  EXPECT_EQ(logs_[0].identity.command, "other");
+}
+
+TEST_F(Retention, ACrashOutlastsRunsThatFinishedDespiteAKnownError) {
+  Add(kEndedBadly, "crashed");
+  for (int run = 0; run < 50; ++run) {
+    Add(kSurvived, Cat("healthy ", run));
+    Keep(4);
+  }
+  EXPECT_EQ(logs_[0].identity.command, "crashed");
 }
 
 TEST_F(Retention, RoomIsMadeAtAFirstsCostOnlyWhileFirstsTakeTooMuch) {
