@@ -17,7 +17,11 @@ constexpr std::string_view kSecretAtEnd =
     " pass pw pwd pat psk otp auth creds cookie cookies sig signature bearer jwt sas ";
 // These make a secret of a key or a token wherever it stands in the name.
 constexpr std::string_view kGrantors =
-    " api access auth hf hub private secret refresh bearer session license wandb github ";
+    " api access auth hf hub private secret refresh bearer session license wandb github openai"
+    " anthropic aws ";
+// Run into "pass", "pw" or "pwd". Other words are, as in "bypass" and "lowpass".
+constexpr std::string_view kAccounts =
+    " db sql mysql pg redis ssh ftp smtp mail proxy root user admin login key store ";
 // Models have tokens and keys of their own.
 constexpr std::string_view kOrdinaryTokens =
     " pad eos bos eot unk sep cls mask stop start end special placeholder per max min num next"
@@ -30,7 +34,8 @@ constexpr std::string_view kAbout =
     " file files path dir id ids name env var type len length size count limit ttl timeout expiry"
     " mode method stdin prompt url endpoint ";
 // The secret itself, in some form or for some purpose.
-constexpr std::string_view kForms = " value string str hex base b header prod dev test read write ";
+constexpr std::string_view kForms =
+    " value string str hex base b v header prod dev test read write ";
 
 bool IsIn(std::string_view list, std::string_view word) {
   return Contains(list, Cat(' ', word, ' '));
@@ -57,6 +62,13 @@ bool IsAlwaysSecret(std::string_view part) {
   return false;
 }
 
+bool IsAccountsPassword(std::string_view part) {
+  for (const std::string_view end : {"pass", "pw", "pwd"}) {
+    if (part.ends_with(end)) return IsIn(kAccounts, part.substr(0, part.size() - end.size()));
+  }
+  return false;
+}
+
 }  // namespace
 
 bool NamesSecret(std::string_view name) {
@@ -74,16 +86,18 @@ bool NamesSecret(std::string_view name) {
   const std::string before = parts.size() > 1 ? parts[parts.size() - 2] : "-";
   if (last.ends_with("token")) return !IsIn(kOrdinaryTokens, before);
   if (last == "key") return !IsIn(kOrdinaryKeys, before);
-  return IsIn(kSecretAtEnd, last) ||
+  if (IsIn(" key token ", before) && IsIn(kGrantors, last)) return true;
+  return IsIn(kSecretAtEnd, last) || IsAccountsPassword(last) ||
          (last.ends_with("key") && IsIn(kGrantors, last.substr(0, last.size() - 3)));
 }
 
 bool LooksLikeToken(std::string_view word) {
   // A name that merely begins alike has no long run of letters and digits.
   constexpr size_t kShortestRun = 20;
-  return StartsWithAny(word, {"hf_", "sk-", "sk_live_", "ghp_", "gho_", "ghs_", "ghu_",
-                              "github_pat_", "glpat-", "xoxb-", "xoxp-", "nvapi-", "wandb_v1_",
-                              "AKIA", "ASIA", "AIza", "eyJ"}) &&
+  return StartsWithAny(
+             word, {"hf_",         "sk-",    "sk_live_", "ghp_",  "gho_",   "ghs_",      "ghu_",
+                    "github_pat_", "glpat-", "xoxb-",    "xoxp-", "nvapi-", "wandb_v1_", "gsk_",
+                    "xai-",        "r8_",    "pplx-",    "AKIA",  "ASIA",   "AIza",      "eyJ"}) &&
          std::ranges::any_of(Words(word, "-_."),
                              [](const std::string& run) { return run.size() >= kShortestRun; });
 }

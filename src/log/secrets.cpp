@@ -107,9 +107,9 @@ class Redactor {
     for (int depth = 0; at < end; ++at) {
       if (const std::string_view quote = QuoteAt(at); !quote.empty()) {
         at = Closing(at + quote.size(), quote) + quote.size() - 1;
-      } else if (Is(at, "[{")) {
+      } else if (Is(at, "([{")) {
         ++depth;
-      } else if (Is(at, "]}") && --depth == 0) {
+      } else if (Is(at, ")]}") && --depth == 0) {
         return at + 1;
       }
     }
@@ -134,7 +134,10 @@ class Redactor {
       const bool goes_on = after < text_.size() && !Is(after, kSpaces) && !Is(after, ",;)]}");
       return Range{begin, goes_on ? WordEnd(at) : closing};
     }
-    if (syntax_ == Syntax::kSource) return std::nullopt;
+    if (syntax_ == Syntax::kSource) {
+      const bool has_literal = Is(at, "([{") && Find(at, kQuotes) < BracketsEnd(at);
+      return has_literal ? std::optional(Range{at, BracketsEnd(at)}) : std::nullopt;
+    }
     return Range{at, Is(at, "[{") ? std::max(BracketsEnd(at), end) : end};
   }
 
@@ -143,7 +146,8 @@ class Redactor {
     const bool quoted_name = !QuoteAt(name.end).empty();
     const bool colon = Is(sign, ":");
     // After NAME= and a space, a shell's next word is no value.
-    const bool spaced = colon || sign != name.end || syntax_ == Syntax::kSource;
+    const bool spaced =
+        colon || sign != name.end || syntax_ == Syntax::kSource || Is(Skip(sign + 1, " "), kQuotes);
     const size_t at = spaced ? Skip(sign + 1, " \t") : sign + 1;
     const size_t before = name.begin - 1;
     if (quoted_name) return Value(at, std::min(Find(at, ",}"), WordEnd(at)));
@@ -166,10 +170,28 @@ class Redactor {
     size_t at = name.end + QuoteAt(name.end).size();
     if (at != name.end && Is(at, ",")) return Value(Skip(at + 1, " "), WordEnd(Skip(at + 1, " ")));
     if (!Is(at, kSpaces)) return std::nullopt;
-    if (StartsArgument(at + 1)) return UnlessFlag({at + 1, ArgumentEnd(at + 1)});
+    if (StartsArgument(at + 1)) {
+      size_t end = ArgumentEnd(at + 1);
+      // A flag in the plural takes all up to the next.
+      const bool plural =
+          Of(name).starts_with("--") && Of(name).ends_with('s') && !Of(name).ends_with("ss");
+      while (plural && end + 1 < text_.size() && !Is(end + 1, "-")) end = ArgumentEnd(end + 1);
+      return UnlessFlag({at + 1, end});
+    }
     for (at = Skip(at, " \t"); From(at).starts_with("\\\n");) at = Skip(at + 2, " \t");
     const auto value = Value(at, MayHaveLostQuotes(name) ? PhraseEnd(at) : WordEnd(at));
     return value && UnlessFlag({at, WordEnd(at)}) ? value : std::nullopt;
+  }
+
+  // ("NAME", "VALUE"), and {"name": "NAME", "value": "VALUE"}.
+  std::optional<Range> Paired(Range name) const {
+    const size_t comma = name.end + QuoteAt(name.end).size();
+    if (comma == name.end || !Is(comma, ",") || !Is(name.begin - 1, kQuotes)) return std::nullopt;
+    size_t at = Skip(comma + 1, " ");
+    if (QuoteAt(at).empty()) return std::nullopt;
+    const std::string key = Cat(QuoteAt(at), "value", QuoteAt(at), ':');
+    if (From(at).starts_with(key)) at = Skip(at + key.size(), " ");
+    return Value(at, std::min(Find(at, ",}"), WordEnd(at)));
   }
 
   // A token may begin with one dash.
@@ -180,7 +202,9 @@ class Redactor {
   }
 
   // The part before the @ of a URL or of USER:PASSWORD@HOST, which begins at `at`.
-  std::optional<Range> Password(size_t at, bool user_may_be_token) const {
+  std::optional<Range> Password(size_t at, std::string_view scheme) const {
+    const bool is_web = scheme.starts_with("http");
+    const bool user_may_be_token = is_web || StartsWithAny(scheme, {"redis", "nats", "ws"});
     std::string_view rest = Of({at, Find(at, kSpaces)});
     rest = rest.substr(0, rest.find("://"));
     const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
@@ -194,7 +218,7 @@ class Redactor {
     const size_t digits_end = Skip(begin, "0123456789");
     const bool is_port =
         digits_end != begin && !Contains(authority, "@") && !Is(digits_end, kNameLetters);
-    if (is_port || rest.starts_with('[')) return std::nullopt;
+    if ((is_port && (is_web || !Contains(rest, "@"))) || rest.starts_with('[')) return std::nullopt;
     const size_t sign = rest.rfind('@');
     if (sign != std::string_view::npos && sign > colon) {
       // Some services take a token for the user, and anything for the password.
@@ -213,16 +237,20 @@ class Redactor {
     // yacs and `aws configure set` take a key and its value as two words.
     const std::string_view word = Of(name);
     const bool is_key = syntax_ != Syntax::kSource && Is(name.begin - 1, kSpaces) &&
-                        ContainsAny(word, {"_", "."}) &&
+                        (ContainsAny(word, {"_", ".", "-"}) || IsAfter(name, "set")) &&
                         NamesSecret(word.substr(word.rfind('.') + 1));
-    return word.starts_with('-') || is_key ? Following(name) : std::nullopt;
+    if (word.starts_with('-') || is_key) return Following(name);
+    return word != "key" && word != "token" ? Paired(name) : std::nullopt;
   }
 
   // The first secret that `name` is, or introduces.
   std::optional<Range> SecretAt(Range name) const {
     const std::string_view word = Of(name);
     if (LooksLikeToken(word)) return name;
-    if (From(name.end).starts_with("://")) return Password(name.end + 3, word.starts_with("http"));
+    if (From(name.end).starts_with("://")) return Password(name.end + 3, word);
+    if (word == "hooks.slack.com" && Is(name.end, "/")) {
+      return Range{name.end + 1, Find(name.end, kWordEnds)};
+    }
     if (word == "Bearer" && Is(name.end, " ")) {
       return Range{name.end + 1, Find(name.end + 1, kWordEnds)};
     }
@@ -231,13 +259,13 @@ class Redactor {
     }
     if (syntax_ == Syntax::kSource) return std::nullopt;
     if (word == "-u" || word == "--user" || word == "--proxy-user") return AfterUser(name);
-    if (word == "login" && IsAfter(name, "wandb")) return Following(name);
+    if ((word == "login" && IsAfter(name, "wandb")) || word == "--relogin") return Following(name);
     if (word == "-p" && IsAfter(name, "sshpass")) return Following(name);
     if (!Is(name.end, ":")) return std::nullopt;
     // An image's name has the same form, with a digest behind it.
     const std::string_view rest = Of({name.end, Find(name.end, kWordEnds)});
     const bool has_host = Contains(rest.substr(0, rest.find('/')), "@") && !Contains(rest, "@sha");
-    return has_host ? Password(name.begin, false) : std::nullopt;
+    return has_host ? Password(name.begin, "") : std::nullopt;
   }
 
   bool IsAfter(Range name, std::string_view word) const {
@@ -273,7 +301,19 @@ std::string RedactCommand(std::string_view command) {
 }
 
 std::string RedactSource(std::string_view line) {
-  return Redactor(line, Syntax::kSource).Run(kLongestCommand);
+  const std::string code = Redactor(line, Syntax::kSource).Run(kLongestCommand);
+  // A literal may hold a command, or a connection string.
+  std::string out;
+  for (std::string_view rest = code; !rest.empty();) {
+    const size_t opening = rest.find_first_of(kQuotes);
+    if (opening == std::string_view::npos) return out.append(rest);
+    const size_t closing = std::min(rest.find(rest[opening], opening + 1), rest.size());
+    out.append(rest.substr(0, opening + 1))
+        .append(RedactCommand(rest.substr(opening + 1, closing - opening - 1)))
+        .append(rest.substr(closing, 1));
+    rest.remove_prefix(std::min(closing + 1, rest.size()));
+  }
+  return out;
 }
 
 }  // namespace gpuguard::log

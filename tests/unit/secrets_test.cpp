@@ -53,6 +53,17 @@ TEST(Secrets, EachSpellingIsHiddenAndTheRestStays) {
       {{"https://host/a?n=3&sig=S3&v=1"}, "https://host/a?n=3&sig=***&v=1"},
       {{"me:S3@tcp(host)/db", "-u", "me:S3"}, "me:***@tcp(host)/db -u me:***"},
       {{"-c", "wandb login S3 && run"}, "wandb login *** && run"},
+      {{"-c", "wandb login --relogin S3"}, "wandb login --relogin ***"},
+      {{"--api-keys", "S3", "S3", "--lr", "3"}, "--api-keys *** --lr 3"},
+      {{"--dbpass", "S3", "SSHPASS=S3", "--rootpw=S3"}, "--dbpass *** SSHPASS=*** --rootpw=***"},
+      {{"--token_hf", "S3", "--token-v2", "S3"}, "--token_hf *** --token-v2 ***"},
+      {{"redis://S3@host", "postgres://me:12/S3@host"}, "redis://***@host postgres://me:***@host"},
+      {{"-c", R"(login(token= "S3"))"}, R"(login(token= "***"))"},
+      {{"-c", R"(setdefault("HF_TOKEN", "S3"))"}, R"(setdefault("HF_TOKEN", "***"))"},
+      {{R"({"name":"HF_TOKEN","value":"S3"})"}, R"({"name":"HF_TOKEN","value":"***"})"},
+      {{"--header", "X-Api-Key", "S3", "--set", "password", "S3"},
+       "--header X-Api-Key *** --set password ***"},
+      {{"https://hooks.slack.com/services/T/B/S3"}, "https://hooks.slack.com/***"},
       {{"hf_" + std::string(30, 'S') + '3'}, "***"},
   };
   for (const auto& [arguments, shown] : cases) {
@@ -67,6 +78,7 @@ TEST(Secrets, WhatOnlyLooksAlikeStays) {
        {"--max-tokens 5 --tokenizer gpt2 --max_new_tokens=5 --eos-token </s> --token-budget 3",
         "--token-file /run/token --secret-name db --num-key-value-heads 8 --sort-key loss",
         "--use-auth-token --lr 3 --no-auth a.py --auth=False --author me --passes 3 --monkey 2",
+        "--bypass cache --lowpass 3",
         "get_token.py data --config secret.yaml more hf_model_name_with_many_words",
         "-u train.py --user 1000:1000 image:tag@sha256:ab tcp://host:29500 ssh://git@host/a",
         "https://host:8080/a@b http://[::1]:80/@a s3://bucket/a:b model@main -p 8080"}) {
@@ -94,6 +106,11 @@ TEST(Secrets, InSourceOnlyLiteralsAreHidden) {
   EXPECT_EQ(log::RedactSource(R"(load(name, token="abc", n=3))"),
             R"(load(name, token="***", n=3))");
   EXPECT_EQ(log::RedactSource("get('https://me:abc@host')"), "get('https://me:***@host')");
+  for (const char* code :
+       {R"(f("host=h password=S3"))", R"(run("a --token S3"))", R"(get(url, auth=("me", "S3")))",
+        R"(f(token=env.get("HF_TOKEN", "S3")))", R"(add(("Authorization", "Basic S3")))"}) {
+    EXPECT_THAT(log::RedactSource(code), Not(HasSubstr("S3")));
+  }
   for (const char* code : {"token = sample(logits)", "key = self.key(x[a:b]) @ q", "if key == 'a'",
                            "key = f'layer{next(count)}'"}) {
     EXPECT_EQ(log::RedactSource(code), code);
