@@ -199,7 +199,7 @@ std::vector<Job> MergeJobs(std::vector<Member> members) {
   std::vector<log::Identity> identities;
   std::ranges::transform(members, std::back_inserter(identities), &Member::identity);
   NumberWorkers(identities);
-  for (size_t i = 0; i < members.size(); ++i) members[i].identity.rank = identities[i].rank;
+  for (size_t i = 0; i < members.size(); ++i) members[i].identity = identities[i];
   std::vector<Job> jobs;
   for (const Run& run : GroupIntoRuns(identities)) {
     std::vector<Member> own;

@@ -196,6 +196,28 @@ std::string_view JobOf(std::span<const Identity> logs, const Run& order, size_t 
   return log.job;
 }
 
+// Lightning's first worker starts the others, and may have used the GPU before it numbered itself.
+void RecogniseFirstWorkers(std::span<Identity> logs) {
+  std::map<std::pair<std::string_view, int32_t>, std::vector<const Identity*>> children;
+  for (const Identity& log : logs) {
+    if (log.local_rank >= 0) children[{log.host, log.parent_pid}].push_back(&log);
+  }
+  for (Identity& log : logs) {
+    const auto found = children.find({log.host, log.pid});
+    if (log.local_rank >= 0 || log.pid == 0 || found == children.end()) continue;
+    const Identity& child = *std::ranges::min(found->second, {}, &Identity::local_rank);
+    if (child.local_rank == 0 || child.boot != log.boot || child.loaded_ns < log.loaded_ns ||
+        child.process_group != log.process_group) {
+      continue;
+    }
+    log.job = child.job;
+    log.world_size = child.world_size;
+    log.node_rank = child.node_rank;
+    log.local_rank = 0;
+    log.rank = std::max(child.rank - child.local_rank, -1);
+  }
+}
+
 }  // namespace
 
 std::optional<int32_t> WorkersPerNode(uint32_t world_size, int32_t node_rank, int32_t local_rank) {
@@ -211,6 +233,7 @@ std::optional<int32_t> WorkersPerNode(uint32_t world_size, int32_t node_rank, in
 }
 
 void NumberWorkers(std::span<Identity> logs) {
+  RecogniseFirstWorkers(logs);
   std::map<std::pair<std::string_view, uint32_t>, std::vector<Identity*>> jobs;
   for (Identity& log : logs) {
     if (log.node_rank >= 0 && log.local_rank >= 0) jobs[{log.job, log.world_size}].push_back(&log);
@@ -218,8 +241,12 @@ void NumberWorkers(std::span<Identity> logs) {
   for (const auto& [job, workers] : jobs) {
     const int32_t node = std::ranges::max(workers, {}, &Identity::node_rank)->node_rank;
     const int32_t local = std::ranges::max(workers, {}, &Identity::local_rank)->local_rank;
+    // Several nodes that each show only their first worker most likely have no other.
+    const bool one_each =
+        local == 0 && std::ranges::count(workers, node, &Identity::node_rank) < std::ssize(workers);
     const int64_t per_node =
-        job.second != 0 ? WorkersPerNode(job.second, node, local).value_or(0) : local + int64_t{1};
+        job.second != 0 ? WorkersPerNode(job.second, node, local).value_or(one_each ? 1 : 0)
+                        : local + int64_t{1};
     if (per_node == 0 || node * per_node + local > INT32_MAX) continue;
     for (Identity* log : workers) {
       if (log->rank < 0)

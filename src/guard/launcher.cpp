@@ -116,10 +116,15 @@ void PlaceWorker(const Variables& variables, Placement& place) {
           .value_or(variables.Number("GROUP_RANK").value_or(std::max(place.rank, 0)));
   const int64_t size = variables.Number("WORLD_SIZE").value_or(0);
   const int64_t nodes =
-      place.world_size > 1
+      place.world_size > 1 && node == place.rank
           ? place.world_size
           : variables.Number("NNODES").value_or(variables.Number("SLURM_NNODES").value_or(0));
   int64_t per_node = variables.Number("LOCAL_WORLD_SIZE").value_or(0);
+  // With one mpirun for each node, its tasks are that node's workers.
+  if (const int tasks = variables.Number("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(0);
+      per_node <= local && tasks > 1) {
+    per_node = tasks;
+  }
   if (per_node <= local && nodes > node && size % nodes == 0) per_node = size / nodes;
   if (per_node <= local) per_node = diagnose::WorkersPerNode(size, node, local).value_or(0);
   const int64_t rank = node * per_node + local;
@@ -145,7 +150,12 @@ Placement FindPlacement(const std::function<const char*(const char*)>& variable,
     place.rank = variables.Number(inner->rank).value_or(-1);
     place.world_size = WorldSize(variables, launchers, place.rank);
   }
-  if (inner != kLaunchers && TaskHasWorkers(variables, place)) {
+  // No worker's own RANK is below its LOCAL_RANK.
+  const int32_t local = variables.Number("LOCAL_RANK").value_or(0);
+  const bool inherits_rank = inner == kLaunchers && variables.Number("NODE_RANK") &&
+                             place.rank < local && local < int64_t{place.world_size};
+  if (inherits_rank) place.world_size = 0;
+  if (inherits_rank || (inner != kLaunchers && TaskHasWorkers(variables, place))) {
     PlaceWorker(variables, place);
   } else if (launchers.empty()) {
     return {};
