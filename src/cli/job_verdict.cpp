@@ -132,7 +132,7 @@ class Judge {
   // Never to a folder, which may hold other jobs' failures.
   void PointTo(const std::vector<diagnose::Member>& members) {
     std::vector<log::Identity> logs;
-    for (const diagnose::Member& member : members) logs.push_back(member.identity);
+    std::ranges::transform(members, std::back_inserter(logs), &diagnose::Member::identity);
     const auto quoted = [](const log::Identity& log) { return Printable(ShellQuote(log.path)); };
     if (logs.size() <= kMostPaths) {
       text_ += "  Full report: gpuguard report";

@@ -7,12 +7,12 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
-#include <iostream>
 
 #include "cli/installation.h"
 #include "cli/job_verdict.h"
 #include "cli/supervisor.h"
 #include "guard/roster.h"
+#include "guard/standard_error.h"
 #include "log/folder.h"
 #include "support/descriptor.h"
 #include "support/text.h"
@@ -32,8 +32,9 @@ class RosterFile {
     }
     unsetenv(guard::kRosterVariable);
     if (settings.verbosity == guard::Verbosity::kQuiet) return;
-    std::cerr << "gpuguard: cannot write to the temporary folder, so a job that is killed will "
-                 "get no verdict; set TMPDIR\n";
+    guard::WriteToStderr(
+        "gpuguard: cannot write to the temporary folder, so a job that is killed will "
+        "get no verdict; set TMPDIR\n");
   }
   ~RosterFile() {
     if (file_) unlink(path_.c_str());
@@ -68,6 +69,7 @@ class RosterFile {
 
 int RunAndJudge(const std::vector<std::string>& command) {
   const guard::Settings settings = guard::ReadSettings(environ);
+  guard::NoteFirstStderr();
   const RosterFile roster(settings);
   LogSaver saver([&roster] { return roster.Read(); });
   const int status = Supervise(command, saver);
@@ -76,10 +78,11 @@ int RunAndJudge(const std::vector<std::string>& command) {
     saver.SaveAll();
     if (WIFSIGNALED(status) || saver.job_was_told_to_end()) AwaitTheDying(roster.Read());
     saver.SaveAll();
-    std::cerr << JobVerdict(roster.Read(), status, settings.verbosity);
+    // Signals are blocked, so a full stderr must not hold us up.
+    guard::WriteToStderr(JobVerdict(roster.Read(), status, settings.verbosity));
   } catch (const std::exception& error) {
     // The job's status still has to be passed on.
-    std::cerr << "gpuguard: no verdict: " << Printable(error.what()) << '\n';
+    guard::WriteToStderr(Cat("gpuguard: no verdict: ", Printable(error.what()), '\n'));
   }
   return status;
 }

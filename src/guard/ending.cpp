@@ -6,15 +6,19 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <functional>
+#include <new>
 
 #include "guard/process.h"
 #include "support/clock.h"
+#include "support/own_stack.h"
 
 namespace gpuguard::guard {
 namespace {
 
 // The thread that holds the lock may be the one that a signal has interrupted, or be stopped.
 constexpr uint64_t kLockPatienceNs = 100'000'000;
+constexpr size_t kStackSize = size_t{64} << 10;
 
 // Calls `work` with the session and with whether its lock is held.
 template <class Work>
@@ -31,13 +35,20 @@ void WithOwnSession(Work work) noexcept {
   int cancel_state = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
-  if (log::Acquire(session.writer.header().exited) == 0) {
+  const auto locking = [&session, &work] {
     bool locked = false;
     for (const Deadline deadline(kLockPatienceNs);
          !(locked = session.mutex.try_lock()) && deadline.Pause();) {
     }
     work(session, locked);
     if (locked) session.mutex.unlock();
+  };
+  try {
+    // A signal handler's own stack may have next to no room left.
+    if (log::Acquire(session.writer.header().exited) == 0)
+      RunOnOwnStack(kStackSize, std::ref(locking));
+  } catch (const std::bad_alloc&) {
+    locking();
   }
 
   pthread_setcancelstate(cancel_state, nullptr);

@@ -376,6 +376,18 @@ def test_both_stop_and_continue_together(listen):
     listener.hears_no_more()
 
 
+def test_a_full_stderr_does_not_keep_run_from_ending(guard):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    command = guard.simulated(guard.command, "run", guard.scenario("ends"), "kill")
+    result = subprocess.run(
+        command, env=guard.environment(), stderr=writer, timeout=30, check=False
+    )
+    os.close(reader)
+    os.close(writer)
+    assert result.returncode == -signal.SIGKILL
+
+
 def test_killing_run_kills_the_job(listen):
     listener = listen()
     children = children_of(listener.run.pid)

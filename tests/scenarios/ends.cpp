@@ -3,10 +3,13 @@
 #include <cuda_runtime_api.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -38,8 +41,12 @@ void StartThread() {
 
 // On a small stack, as a crash handler has.
 void ExitOnAlarm(long microseconds) {
-  static std::array<char, 20'000> memory;
-  const stack_t stack{memory.data(), 0, memory.size()};
+  constexpr size_t kPage = 4096;
+  const size_t size = std::max<size_t>(getauxval(AT_MINSIGSTKSZ), kPage) + 2048;
+  auto* memory = static_cast<char*>(
+      mmap(nullptr, kPage + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(memory, kPage, PROT_NONE);
+  const stack_t stack{memory + kPage, 0, size};
   sigaltstack(&stack, nullptr);
   struct sigaction action {};
   action.sa_handler = [](int) { _exit(3); };

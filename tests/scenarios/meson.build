@@ -9,7 +9,8 @@ shared_module('hip7', 'hip7.c', name_prefix: '', override_options: 'b_sanitize=n
 executable('by_name', 'by_name.cpp', include_directories: includes,
   dependencies: [sim_driver, system_deps])
 executable('ends', 'ends.cpp', include_directories: includes,
-  dependencies: [sim_cudart13, sim_driver, system_deps], override_options: 'b_sanitize=none')
+  dependencies: [sim_cudart13, sim_driver, system_deps], override_options: 'b_sanitize=none',
+  link_args: '-Wl,-z,now')
 executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)
 executable('kills_writers', 'kills_writers.cpp', include_directories: includes,
   link_with: diagnose_lib, dependencies: [sim_cudart13, system_deps], cpp_args: '-O0')

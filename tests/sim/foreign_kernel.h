@@ -16,12 +16,15 @@ void __cudaRegisterFunction(void** binary, const char* stub, char* device_name, 
 
 namespace gpuguard::sim {
 
+template <class Type>
+constexpr size_t kSizeOf = sizeof(Type);  // NOLINT(bugprone-sizeof-expression): pointers are meant.
+
 // A kernel's layout, in PTX: ForeignKernel("_Z4fillPfi", Parameters<float*, int>()).
 template <class... Types>
 std::string Parameters() {
   std::string list;
   ((list += (list.empty() ? ".param .align " : ", .param .align ") +
-            std::to_string(alignof(Types)) + " .b8 p[" + std::to_string(sizeof(Types)) + "]"),
+            std::to_string(alignof(Types)) + " .b8 p[" + std::to_string(kSizeOf<Types>) + "]"),
    ...);
   return list;
 }
