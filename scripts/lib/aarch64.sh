@@ -14,8 +14,9 @@ test_aarch64() {
     }
   fi
   ninja -C "$folder" -j "$(nproc)" >&2 || return
-  # The cross toolchain has no libunwind.
+  # The cross toolchain has no libunwind. qemu accepts MADV_WIPEONFORK and ignores it, so there a
+  # child cannot tell that it is one unless a fork handler runs.
   LOADER_BUILD=$folder LOADER_EMULATOR=qemu-aarch64 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
     "$BUILD_DIR/tests/loader/loader_test" --gtest_brief=1 \
-    --gtest_filter=-Unwinder.CallsBesideTheHostsLibunwind
+    --gtest_filter='-Unwinder.CallsBesideTheHostsLibunwind:*Forks.ThatRunNoHandlers*'
 }

@@ -13,7 +13,9 @@ UNSANITIZABLE=(
   'OwnFailure.*' 'StartAndEnd.AHostBuiltWithAsan'
   # Unlike glibc's, GCC 12's runtime does not hold its allocator's locks over a fork, so the child of
   # a program whose other threads allocate can hang in malloc.
-  'Fork.AThousandTimesAmongEightThreads'
+  'Fork.AThousandTimesAmongEightThreads' 'Fork.AChildKeepsTheNames*' 'OnAndOff/Forks.*'
+  # UBSan needs a pipe to check an object's type, and this host has no descriptor to spare.
+  'States/AwkwardStderr.*/3'
   # The runtime refuses RTLD_DEEPBIND, and its dlopen loses the caller's $ORIGIN.
   'Bypass.*Deep*' 'Bypass.ASlot*' 'Bypass.IsInTheReport*' 'Bypass.ADlsym*' 'Bypass.RaisesNo*'
   'Scope.APluginFindsItsNeighbours'

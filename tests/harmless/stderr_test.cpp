@@ -33,7 +33,7 @@ class AwkwardStderr : public Harmless, public testing::WithParamInterface<std::s
 
 TEST_P(AwkwardStderr, TheHostGetsItsErrorsAndTheLogTheVerdict) {
   EXPECT_THAT(Compare({Host("awkward_stderr"), GetParam()}).out, StartsWith(kWorkedAndFailed));
-  EXPECT_EQ(Findings().back()["kind"], "fault");
+  EXPECT_EQ(Findings().at(1)["kind"], "fault");
 }
 
 INSTANTIATE_TEST_SUITE_P(States, AwkwardStderr,

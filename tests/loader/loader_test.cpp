@@ -42,12 +42,14 @@ Command Words(const std::string& line) {
 Result RunHost(const std::string& line, Environment environment) {
   Command command = Words(line);
   command[0] = Host(command[0]);
-  if (const char* emulator = std::getenv("LOADER_EMULATOR")) {
+  const char* emulator = std::getenv("LOADER_EMULATOR");
+  if (emulator != nullptr) {
     // The preload is for the guest alone.
     command.insert(command.begin(), {emulator, "-E", "LD_PRELOAD=" + environment["LD_PRELOAD"]});
     environment.erase("LD_PRELOAD");
   }
-  Result result = RunCommand(command, environment, std::chrono::seconds(20));
+  Result result =
+      RunCommand(command, environment, std::chrono::seconds(emulator != nullptr ? 120 : 20));
   EXPECT_FALSE(result.timed_out) << line << '\n' << result.out;
   return result;
 }
@@ -359,7 +361,12 @@ class Forks : public Loader, public testing::WithParamInterface<std::string> {
 };
 
 TEST_P(Forks, AmidAnotherThreadsDlopenAndDlclose) {
-  for (const char* way : {"fork cold", "fork warm", "_Fork cold", "clone warm", "vfork warm"}) {
+  ExpectHealthy("churn fork cold", 150);
+  ExpectHealthy("churn fork warm", 150);
+}
+
+TEST_P(Forks, ThatRunNoHandlersAmidDlopenAndDlclose) {
+  for (const char* way : {"_Fork cold", "clone warm", "vfork warm"}) {
     ExpectHealthy(Cat("churn ", way), 150);
   }
 }
