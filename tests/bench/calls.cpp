@@ -1,6 +1,7 @@
 // What a call costs from 32 frames deep. scripts/bench runs it bare and under each preload.
 #include <benchmark/benchmark.h>
 #include <execinfo.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -129,16 +130,19 @@ void GetLastError(State& state) {
   for ([[maybe_unused]] auto iteration : state) cudaGetLastError();
 }
 
+// As a kill would, but with status 0.
+void Vanish() { syscall(SYS_exit_group, 0); }
+
 // Leaves the log that a report has most to do with: full, and with nothing proved finished.
 void FillTheLogAndVanish(State& /*state*/) {
   int64_t left = 1'000'000;
   Launches(1000, false, [&] { return --left > 0; });
-  _exit(0);
+  Vanish();
 }
 
 void OneLaunchAndVanish(State& /*state*/) {
   LaunchOnce();
-  _exit(0);
+  Vanish();
 }
 
 BENCHMARK(Launch);
