@@ -359,6 +359,7 @@ cudaError_t Call(const Line& line) {
   if (verb == "record-elsewhere") return RecordInAnotherProcess(Event(line[1]));
   if (verb == "nest-launches") return cudaDeviceSetLimit(cudaLimitDevRuntimePendingLaunchCount, 64);
   if (verb == "wait-value") {
+    TRY(cudaSetDevice(device));  // The driver needs a context on this thread.
     // All that the program copies is zeros.
     return static_cast<cudaError_t>(DRIVER(cuStreamWaitValue32)(
         Stream(line[1]), reinterpret_cast<CUdeviceptr>(pinned), 0, CU_STREAM_WAIT_VALUE_GEQ));
