@@ -77,7 +77,8 @@ TEST_P(AfterFailure, TheVerdictNamesBothLines) {
 
 TEST_P(AfterFailure, ReturnModeLetsTheLaunchGoAhead) {
   const Result result = Run(Program("null", "exception"), {{"GPUGUARD_OOM", "return"}});
-  EXPECT_EQ(result.out, RunUnguarded(Program("null", "exception")).out);
+  // ROCm may abort at any point of the output.
+  EXPECT_THAT(result.out, Not(testing::ContainsRegex("caught|context lives")));
   EXPECT_THAT(result.err, HasSubstr("store then got a null pointer as argument 1."));
 }
 
