@@ -30,8 +30,6 @@ Run OldLogs(const std::vector<StoredLog>& logs, std::span<const log::Identity> n
 // No one notion of "the same failure" would do: restarts change the command or the job, or meet one
 // fault at other calls.
 struct Novelty {
-  auto operator<=>(const Novelty&) const = default;
-
   bool new_place = false;  // No earlier log has this error there, whatever its command and job.
   int respects = 0;        // In which it is the first; 0 for a mere repeat.
 };
@@ -65,7 +63,9 @@ std::vector<Novelty> Novelties(const std::vector<StoredLog>& logs) {
 
 // Logs that go together. The order of the members is the order of their worth.
 struct Candidate {
-  auto worth() const { return std::tie(is_failure, novelty, severity, in_bad_run, run); }
+  auto worth() const {
+    return std::tie(is_failure, novelty.new_place, novelty.respects, severity, in_bad_run, run);
+  }
 
   bool is_failure = false;
   Novelty novelty{};
