@@ -194,20 +194,22 @@ bool IgnoredFailures::IsBad(Failure& failure, const Launch& launch, size_t index
   if (!null && !near_null && !garbage && !near_garbage) return false;
 
   // A null may be an optional argument, and a word without a type may be a number or padding.
-  const bool plainly_bad = word.is_pointer && (near_null || garbage || near_garbage);
-  if (plainly_bad && !LeadsNowhere(word.value, launch)) return false;
+  const bool plainly_bad = word.is_pointer && !null;
   std::unique_lock lock(session_.mutex);
   const bool refused_before = failure.bad_places.contains({launch.thread.kernel, index});
   lock.unlock();
   if (refused_before) return LeadsNowhere(word.value, launch);
-  if (!plainly_bad && MayBeSeen(failure, launch.thread)) return false;
+  if (plainly_bad ? !LeadsNowhere(word.value, launch) : MayBeSeen(failure, launch.thread)) {
+    return false;
+  }
 
   const unwind::PointerFlow& flow = FlowTo(launch, failure);
   const Source source = index < flow.arguments.size() ? flow.arguments[index] : Source::kUnknown;
-  bool bad = false;
   if (plainly_bad) {
-    bad = near_garbage ? source == Source::kFailedPointer : source != Source::kConstant;
-  } else if (source == Source::kFailedPointer) {
+    return near_garbage ? source == Source::kFailedPointer : source != Source::kConstant;
+  }
+  bool bad = false;
+  if (source == Source::kFailedPointer) {
     bad = !flow.checked || (failure.refused && !failure.thrown);
   } else if (source == Source::kUnknown) {
     const bool fits = (null && word.is_pointer) || (garbage && left >= diagnose::kLowestAddress);
