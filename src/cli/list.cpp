@@ -6,6 +6,7 @@
 #include "cli/logs.h"
 #include "cli/progress_line.h"
 #include "diagnose/diagnose.h"
+#include "log/space.h"
 #include "report/event_text.h"
 #include "report/job_json.h"
 #include "report/job_text.h"
@@ -33,7 +34,7 @@ Size SizeOf(const Job& job) {
     struct stat status {};
     if (stat(member.identity.path.c_str(), &status) != 0) continue;
     size.apparent += status.st_size;
-    size.on_disk += std::min(status.st_blocks * 512, status.st_size);
+    size.on_disk += log::BytesOnDisk(status);
   }
   return size;
 }

@@ -40,7 +40,7 @@ constexpr uint64_t kLeastCharge = uint64_t{1} << 20;
 constexpr char kStamp[] = "/.gpuguard-keep";
 
 struct Entry {
-  uint64_t bytes() const { return std::min<uint64_t>(status.st_blocks * 512, status.st_size); }
+  uint64_t bytes() const { return log::BytesOnDisk(status); }
   uint64_t charge() const {
     return std::max(bytes(), std::min<uint64_t>(status.st_size, kLeastCharge));
   }

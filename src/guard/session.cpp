@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "guard/large_stack.h"
 #include "guard/launcher.h"
 #include "guard/old_logs.h"
@@ -12,6 +10,7 @@
 #include "log/machine.h"
 #include "log/missed.h"
 #include "log/secrets.h"
+#include "log/space.h"
 #include "report/text.h"
 #include "support/clock.h"
 #include "support/descriptor.h"
@@ -57,7 +56,7 @@ std::string CannotCopy(const log::File& file, int error) {
 // Returns 0 or an errno value.
 int AnnounceOnNetwork(const log::File& file, OldLogs& old_logs) {
   int error = file.Announce();
-  old_logs.TidyOnNetwork(file.path(), error == ENOSPC || error == EDQUOT);
+  old_logs.TidyOnNetwork(file.path(), log::MeansNoRoom(error));
   if (error != 0) error = file.Announce();
   if (error != 0) log::NoteMissedLog(log::FolderOf(file.path()), CannotCopy(file, error));
   return error;

@@ -97,7 +97,7 @@ int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks mark
 
   int error = WriteNewFile(partial, log, marks, true);
   // An object store may take a file only from its start to its end.
-  if (error != 0 && error != ENOSPC && error != EDQUOT) {
+  if (error != 0 && !MeansNoRoom(error)) {
     error = WriteNewFile(partial, log, marks, false);
   }
   if (error != 0 || rename(partial, path.c_str()) == 0) return error;

@@ -38,8 +38,6 @@ std::string LocalFolder() {
   return {};
 }
 
-bool MeansNoRoom(int error) { return error == ENOSPC || error == EDQUOT; }
-
 uint64_t BirthmarkAt(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   return file ? BirthmarkOf(file.get()) : 0;

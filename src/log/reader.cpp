@@ -176,7 +176,7 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) throw ReadError(ErrorText(errno));
   std::shared_ptr<const void> mapping(memory, [size](void* at) { munmap(at, size); });
-  if (!running && status.st_blocks * 512 < status.st_size) {
+  if (!running && BytesOnDisk(status) < size) {
     CoverHoles(file.get(), {static_cast<char*>(memory), size});
   }
 

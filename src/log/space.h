@@ -1,5 +1,9 @@
 #pragma once
 
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,6 +26,13 @@ struct Volume {
 
 // Nothing if the file system does not say.
 std::optional<Volume> VolumeOf(const std::string& folder);
+
+inline bool MeansNoRoom(int error) { return error == ENOSPC || error == EDQUOT; }
+
+// Never more than the file's length, whatever its file system adds.
+inline uint64_t BytesOnDisk(const struct stat& file) {
+  return std::min<uint64_t>(file.st_blocks * 512, file.st_size);
+}
 
 inline constexpr size_t kBlockSize = 4096;
 // How many bytes at the start lie in blocks that are all zeros, or in blocks that are not.
