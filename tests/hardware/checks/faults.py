@@ -113,14 +113,18 @@ def judge(trial: Trial, run: Child, scene: Scene, mode: str) -> tuple[dict, str]
     return finding, f"{finding['error']}: {detail}"
 
 
-def expect_ran_well(run: Child) -> None:
-    expect("ran well" in run.stdout, f"it failed before its fault was due: {run.last_words}")
+def expect_ran_well(trial: Trial, run: Child, command: list) -> None:
+    if "ran well" in run.stdout:
+        return
+    if "ran well" not in (bare := trial.bare("bare", command)).stdout:
+        raise Stop(NOT_RUN, f"it fails without gpuguard too: {bare.last_words}")
+    expect(False, f"it failed before its fault was due: {run.last_words}")
 
 
 def native(trial: Trial, scene: Scene, runtime: str, mode: str) -> str:
     command = [trial.program("faults", runtime), scene.name]
     run = trial.guarded("run", command, MODES[mode] | SMALL_LOG)
-    expect_ran_well(run)
+    expect_ran_well(trial, run, command)
     finding, detail = judge(trial, run, scene, mode)
     seen = run.expect_status(1).stdout.split()[-1]
     expect(finding["error"] == seen, f"the program got {seen}, not {finding['error']}")
@@ -133,7 +137,7 @@ def python(trial: Trial, scene: Scene, mode: str) -> str:
     run = trial.guarded("run", command, MODES[mode] | planted)
     # A fault that is planted by name comes at the kernel's first run.
     if "SIMGPU_FAULT" not in planted:
-        expect_ran_well(run)
+        expect_ran_well(trial, run, command)
     return judge(trial, run, scene, mode)[1]
 
 
