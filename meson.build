@@ -26,20 +26,19 @@ product_args = get_option('buildtype') == 'debugoptimized' ? ['-g1'] : []
 hot_path_args = product_args + cpp.get_supported_arguments(
   '-fno-tree-slp-vectorize', '-mstringop-strategy=libcall')
 
-subdir('src/support')
-subdir('src/unwind')
-subdir('src/callsite')
-subdir('src/symbols')
+subdir('src/base')
 subdir('src/log')
-subdir('src/diagnose')
-subdir('src/report')
-subdir('src/guard')
+subdir('src/model')
+subdir('src/analysis/symbols')
+subdir('src/analysis/diagnose')
+subdir('src/analysis/render')
+subdir('src/preload')
 subdir('src/relink')
 subdir('hooks')
 
 # The two products are declared here, so that they land at the top of the build folder.
 preload = shared_library('gpuguard',
-  link_whole: [hooks_lib, guard_lib],
+  link_whole: [hooks_lib, preload_lib],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,now',
               '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions', '-Wl,--exclude-libs,libstdc++.a:libgcc_eh.a:libgcc.a',
               '-Wl,--version-script=' + meson.current_source_dir() / 'hooks/exports.map'],
@@ -55,16 +54,15 @@ if not for_pip
 endif
 
 if get_option('cli')
-  subdir('src/selftest')
   subdir('src/cli')
   # It lies beside the preload, where the self-test looks for it.
-  selftest_catcher = shared_module('gpuguard_selftest', 'src/selftest/catcher.cpp', name_prefix: '',
+  selftest_catcher = shared_module('gpuguard_selftest', 'src/cli/selftest/catcher.cpp', name_prefix: '',
     include_directories: includes, install: true, install_dir: library_dir)
   cli = executable('gpuguard', cli_sources,
     cpp_args: [product_args, '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version())],
     include_directories: includes, link_with: cli_libs, dependencies: cli_deps,
     link_depends: selftest_catcher,
-    # The demangler is patched at link time; see src/symbols/demangle.cpp.
+    # The demangler is patched at link time; see src/base/demangle.cpp.
     link_args: ['-static-libstdc++', '-static-libgcc'],
     install: true, install_dir: command_dir)
 endif
@@ -77,5 +75,5 @@ if get_option('tests')
 elif get_option('libfuzzer')
   subdir('tests/fuzz')
 elif get_option('loader_hosts')
-  subdir('tests/loader/hosts')
+  subdir('tests/preload/loader/hosts')
 endif

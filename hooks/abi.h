@@ -3,16 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "guard/call.h"
+#include "model/call.h"
 
 // Stand-ins for the vendors' types, so that the product builds without their headers. Any pointer
 // that a hook does not follow is an Address. Of a struct that is passed by pointer, only the start
 // is mirrored. The tests hold all of this against the real headers.
 namespace gpuguard::hooks {
-
-using guard::Address;
-using guard::GraphEdit;
-using guard::NewContext;
 
 struct Dim3 {
   uint32_t x, y, z;

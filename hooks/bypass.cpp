@@ -11,30 +11,30 @@
 #include <tuple>
 #include <vector>
 
-#include "callsite/imports.h"
-#include "guard/bypasses.h"
-#include "guard/engine.h"
+#include "base/dynamic_section.h"
+#include "base/imports.h"
+#include "base/text.h"
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/scope.h"
-#include "support/dynamic_section.h"
-#include "support/text.h"
+#include "preload/engine/engine.h"
+#include "preload/record/bypasses.h"
 
 namespace gpuguard::hooks {
 namespace {
 
 struct VendorLibrary {
-  log::Vendor vendor;
+  Vendor vendor;
   const char* own_symbol;
   std::string_view file;
 };
 constexpr std::array<VendorLibrary, 2> kVendors = {{
-    {log::Vendor::kCuda, "cuInit", "libcuda.so"},
-    {log::Vendor::kHip, "hipInit", "libamdhip64.so"},
+    {Vendor::kCuda, "cuInit", "libcuda.so"},
+    {Vendor::kHip, "hipInit", "libamdhip64.so"},
 }};
 
 struct Bypass {
-  log::Vendor vendor;
+  Vendor vendor;
   bool hides_work;
   std::string text;
 };
@@ -50,10 +50,10 @@ using Digests = std::map<std::tuple<const void*, std::string, size_t, size_t>, D
 constinit std::atomic<bool> dlsym_reached = false;
 
 // Set if calls of `name` that miss us would be missing from the log.
-std::optional<log::Vendor> VendorIfNeeded(std::string_view name) {
+std::optional<Vendor> VendorIfNeeded(std::string_view name) {
   const Row* row = FindRow(name);
   if (row == nullptr) return VendorOfUnknownForm(name);
-  const bool needed = log::IsRecorded(row->api.op) || row->api.op == log::Op::kLookUp;
+  const bool needed = IsRecorded(row->api.op) || row->api.op == Op::kLookUp;
   return needed && IsOnlyView(*row) ? std::optional(row->api.vendor) : std::nullopt;
 }
 
@@ -72,7 +72,7 @@ Digest MakeDigest(const DynamicSection& dynamic) {
 }
 
 bool Mentions(const link_map& map, std::string_view text) {
-  const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(map.l_ld));
+  const auto object = ObjectAt(reinterpret_cast<uintptr_t>(map.l_ld));
   return object && std::ranges::any_of(object->segments, [&](const Elf64_Phdr& segment) {
            if (segment.p_type != PT_LOAD || (segment.p_flags & (PF_R | PF_W)) != PF_R) return false;
            const auto* start = reinterpret_cast<const char*>(object->bias + segment.p_vaddr);
@@ -100,14 +100,14 @@ class Search {
  private:
   void Examine(size_t place, Digest& digest);
   void ExamineDlsym(size_t place, Digest& digest);
-  void Add(size_t place, log::Vendor vendor, bool hides_work, std::string_view how);
+  void Add(size_t place, Vendor vendor, bool hides_work, std::string_view how);
 
   const Objects& objects_;
   std::array<std::vector<size_t>, kVendors.size()> providers_;
   std::vector<Bypass> found_;
 };
 
-void Search::Add(size_t place, log::Vendor vendor, bool hides_work, std::string_view how) {
+void Search::Add(size_t place, Vendor vendor, bool hides_work, std::string_view how) {
   const std::string_view name = BaseName(objects_[place].l_name);
   found_.push_back({vendor, hides_work,
                     Cat(name.empty() ? "the program" : name, ' ', how,
@@ -184,7 +184,7 @@ bool HasGlibcsDlsym(const link_map& module) {
   return false;
 }
 
-[[gnu::constructor]] void Register() { guard::SetBypassFinder(FindBypasses); }
+[[gnu::constructor]] void Register() { preload::SetBypassFinder(FindBypasses); }
 
 }  // namespace
 
@@ -198,16 +198,16 @@ void FindBypasses() noexcept {
     delete kept.exchange(digests.release());
     return bypasses;
   });
-  for (const Bypass& one : found) guard::NoteBlindSpot(one.vendor, one.hides_work, one.text);
+  for (const Bypass& one : found) preload::NoteBlindSpot(one.vendor, one.hides_work, one.text);
 }
 
 void UndoDlsymBypass(const link_map& module) noexcept {
   const auto named = [&](const VendorLibrary& library) { return Mentions(module, library.file); };
   if (!HasGlibcsDlsym(module) || std::ranges::none_of(kVendors, named)) return;
-  const callsite::Redirection ours[] = {{"dlsym", reinterpret_cast<void*>(dlsym)},
-                                        {"dlerror", reinterpret_cast<void*>(dlerror)},
-                                        {"dlclose", reinterpret_cast<void*>(dlclose)}};
-  callsite::RedirectImports(module, ours);
+  const Redirection ours[] = {{"dlsym", reinterpret_cast<void*>(dlsym)},
+                              {"dlerror", reinterpret_cast<void*>(dlerror)},
+                              {"dlclose", reinterpret_cast<void*>(dlclose)}};
+  RedirectImports(module, ours);
 }
 
 void NoteDlsymReached() noexcept { dlsym_reached = true; }

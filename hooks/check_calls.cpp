@@ -5,8 +5,6 @@
 
 namespace gpuguard::hooks {
 
-using diagnose::kSuccess;
-
 CheckCalls::CheckCalls(OwnCalls call) : call_(call) {
   const bool hip = call.hip();
   call.Bind("StreamCreateWithPriority", create_stream_);
@@ -131,12 +129,12 @@ bool CheckCalls::Read(Address context, std::span<const Range> ranges, char* out)
 
 // The runtime is made to fail for real, in a way that has no other effect. A last error of our own
 // could not be kept in step with every call that sets or clears the runtime's.
-bool FailWithInvalidValue(const guard::Call& call) {
-  if (call.api->layer == guard::Layer::kDriver) return true;
-  const bool hip = call.api->vendor == log::Vendor::kHip;
+bool FailWithInvalidValue(const Call& call) {
+  if (call.api->layer == Layer::kDriver) return true;
+  const bool hip = call.api->vendor == Vendor::kHip;
   int (*get_version)(int*) = nullptr;
   BindBeside(call.real, hip ? "hipDriverGetVersion" : "cudaDriverGetVersion", get_version);
-  return get_version != nullptr && get_version(nullptr) == diagnose::kInvalidValue;
+  return get_version != nullptr && get_version(nullptr) == kInvalidValue;
 }
 
 }  // namespace gpuguard::hooks

@@ -3,12 +3,12 @@
 #include <array>
 #include <atomic>
 
-#include "guard/check_api.h"
 #include "hooks/own_calls.h"
+#include "preload/record/check_api.h"
 
 namespace gpuguard::hooks {
 
-class CheckCalls final : public guard::CheckApi {
+class CheckCalls final : public preload::CheckApi {
  public:
   explicit CheckCalls(OwnCalls call);
 
@@ -46,6 +46,6 @@ class CheckCalls final : public guard::CheckApi {
 };
 
 // Gpu::ProvokeInvalidValue, for both vendors.
-bool FailWithInvalidValue(const guard::Call& call);
+bool FailWithInvalidValue(const Call& call);
 
 }  // namespace gpuguard::hooks

@@ -4,11 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "callsite/native.h"
-#include "diagnose/errors.h"
-#include "guard/gpu.h"
-#include "guard/kernel_words.h"
-#include "guard/process.h"
+#include "base/status.h"
 #include "hooks/check_calls.h"
 #include "hooks/graph_calls.h"
 #include "hooks/library.h"
@@ -18,6 +14,10 @@
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
 #include "hooks/usage_calls.h"
+#include "preload/engine/process.h"
+#include "preload/record/gpu.h"
+#include "preload/record/kernel_words.h"
+#include "preload/stacks/native.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -40,14 +40,14 @@ struct Driver {
 };
 
 // Null until the program has loaded the driver.
-const Driver* FindDriver(const guard::Call& call) {
+const Driver* FindDriver(const Call& call) {
   static constinit std::atomic<const Driver*> found = nullptr;
   if (const Driver* driver = found) return driver;
   void* anchor = LookupIn("libcuda.so.1", "cuCtxGetCurrent");
-  if (anchor == nullptr && call.api->layer == guard::Layer::kDriver) anchor = call.real;
+  if (anchor == nullptr && call.api->layer == Layer::kDriver) anchor = call.real;
   if (anchor == nullptr) return nullptr;
   Pin(anchor);
-  const OwnCalls own(log::Vendor::kCuda, anchor);
+  const OwnCalls own(Vendor::kCuda, anchor);
   auto* driver = new Driver{CheckCalls(own), GraphCalls(own), MarkerCalls(own), UsageCalls(own),
                             StreamQuery(own)};
   BindBeside(anchor, "cuFuncGetParamInfo", driver->function_parameter);
@@ -68,7 +68,7 @@ const Driver* FindDriver(const guard::Call& call) {
 
 // Only the runtime knows which kernel a host function stands for. Asking can fail, so it is not
 // asked while that would replace an error that the program has yet to read.
-Address HandleOfStub(const guard::Call& call, bool accepted, bool& is_function) {
+Address HandleOfStub(const Call& call, bool accepted, bool& is_function) {
   int (*peek)() = nullptr;
   int (*clear)() = nullptr;
   int (*ask)(Address*, Address) = nullptr;
@@ -80,10 +80,10 @@ Address HandleOfStub(const guard::Call& call, bool accepted, bool& is_function) 
   if (peek == nullptr || clear == nullptr || ask == nullptr) return 0;
   // It cannot fail after the vendor has accepted the stub. For a registered one, it fails only as
   // the launch is about to.
-  const bool was_clear = peek() == diagnose::kSuccess;
+  const bool was_clear = peek() == kSuccess;
   Address handle = 0;
-  if (!was_clear && !accepted && !guard::Names().IsStub(call.address)) return 0;
-  if (ask(&handle, call.address) == diagnose::kSuccess) return handle;
+  if (!was_clear && !accepted && !preload::Names().IsStub(call.address)) return 0;
+  if (ask(&handle, call.address) == kSuccess) return handle;
   if (was_clear) clear();
   return 0;
 }
@@ -96,10 +96,10 @@ struct NamedHandle {
 // Asking with the wrong kind of handle is a failure, so the kind that came last is tried first.
 NamedHandle Identify(const Driver& driver, Address handle) {
   static constinit std::atomic<bool> last_was_function = true;
-  const bool likely = guard::Names().IsFunction(handle).value_or(last_was_function);
+  const bool likely = preload::Names().IsFunction(handle).value_or(last_was_function);
   for (const bool is_function : {likely, !likely}) {
     const auto ask = is_function ? driver.function_name : driver.kernel_name;
-    if (const char* name = nullptr; ask != nullptr && ask(&name, handle) == diagnose::kSuccess) {
+    if (const char* name = nullptr; ask != nullptr && ask(&name, handle) == kSuccess) {
       last_was_function = is_function;
       return {name, is_function};
     }
@@ -113,48 +113,47 @@ bool FailuresAreReported() {
          getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr;
 }
 
-std::optional<size_t> CountParameters(const Driver& driver, const guard::Call& call, Address handle,
+std::optional<size_t> CountParameters(const Driver& driver, const Call& call, Address handle,
                                       bool is_function, const std::string& name) {
   const auto ask = is_function ? driver.function_parameter_count : driver.kernel_parameter_count;
-  if (size_t count = 0; ask != nullptr && ask(handle, &count) == diagnose::kSuccess) return count;
-  const auto types = guard::ParameterTypesOf(call, name);
+  if (size_t count = 0; ask != nullptr && ask(handle, &count) == kSuccess) return count;
+  const auto types = preload::ParameterTypesOf(call, name);
   return types ? std::optional(types->size()) : std::nullopt;
 }
 
-class Cuda final : public guard::Gpu {
+class Cuda final : public preload::Gpu {
  public:
-  guard::Context CurrentContext(const guard::Call& call) override {
+  Context CurrentContext(const Call& call) override {
     // Handles are reused once a context has ended.
     static constinit std::atomic<uint64_t> endings = 0;
     [[gnu::tls_model("initial-exec")]] static constinit thread_local struct {
-      guard::Context context;
+      Context context;
       uint64_t endings = 0;
     } last;
 
     const Driver* driver = FindDriver(call);
     Address handle = 0;
     if (driver == nullptr || driver->get_context == nullptr || driver->get_device == nullptr ||
-        driver->get_context(&handle) != diagnose::kSuccess || handle == 0) {
+        driver->get_context(&handle) != kSuccess || handle == 0) {
       return {};
     }
     if (handle != last.context.handle || last.context.device < 0 || last.endings != endings) {
       last = {{handle, -1}, endings};
-      if (driver->get_device(&last.context.device) != diagnose::kSuccess) last.context.device = -1;
+      if (driver->get_device(&last.context.device) != kSuccess) last.context.device = -1;
     }
-    if (call.api->op == log::Op::kContextEnd) ++endings;
+    if (call.api->op == Op::kContextEnd) ++endings;
     return last.context;
   }
 
-  std::string KernelName(const guard::Call& call) override {
+  std::string KernelName(const Call& call) override {
     const Driver* driver = FindDriver(call);
     // The runtime's handles may be host functions, which the driver must not be given.
-    if (driver == nullptr || call.api->layer != guard::Layer::kDriver) return {};
+    if (driver == nullptr || call.api->layer != Layer::kDriver) return {};
     const char* name = Identify(*driver, call.address).name;
     return name != nullptr ? name : "";
   }
 
-  std::optional<std::vector<log::Parameter>> Parameters(const guard::Call& call,
-                                                        const std::string& name,
+  std::optional<std::vector<log::Parameter>> Parameters(const Call& call, const std::string& name,
                                                         bool accepted) override {
     const Driver* driver = FindDriver(call);
     if (driver == nullptr || driver->function_parameter == nullptr ||
@@ -163,8 +162,8 @@ class Cuda final : public guard::Gpu {
     }
     Address handle = call.address;
     bool is_function = false;
-    if (call.api->layer == guard::Layer::kRuntime &&
-        (guard::Names().IsStub(handle) || callsite::ModuleAt(handle))) {
+    if (call.api->layer == Layer::kRuntime &&
+        (preload::Names().IsStub(handle) || ModuleAt(handle))) {
       handle = HandleOfStub(call, accepted, is_function);
     } else if (handle != 0 && !Contains(call.api->name, "__cuda")) {
       is_function = Identify(*driver, handle).is_function;
@@ -182,54 +181,54 @@ class Cuda final : public guard::Gpu {
       size_t size = 0;
       const int status = ask(handle, parameters.size(), &offset, &size);
       if (status == kErrorInvalidValue) return parameters;
-      if (status != diagnose::kSuccess || offset > UINT32_MAX || size > UINT16_MAX) break;
+      if (status != kSuccess || offset > UINT32_MAX || size > UINT16_MAX) break;
       parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint16_t>(size)});
     }
     return std::nullopt;
   }
 
-  bool ProvokeInvalidValue(const guard::Call& call) override { return FailWithInvalidValue(call); }
+  bool ProvokeInvalidValue(const Call& call) override { return FailWithInvalidValue(call); }
 
-  const guard::Api* RuntimeApi(std::string_view name) override {
+  const Api* RuntimeApi(std::string_view name) override {
     const Row* row = StartsWithAny(name, {"cuda", "__cuda"}) ? FindRow(name) : nullptr;
     return row != nullptr ? &row->api : nullptr;
   }
 
-  const guard::CheckApi* Checks(const guard::Call& call) override {
+  const preload::CheckApi* Checks(const Call& call) override {
     const Driver* driver = FindDriver(call);
     return driver != nullptr ? &driver->checks : nullptr;
   }
 
-  const guard::GraphApi* Graphs(const guard::Call& call) override {
+  const GraphApi* Graphs(const Call& call) override {
     const Driver* driver = FindDriver(call);
     return driver != nullptr ? &driver->graphs : nullptr;
   }
 
-  const guard::MarkerApi* Markers(const guard::Call& call) override {
+  const preload::MarkerApi* Markers(const Call& call) override {
     const Driver* driver = FindDriver(call);
     return driver != nullptr ? &driver->markers : nullptr;
   }
 
-  const guard::UsageApi* Usage(const guard::Call& call) override {
+  const preload::UsageApi* Usage(const Call& call) override {
     const Driver* driver = FindDriver(call);
     return driver != nullptr ? &driver->usage : nullptr;
   }
 
-  std::optional<int> QueryStream(const guard::Call& call, Address stream) override {
+  std::optional<int> QueryStream(const Call& call, Address stream) override {
     const Driver* driver = FindDriver(call);
     if (driver == nullptr) return std::nullopt;
     return driver->streams.Ask(stream);
   }
 
   // No success changes it.
-  bool HasLostLastError(const guard::Call& /*call*/, int /*status*/) override { return false; }
+  bool HasLostLastError(const Call& /*call*/, int /*status*/) override { return false; }
 
-  std::optional<std::string> Uuid(const guard::Call& call, int device) override {
+  std::optional<std::string> Uuid(const Call& call, int device) override {
     constexpr std::string_view kDigits = "0123456789abcdef";
     const Driver* driver = FindDriver(call);
     std::array<uint8_t, 16> bytes{};
     if (driver == nullptr || driver->get_uuid == nullptr ||
-        driver->get_uuid(bytes.data(), device) != diagnose::kSuccess) {
+        driver->get_uuid(bytes.data(), device) != kSuccess) {
       return "";
     }
     std::string text = "GPU";
@@ -240,13 +239,13 @@ class Cuda final : public guard::Gpu {
     return text;
   }
 
-  bool SharesFaults(const guard::Call& call, int device) override {
+  bool SharesFaults(const Call& call, int device) override {
     const Driver* driver = FindDriver(call);
     return driver != nullptr && IsUnderMps(reinterpret_cast<void*>(driver->get_context), device);
   }
 
-  void ClearLastError(const guard::Call& call) override {
-    if (call.api->layer == guard::Layer::kDriver) return;
+  void ClearLastError(const Call& call) override {
+    if (call.api->layer == Layer::kDriver) return;
     int (*get_last_error)() = call.get_last_error;
     if (get_last_error == nullptr) BindBeside(call.real, "cudaGetLastError", get_last_error);
     if (get_last_error != nullptr) get_last_error();
@@ -262,6 +261,6 @@ constinit Cuda cuda;
 
 }  // namespace
 
-guard::Gpu& CudaGpu() { return cuda; }
+preload::Gpu& CudaGpu() { return cuda; }
 
 }  // namespace gpuguard::hooks

@@ -31,8 +31,8 @@
 
 #define DEFINE_HOOK(id, symbol, versions, per_thread, op, parameters, ...)          \
   static void Describe_##id WITH_DESCRIBER parameters { __VA_ARGS__; }              \
-  using Entry_##id = Entry<Describe_##id, Traits{log::Op::op, log::Vendor::TABLE_VENDOR, (sizeof #__VA_ARGS__ > 1)}>; \
-  static constinit Row row_##id{{#symbol, log::Op::op, log::Vendor::TABLE_VENDOR, guard::Layer::TABLE_LAYER, per_thread}, \
+  using Entry_##id = Entry<Describe_##id, Traits{Op::op, Vendor::TABLE_VENDOR, (sizeof #__VA_ARGS__ > 1)}>; \
+  static constinit Row row_##id{{#symbol, Op::op, Vendor::TABLE_VENDOR, Layer::TABLE_LAYER, per_thread}, \
                                 {versions(VERSION_NAME, )},                         \
                                 &Entry_##id::Thunks<row_##id>,            \
                                 &Entry_##id::Relinked<row_##id>}; \

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "guard/blind_spots.h"
-#include "guard/engine.h"
-#include "support/text.h"
+#include "base/text.h"
+#include "preload/engine/engine.h"
+#include "preload/record/blind_spots.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -27,13 +27,13 @@ Describer& Describer::InContext(Address context) {
   return Of(context);
 }
 
-Describer& Describer::CreatesContext(Address* out, guard::NewContext kind, int device) {
+Describer& Describer::CreatesContext(Address* out, NewContext kind, int device) {
   call_.new_context = kind;
   return Into(out).OnDevice(device);
 }
 
 Describer& Describer::SharesContextWith(const ContextParams* params) {
-  if (params != nullptr && params->graphics != 0) guard::NoteUnseenWork(log::kGraphicsContext);
+  if (params != nullptr && params->graphics != 0) preload::NoteUnseenWork(log::kGraphicsContext);
   return *this;
 }
 
@@ -104,23 +104,23 @@ Describer& Describer::InOrder(unsigned flags) {
 
 Describer& Describer::Links(const char* file) {
   if (file != nullptr && Contains(file, "cudadevrt")) {
-    guard::NoteUnseenWork(log::kDynamicParallelism);
+    preload::NoteUnseenWork(log::kDynamicParallelism);
   }
   return *this;
 }
 
 Describer& Describer::SetsLimit(int limit) {
   if (limit == kLimitDeviceSyncDepth || limit == kLimitDeviceLaunches) {
-    guard::NoteUnseenWork(log::kDynamicParallelism);
+    preload::NoteUnseenWork(log::kDynamicParallelism);
   }
   return *this;
 }
 
 Describer& Describer::LaunchesUnseen() {
-  guard::NoteUnseenWork(log::kUnfollowedLaunch);
-  guard::NoteBlindSpot(call_.api->vendor, true,
-                       "the program launches kernels in a way that is not followed: a deprecated "
-                       "or multi-device call, or a graphics command list");
+  preload::NoteUnseenWork(log::kUnfollowedLaunch);
+  preload::NoteBlindSpot(call_.api->vendor, true,
+                         "the program launches kernels in a way that is not followed: a deprecated "
+                         "or multi-device call, or a graphics command list");
   return *this;
 }
 
@@ -158,7 +158,7 @@ Describer& Describer::BlockingToSymbol(int direction) {
   return Blocking(direction == kByPointers ? kHostToDevice : direction);
 }
 
-Describer& Describer::Edits(guard::GraphEdit edit, Address graph, Address node) {
+Describer& Describer::Edits(GraphEdit edit, Address graph, Address node) {
   call_.edit = edit;
   call_.graph = graph;
   call_.node = node;
@@ -167,12 +167,12 @@ Describer& Describer::Edits(guard::GraphEdit edit, Address graph, Address node) 
 
 Describer& Describer::Instantiates(Address* out, Address graph, uint64_t flags) {
   call_.for_device = (flags & kInstantiateForDevice) != 0;
-  return Edits(guard::GraphEdit::kInstantiate, 0).From(graph).Into(out);
+  return Edits(GraphEdit::kInstantiate, 0).From(graph).Into(out);
 }
 
 Describer& Describer::Updates(Address exec, Address graph, Address* blamed) {
   call_.blamed_nodes[0] = blamed;
-  return Edits(guard::GraphEdit::kUpdate, exec).From(graph);
+  return Edits(GraphEdit::kUpdate, exec).From(graph);
 }
 
 Describer& Describer::Updates(Address exec, Address graph, UpdateResult* result) {

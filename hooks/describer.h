@@ -3,9 +3,9 @@
 #include <cstring>
 #include <span>
 
-#include "guard/call.h"
 #include "hooks/abi.h"
 #include "hooks/array_size.h"
+#include "model/call.h"
 
 namespace gpuguard::hooks {
 
@@ -13,13 +13,13 @@ namespace gpuguard::hooks {
 // vendor to refuse.
 class Describer {
  public:
-  explicit Describer(guard::Call& call) : call_(call) {}
+  explicit Describer(Call& call) : call_(call) {}
 
   Describer& On(Address stream);
   Describer& OnDevice(int device);
   // The context that the call is about, in place of the current one. Before Of.
   Describer& InContext(Address context);
-  Describer& CreatesContext(Address* out, guard::NewContext kind, int device = -1);
+  Describer& CreatesContext(Address* out, NewContext kind, int device = -1);
   Describer& SharesContextWith(const ContextParams* params);
   // The block, event, graph or module that the call is about.
   Describer& Of(Address address, uint64_t bytes = 0);
@@ -71,7 +71,7 @@ class Describer {
   Describer& BlockingToSymbol(int direction);
 
   // `graph` is the one that changes, or 0.
-  Describer& Edits(guard::GraphEdit edit, Address graph, Address node = 0);
+  Describer& Edits(GraphEdit edit, Address graph, Address node = 0);
   Describer& Instantiates(Address* out, Address graph, uint64_t flags = 0);
   template <class Params>
   Describer& InstantiatesWith(Address* out, Address graph, const Params* params) {
@@ -121,7 +121,7 @@ class Describer {
   Describer& Kernel(Address kernel, Dim3 grid, Dim3 block, uint64_t shared);
   void With(std::span<const LaunchAttribute> attributes);
 
-  guard::Call& call_;
+  Call& call_;
 };
 
 // Those of launches and allocations are inline, for speed.

@@ -1,7 +1,7 @@
 // The hooks on the ways out of a process that run no exit handlers. Without them it would look as
 // if it had been killed. glibc's own calls among these do not come by here, so each has a hook.
 
-#include "guard/ending.h"
+#include "preload/engine/ending.h"
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -13,8 +13,8 @@
 #include <cstdarg>
 #include <cstdlib>
 
+#include "base/dl_error.h"
 #include "hooks/library.h"
-#include "support/dl_error.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -35,7 +35,7 @@ void* Next(Function which) {
   const DlErrorKeeper keeper;
   for (int which = 0; which < kFunctions; ++which) Next(static_cast<Function>(which));
   // The first to be registered runs last.
-  at_quick_exit([] { guard::BeforeImmediateExit(quick_status.load()); });
+  at_quick_exit([] { preload::BeforeImmediateExit(quick_status.load()); });
 }
 
 [[noreturn]] void Leave(Function which, int status) {
@@ -46,9 +46,9 @@ void* Next(Function which) {
 template <class... Arguments>
 int Exec(Function which, Arguments... arguments) {
   auto* next = reinterpret_cast<int (*)(Arguments...)>(Next(which));
-  guard::BeforeExec();
+  preload::BeforeExec();
   const int result = next(arguments...);
-  guard::AfterFailedExec();
+  preload::AfterFailedExec();
   return result;
 }
 
@@ -73,7 +73,7 @@ int ExecList(Function which, const char* path, const char* first, va_list rest) 
 extern "C" {
 
 void _exit(int status) {
-  guard::BeforeImmediateExit(status);
+  preload::BeforeImmediateExit(status);
   Leave(kExit, status);
 }
 
@@ -102,9 +102,9 @@ int fexecve(int fd, char* const* argv, char* const* envp) noexcept {
 
 // By system call, since glibc has it only from 2.34.
 int execveat(int fd, const char* path, char* const* argv, char* const* envp, int flags) noexcept {
-  guard::BeforeExec();
+  preload::BeforeExec();
   const long result = syscall(SYS_execveat, fd, path, argv, envp, flags);
-  guard::AfterFailedExec();
+  preload::AfterFailedExec();
   return static_cast<int>(result);
 }
 

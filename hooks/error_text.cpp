@@ -1,15 +1,15 @@
 // The runtimes' functions that put an error into words. A program that calls one has noticed the
 // error. They return no status, so no table can hold them.
 
-#include "guard/engine.h"
 #include "hooks/provider.h"
 #include "hooks/table.h"
+#include "preload/engine/engine.h"
 
 namespace gpuguard::hooks {
 namespace {
 
 const char* ErrorText(Export& symbol, const void* caller, int error) {
-  guard::AfterErrorText(error);
+  preload::AfterErrorText(error);
   void* real = Resolve(symbol, reinterpret_cast<uintptr_t>(caller));
   return real != nullptr ? reinterpret_cast<const char* (*)(int)>(real)(error) : "";
 }

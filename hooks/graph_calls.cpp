@@ -7,20 +7,18 @@
 namespace gpuguard::hooks {
 namespace {
 
-using diagnose::kSuccess;
-
-log::Op OpOf(int type, bool hip) {
+Op OpOf(int type, bool hip) {
   // HIP's copies from and to a symbol.
-  if (hip && type > kFreeNode) return log::Op::kCopy;
-  if (type == kKernelNode) return log::Op::kLaunch;
-  if (type == kCopyNode) return log::Op::kCopy;
-  if (type == kMemsetNode || type == kBatchNode) return log::Op::kSet;
+  if (hip && type > kFreeNode) return Op::kCopy;
+  if (type == kKernelNode) return Op::kLaunch;
+  if (type == kCopyNode) return Op::kCopy;
+  if (type == kMemsetNode || type == kBatchNode) return Op::kSet;
   // A conditional node's body cannot be listed, and nor can what is newer than this code.
-  return type < 0 || type > kBatchNode ? log::Op::kGraphLaunch : log::Op::kOther;
+  return type < 0 || type > kBatchNode ? Op::kGraphLaunch : Op::kOther;
 }
 
 template <class Parameters>
-guard::KernelNode ShapeOf(const Parameters& node, Address kernel) {
+KernelNode ShapeOf(const Parameters& node, Address kernel) {
   return {kernel,
           {},
           {node.grid.x, node.grid.y, node.grid.z},
@@ -83,7 +81,7 @@ std::optional<GraphCalls::Captured> GraphCalls::LastCaptured(Address stream) con
           ? call_(capture_info_with_data_, stream, &capture, &id, &graph, &nodes, &data, &count)
           : call_(capture_info_, stream, &capture, &id, &graph, &nodes, &count);
   if (status != kSuccess || count != 1 || nodes == nullptr) return std::nullopt;
-  return Captured{graph, nodes[0], !call_.hip() || log::IsWork(OpOf(TypeOf(nodes[0]), true))};
+  return Captured{graph, nodes[0], !call_.hip() || IsWork(OpOf(TypeOf(nodes[0]), true))};
 }
 
 // HIP renumbered its types without a new symbol version, so a node of a known type has to tell.
@@ -108,7 +106,7 @@ Address GraphCalls::ChildOf(Address node) const {
   return TypeOf(node) == kChildNode && call_(child_, node, &child) == kSuccess ? child : 0;
 }
 
-bool GraphCalls::AddEdges(Address graph, guard::GraphListing& listing) const {
+bool GraphCalls::AddEdges(Address graph, GraphListing& listing) const {
   const auto ask = [&](Address* from, Address* to, EdgeData* data, size_t* count) {
     return (edges_with_data_ != nullptr ? call_(edges_with_data_, graph, from, to, data, count)
                                         : call_(edges_, graph, from, to, count)) == kSuccess;
@@ -132,22 +130,21 @@ bool GraphCalls::AddEdges(Address graph, guard::GraphListing& listing) const {
   return true;
 }
 
-std::optional<guard::GraphListing> GraphCalls::List(Address graph) const {
+std::optional<GraphListing> GraphCalls::List(Address graph) const {
   size_t count = 0;
   if (graph == 0 || call_(nodes_, graph, nullptr, &count) != kSuccess) return std::nullopt;
   std::vector<Address> handles(count);
   if (count != 0 && call_(nodes_, graph, handles.data(), &count) != kSuccess) return std::nullopt;
 
-  guard::GraphListing listing;
+  GraphListing listing;
   listing.editable = HasEditableGraphs();
   for (const Address handle : handles) {
     const int type = TypeOf(handle);
-    auto& node =
-        listing.nodes.emplace_back(guard::GraphListing::Node{handle, OpOf(type, call_.hip())});
-    if (type == kChildNode && (node.child = ChildOf(handle)) == 0) node.op = log::Op::kGraphLaunch;
+    auto& node = listing.nodes.emplace_back(GraphListing::Node{handle, OpOf(type, call_.hip())});
+    if (type == kChildNode && (node.child = ChildOf(handle)) == 0) node.op = Op::kGraphLaunch;
     // HIP holds a new child against the one in the program's graph, which has lost its marks.
     if (type == kChildNode && call_.hip()) listing.editable = false;
-    if (type == kAllocNode || type == kFreeNode || node.op == log::Op::kGraphLaunch) {
+    if (type == kAllocNode || type == kFreeNode || node.op == Op::kGraphLaunch) {
       listing.editable = false;
     }
   }
@@ -155,7 +152,7 @@ std::optional<guard::GraphListing> GraphCalls::List(Address graph) const {
   return listing;
 }
 
-guard::KernelNode GraphCalls::KernelOf(Address node) const {
+KernelNode GraphCalls::KernelOf(Address node) const {
   if (call_.hip()) {
     HipKernelNode parameters{};
     call_(kernel_parameters_, node, &parameters);
@@ -164,8 +161,7 @@ guard::KernelNode GraphCalls::KernelOf(Address node) const {
   DriverKernelNode2 parameters{};
   call_(kernel_parameters_, node, &parameters);
   const bool function = parameters.function != 0;
-  guard::KernelNode kernel =
-      ShapeOf(parameters, function ? parameters.function : parameters.kernel);
+  KernelNode kernel = ShapeOf(parameters, function ? parameters.function : parameters.kernel);
   const char* name = nullptr;
   if (kernel.kernel != 0 &&
       call_(function ? function_name_ : kernel_name_, &name, kernel.kernel) == kSuccess &&
@@ -195,7 +191,7 @@ std::string_view GraphCalls::Obstacles() const {
                      : "it has allocation or conditional nodes, or programmatic edges";
 }
 
-Address GraphCalls::AddLoneSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
+Address GraphCalls::AddLoneSet(Address graph, PinnedAddress to, uint8_t value, size_t bytes,
                                Address after) const {
   const Address* first = after != 0 ? &after : nullptr;
   const size_t count = after != 0 ? 1 : 0;
@@ -211,7 +207,7 @@ Address GraphCalls::AddLoneSet(Address graph, guard::PinnedAddress to, uint8_t v
   return call_(add_set_, &node, graph, first, count, &set, to.context) == kSuccess ? node : 0;
 }
 
-Address GraphCalls::AddSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
+Address GraphCalls::AddSet(Address graph, PinnedAddress to, uint8_t value, size_t bytes,
                            Address after, std::span<const Address> before) const {
   const Address node = AddLoneSet(graph, to, value, bytes, after);
   if (node == 0) return 0;

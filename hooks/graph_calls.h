@@ -2,23 +2,23 @@
 
 #include <atomic>
 
-#include "guard/graph_api.h"
 #include "hooks/own_calls.h"
+#include "model/graph_api.h"
 
 namespace gpuguard::hooks {
 
-class GraphCalls final : public guard::GraphApi {
+class GraphCalls final : public GraphApi {
  public:
   explicit GraphCalls(OwnCalls call);
 
   std::optional<Captured> LastCaptured(Address stream) const override;
-  std::optional<guard::GraphListing> List(Address graph) const override;
-  guard::KernelNode KernelOf(Address node) const override;
+  std::optional<GraphListing> List(Address graph) const override;
+  KernelNode KernelOf(Address node) const override;
   Address ChildOf(Address node) const override;
   std::string_view Obstacles() const override;
   bool SetsFromHost() const override { return call_.hip(); }
   Address CurrentContext() const override;
-  Address AddSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes, Address after,
+  Address AddSet(Address graph, PinnedAddress to, uint8_t value, size_t bytes, Address after,
                  std::span<const Address> before) const override;
   void Remove(Address graph, Address node) const override;
 
@@ -29,9 +29,9 @@ class GraphCalls final : public guard::GraphApi {
   // By CUDA's numbers; negative if unknown.
   int TypeOf(Address node) const;
   int ProbeFirstType() const;
-  bool AddEdges(Address graph, guard::GraphListing& listing) const;
+  bool AddEdges(Address graph, GraphListing& listing) const;
   bool HasEditableGraphs() const;
-  Address AddLoneSet(Address graph, guard::PinnedAddress to, uint8_t value, size_t bytes,
+  Address AddLoneSet(Address graph, PinnedAddress to, uint8_t value, size_t bytes,
                      Address after) const;
   void RemoveEdges(Address graph, Address node) const;
 

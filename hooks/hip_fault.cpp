@@ -10,19 +10,18 @@
 #include <new>
 #include <vector>
 
-#include "diagnose/errors.h"
-#include "guard/engine.h"
-#include "guard/fault.h"
-#include "guard/process.h"
+#include "analysis/render/alarm_text.h"
+#include "base/status.h"
 #include "hooks/hsa_waits.h"
 #include "hooks/library.h"
-#include "report/alarm_text.h"
+#include "preload/engine/engine.h"
+#include "preload/engine/process.h"
+#include "preload/verdict/fault.h"
 
 namespace gpuguard::hooks {
 namespace {
 
-using guard::Address;
-using log::Sequel;
+using log::FaultAction;
 
 constexpr int kEccError = 214;
 constexpr int kIllegalAddress = 700;
@@ -39,8 +38,8 @@ constinit std::atomic<const Facts*> facts = nullptr;
 constinit std::atomic<bool> foreign_queues = false;
 
 bool WantsError() {
-  const guard::Engine* engine = guard::RunningEngine();
-  return engine != nullptr && engine->session.settings.hip_fault == guard::HipFault::kError;
+  const preload::Engine* engine = preload::RunningEngine();
+  return engine != nullptr && engine->session.settings.hip_fault == HipFault::kError;
 }
 
 uint64_t PciAddressIn(const char* text) {
@@ -71,27 +70,28 @@ int DeviceAt(uint64_t pci) {
 }
 
 // By the rule in HIP's source.
-Sequel SequelOnHip7() {
+FaultAction FaultActionOnHip7() {
   const char* skip = getenv("HIP_SKIP_ABORT_ON_GPU_ERROR");
   // NOLINTNEXTLINE(cert-err34-c): HIP reads it so.
   if (skip != nullptr && std::strcmp(skip, "true") != 0 && atoi(skip) == 0) {
-    return Sequel::kAbortByVariable;
+    return FaultAction::kAbortByVariable;
   }
   rlimit core{};
   const bool dumps = getrlimit(RLIMIT_CORE, &core) == 0 && core.rlim_cur != 0;
-  return dumps ? Sequel::kAbortForCoreFile : Sequel::kErrorFromRocm;
+  return dumps ? FaultAction::kAbortForCoreFile : FaultAction::kErrorFromRocm;
 }
 
-Sequel ChooseSequel() {
-  if (StickyHipError() != 0) return Sequel::kError;
-  const guard::Engine* engine = guard::RunningEngine();
-  if (engine != nullptr && engine->session.settings.exit_on.fault) return Sequel::kExit;
+FaultAction ChooseFaultAction() {
+  if (StickyHipError() != 0) return FaultAction::kError;
+  const preload::Engine* engine = preload::RunningEngine();
+  if (engine != nullptr && engine->session.settings.exit_on.fault) return FaultAction::kExit;
   const Facts* known = facts;
-  if (known != nullptr && known->version >= kHip7) return SequelOnHip7();
-  if (!WantsError()) return Sequel::kAbort;
-  if (foreign_queues) return Sequel::kAbortForOtherQueues;
+  if (known != nullptr && known->version >= kHip7) return FaultActionOnHip7();
+  if (!WantsError()) return FaultAction::kAbort;
+  if (foreign_queues) return FaultAction::kAbortForOtherQueues;
   // Hooks that have been switched off would not return the error.
-  return guard::IsEnabled() && PrepareToEndWaits() ? Sequel::kError : Sequel::kAbortForLackOfMeans;
+  return preload::IsEnabled() && PrepareToEndWaits() ? FaultAction::kError
+                                                     : FaultAction::kAbortForLackOfMeans;
 }
 
 int StatusOf(log::AlarmCause cause) {
@@ -125,19 +125,18 @@ void RunCallback(Address stream, int status, Address held) {
 }
 
 template <class Runner, class... Rest>
-int SubmitThrough(Runner runner, const guard::Call& call,
-                  int (*real)(Address, Address, Address, Rest...), Address stream, Address function,
-                  Address data, Rest... rest) {
-  const guard::ThreadLocals& locals = guard::Locals();
+int SubmitThrough(Runner runner, const Call& call, int (*real)(Address, Address, Address, Rest...),
+                  Address stream, Address function, Address data, Rest... rest) {
+  const preload::ThreadLocals& locals = preload::Locals();
   // A graph would run it any number of times, and shows the program what its nodes hold.
-  const bool wraps = call.api->op == log::Op::kStreamOther && function != 0 && WantsError() &&
-                     guard::OpenFrame() == call.frame &&
+  const bool wraps = call.api->op == Op::kStreamOther && function != 0 && WantsError() &&
+                     preload::OpenFrame() == call.frame &&
                      (locals.state->event.flags & log::kCaptured) == 0;
   const auto held =
       reinterpret_cast<Address>(wraps ? new (std::nothrow) Callback{function, data} : nullptr);
   if (held == 0) return real(stream, function, data, rest...);
   const int status = real(stream, reinterpret_cast<Address>(runner), held, rest...);
-  if (status != diagnose::kSuccess) Take(held);
+  if (status != kSuccess) Take(held);
   return status;
 }
 
@@ -164,37 +163,39 @@ void LearnAboutHip(const void* hip_function) {
   facts = new Facts(std::move(learned));
 
   // Said now as well, while the run can still be started again.
-  if (const Sequel sequel = SequelOnHip7();
-      hip7 && WantsError() && sequel != Sequel::kErrorFromRocm) {
-    guard::RunningEngine()->session.Notice(Cat(
-        "GPUGUARD_HIP_FAULT=error will have no effect. On a fault, ", report::SequelText(sequel)));
+  if (const FaultAction action = FaultActionOnHip7();
+      hip7 && WantsError() && action != FaultAction::kErrorFromRocm) {
+    preload::RunningEngine()->session.Notice(
+        Cat("GPUGUARD_HIP_FAULT=error will have no effect. On a fault, ",
+            render::FaultActionText(action)));
   }
 }
 
 void NoteForeignQueue() noexcept {
   foreign_queues = true;
-  guard::NoteBlindSpot(log::Vendor::kHip, true,
-                       "a library other than HIP has made an HSA queue; its work is not recorded");
+  preload::NoteBlindSpot(
+      Vendor::kHip, true,
+      "a library other than HIP has made an HSA queue; its work is not recorded");
 }
 
 bool HandleAlarm(log::Alarm alarm, uint64_t pci) noexcept {
   const int status = StatusOf(alarm.cause);
-  alarm.sequel = ChooseSequel();
-  guard::OnAlarm(alarm, status, DeviceAt(pci));
-  if (alarm.sequel != Sequel::kError) return false;
+  alarm.action = ChooseFaultAction();
+  preload::OnAlarm(alarm, status, DeviceAt(pci));
+  if (alarm.action != FaultAction::kError) return false;
   int none = 0;
   sticky_hip_error.compare_exchange_strong(none, status);
   EndWaits();
   return true;
 }
 
-int SubmitToHip(const guard::Call& call, int (*real)(Address, Address, Address), Address stream,
+int SubmitToHip(const Call& call, int (*real)(Address, Address, Address), Address stream,
                 Address function, Address data) {
   return SubmitThrough(RunHostFunction, call, real, stream, function, data);
 }
 
-int SubmitToHip(const guard::Call& call, int (*real)(Address, Address, Address, unsigned),
-                Address stream, Address function, Address data, unsigned flags) {
+int SubmitToHip(const Call& call, int (*real)(Address, Address, Address, unsigned), Address stream,
+                Address function, Address data, unsigned flags) {
   return SubmitThrough(RunCallback, call, real, stream, function, data, flags);
 }
 

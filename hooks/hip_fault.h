@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "guard/call.h"
+#include "model/call.h"
 
 // What becomes of HIP after ROCm has reported a fault: its abort, or GPUGUARD_HIP_FAULT=error.
 namespace gpuguard::hooks {
@@ -22,22 +22,19 @@ bool HandleAlarm(log::Alarm alarm, uint64_t pci) noexcept;
 inline int StickyHipError() noexcept { return sticky_hip_error; }
 
 template <class... Args>
-int SubmitToHip(const guard::Call& /*call*/, int (*real)(Args...), Args... args) {
+int SubmitToHip(const Call& /*call*/, int (*real)(Args...), Args... args) {
   return real(args...);
 }
 // These two have the forms of hipLaunchHostFunc and hipStreamAddCallback. Ending the waits makes
 // HIP run what is queued on the host, as if the work before it had succeeded.
-int SubmitToHip(const guard::Call& call,
-                int (*real)(guard::Address, guard::Address, guard::Address), guard::Address stream,
-                guard::Address function, guard::Address data);
-int SubmitToHip(const guard::Call& call,
-                int (*real)(guard::Address, guard::Address, guard::Address, unsigned),
-                guard::Address stream, guard::Address function, guard::Address data,
-                unsigned flags);
+int SubmitToHip(const Call& call, int (*real)(Address, Address, Address), Address stream,
+                Address function, Address data);
+int SubmitToHip(const Call& call, int (*real)(Address, Address, Address, unsigned), Address stream,
+                Address function, Address data, unsigned flags);
 
 // A wait that was ended for a fault looks like a success to HIP.
 template <class... Args>
-int CallHip(const guard::Call& call, int (*real)(Args...), Args... args) {
+int CallHip(const Call& call, int (*real)(Args...), Args... args) {
   if (const int before = StickyHipError()) return before;
   const int status = SubmitToHip(call, real, args...);
   const int after = StickyHipError();

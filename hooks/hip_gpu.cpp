@@ -5,9 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "callsite/native.h"
-#include "diagnose/errors.h"
-#include "guard/gpu.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "hooks/check_calls.h"
 #include "hooks/graph_calls.h"
 #include "hooks/hip_fault.h"
@@ -18,7 +17,8 @@
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
 #include "hooks/usage_calls.h"
-#include "support/text.h"
+#include "preload/record/gpu.h"
+#include "preload/stacks/native.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -42,13 +42,13 @@ struct Runtime {
   std::optional<UsageCalls> usage;
 };
 
-const Runtime& RuntimeOf(const guard::Call& call) {
+const Runtime& RuntimeOf(const Call& call) {
   static constinit std::atomic<const Runtime*> known = nullptr;
   const auto real = reinterpret_cast<uintptr_t>(call.real);
   for (const Runtime* runtime = known; runtime != nullptr; runtime = runtime->next) {
     if (runtime->begin <= real && real < runtime->end) return *runtime;
   }
-  const auto module = callsite::ModuleAt(real);
+  const auto module = ModuleAt(real);
   auto* runtime = new Runtime{};
   runtime->begin = module ? module->begin : real;
   runtime->end = module ? module->end : real + 1;
@@ -61,7 +61,7 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   BindBeside(anchor, "hipGetLastError", runtime->get_last_error);
   BindBeside(anchor, "hipPeekAtLastError", runtime->peek_at_last_error);
   BindBeside(anchor, "hipKernelNameRef", runtime->function_name);
-  const OwnCalls own(log::Vendor::kHip, anchor);
+  const OwnCalls own(Vendor::kHip, anchor);
   runtime->streams.emplace(own);
   runtime->checks.emplace(own);
   runtime->graphs.emplace(own);
@@ -73,23 +73,23 @@ const Runtime& RuntimeOf(const guard::Call& call) {
   return *runtime;
 }
 
-class Hip final : public guard::Gpu {
+class Hip final : public preload::Gpu {
  public:
-  guard::Context CurrentContext(const guard::Call& call) override {
+  Context CurrentContext(const Call& call) override {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local int last_device = -1;
     const Runtime& runtime = RuntimeOf(call);
     if (runtime.get_device == nullptr || runtime.peek_at_last_error == nullptr) return {};
     // A few of HIP's calls leave a pending error alone, and then so must we.
     int device = last_device;
-    if (device < 0 || runtime.peek_at_last_error() == diagnose::kSuccess) {
-      if (runtime.get_device(&device) != diagnose::kSuccess) return {};
+    if (device < 0 || runtime.peek_at_last_error() == kSuccess) {
+      if (runtime.get_device(&device) != kSuccess) return {};
       LearnAboutHip(reinterpret_cast<void*>(runtime.get_device));
     }
-    last_device = call.api->op == log::Op::kSetDevice ? -1 : device;
+    last_device = call.api->op == Op::kSetDevice ? -1 : device;
     return {static_cast<Address>(device) + 1, device};
   }
 
-  std::string KernelName(const guard::Call& call) override {
+  std::string KernelName(const Call& call) override {
     const Runtime& runtime = RuntimeOf(call);
     const bool is_function = ContainsAny(call.api->name, {"Module", "Drv"});
     const char* name = is_function && runtime.function_name != nullptr
@@ -98,29 +98,22 @@ class Hip final : public guard::Gpu {
     return name != nullptr ? name : "";
   }
 
-  std::optional<std::vector<log::Parameter>> Parameters(const guard::Call& call,
-                                                        const std::string& name,
+  std::optional<std::vector<log::Parameter>> Parameters(const Call& call, const std::string& name,
                                                         bool /*accepted*/) override {
     return HipParameters(call, name);
   }
 
-  bool ProvokeInvalidValue(const guard::Call& call) override { return FailWithInvalidValue(call); }
+  bool ProvokeInvalidValue(const Call& call) override { return FailWithInvalidValue(call); }
 
-  const guard::CheckApi* Checks(const guard::Call& call) override {
-    return &*RuntimeOf(call).checks;
-  }
+  const preload::CheckApi* Checks(const Call& call) override { return &*RuntimeOf(call).checks; }
 
-  const guard::GraphApi* Graphs(const guard::Call& call) override {
-    return &*RuntimeOf(call).graphs;
-  }
+  const GraphApi* Graphs(const Call& call) override { return &*RuntimeOf(call).graphs; }
 
-  const guard::MarkerApi* Markers(const guard::Call& call) override {
-    return &*RuntimeOf(call).markers;
-  }
+  const preload::MarkerApi* Markers(const Call& call) override { return &*RuntimeOf(call).markers; }
 
-  const guard::UsageApi* Usage(const guard::Call& call) override { return &*RuntimeOf(call).usage; }
+  const preload::UsageApi* Usage(const Call& call) override { return &*RuntimeOf(call).usage; }
 
-  std::optional<int> QueryStream(const guard::Call& call, Address stream) override {
+  std::optional<int> QueryStream(const Call& call, Address stream) override {
     const Runtime& runtime = RuntimeOf(call);
     const auto status = runtime.streams->Ask(stream);
     // A success takes our NotReady out of the slot where it went in, and changes nothing elsewhere.
@@ -128,30 +121,30 @@ class Hip final : public guard::Gpu {
     return status;
   }
 
-  bool HasLostLastError(const guard::Call& call, int status) override {
+  bool HasLostLastError(const Call& call, int status) override {
     const Runtime& runtime = RuntimeOf(call);
     return !runtime.keeps_errors && runtime.peek_at_last_error != nullptr &&
            runtime.peek_at_last_error() != status;
   }
 
-  std::optional<std::string> Uuid(const guard::Call& call, int device) override {
+  std::optional<std::string> Uuid(const Call& call, int device) override {
     const Runtime& runtime = RuntimeOf(call);
     if (runtime.get_uuid == nullptr || runtime.peek_at_last_error == nullptr) return "";
-    if (!runtime.keeps_errors && runtime.peek_at_last_error() != diagnose::kSuccess) {
+    if (!runtime.keeps_errors && runtime.peek_at_last_error() != kSuccess) {
       return std::nullopt;
     }
     // Its 16 bytes are the digits that rocminfo prints.
     std::array<char, 17> digits{};
-    if (runtime.get_uuid(digits.data(), device) != diagnose::kSuccess) {
+    if (runtime.get_uuid(digits.data(), device) != kSuccess) {
       if (!runtime.keeps_errors) ClearLastError(call);
       return "";
     }
     return digits[0] != '\0' ? Cat("GPU-", digits.data()) : "";
   }
 
-  bool SharesFaults(const guard::Call& /*call*/, int /*device*/) override { return false; }
+  bool SharesFaults(const Call& /*call*/, int /*device*/) override { return false; }
 
-  void ClearLastError(const guard::Call& call) override {
+  void ClearLastError(const Call& call) override {
     if (const auto clear = RuntimeOf(call).get_last_error) clear();
   }
 
@@ -169,6 +162,6 @@ constinit Hip hip;
 
 }  // namespace
 
-guard::Gpu& HipGpu() { return hip; }
+preload::Gpu& HipGpu() { return hip; }
 
 }  // namespace gpuguard::hooks

@@ -8,16 +8,14 @@
 #include <unordered_map>
 #include <utility>
 
-#include "callsite/loader.h"
-#include "guard/engine.h"
-#include "guard/process.h"
+#include "base/loader.h"
 #include "hooks/code_object.h"
 #include "hooks/side_hook.h"
+#include "preload/engine/engine.h"
+#include "preload/engine/process.h"
 
 namespace gpuguard::hooks {
 namespace {
-
-using guard::Address;
 
 // What the compiler passes to __hipRegisterFatBinary.
 struct FatBinary {
@@ -33,7 +31,7 @@ struct Module {
 };
 
 struct Code {
-  const guard::KernelNames* owner;
+  const preload::KernelNames* owner;
   std::unordered_map<Address, Module> modules = {};
   Layouts ever_loaded = {};
 };
@@ -46,7 +44,7 @@ constinit std::atomic<Code*> kept = nullptr;
 // It shares the names' lock, and so their fate in a forked child that finds that lock held.
 template <class Use>
 auto WithCode(Use use) {
-  guard::KernelNames& names = guard::Names();
+  preload::KernelNames& names = preload::Names();
   const std::lock_guard lock(names.mutex());
   if (kept == nullptr || kept.load()->owner != &names) kept = new Code{&names};
   return use(*kept.load());
@@ -66,7 +64,7 @@ void Quietly(Work work) noexcept {
 
 // A bundle does not say how long it is.
 std::string_view RestOfSegment(Address start) {
-  const auto object = callsite::ObjectAt(start);
+  const auto object = ObjectAt(start);
   if (!object) return "";
   for (const Elf64_Phdr& segment : object->segments) {
     const uintptr_t offset = start - (object->bias + segment.p_vaddr);
@@ -89,21 +87,20 @@ void ReadIfRegistered(Address module) {
 }
 
 bool HasJustLaunched(Address kernel) {
-  const guard::ThreadState* thread = guard::Locals().state;
-  return thread != nullptr && thread->event.op == log::Op::kLaunch &&
-         thread->event.address == kernel && (thread->event.flags & log::kReturned) != 0 &&
-         thread->event.status == 0;
+  const preload::ThreadState* thread = preload::Locals().state;
+  return thread != nullptr && thread->event.op == Op::kLaunch && thread->event.address == kernel &&
+         (thread->event.flags & log::kReturned) != 0 && thread->event.status == 0;
 }
 
-bool LoadsModule(const guard::Call& call) {
-  return call.api->op == log::Op::kNameKernel && call.name == nullptr && call.address == 0;
+bool LoadsModule(const Call& call) {
+  return call.api->op == Op::kNameKernel && call.name == nullptr && call.address == 0;
 }
 
 }  // namespace
 
-std::optional<Layout> HipParameters(const guard::Call& call, const std::string& mangled_name) {
+std::optional<Layout> HipParameters(const Call& call, const std::string& mangled_name) {
   if (missed_something) return std::nullopt;
-  const Address module = guard::Names().ModuleOf(call.address);
+  const Address module = preload::Names().ModuleOf(call.address);
   ReadIfRegistered(module);
   return WithCode([&](Code& code) -> std::optional<Layout> {
     if (const auto known = code.modules.find(module); known != code.modules.end()) {
@@ -114,15 +111,15 @@ std::optional<Layout> HipParameters(const guard::Call& call, const std::string& 
   });
 }
 
-void BeforeHipModuleCall(const guard::Call& call) noexcept {
-  if (call.api->op == log::Op::kForgetKernels) {
+void BeforeHipModuleCall(const Call& call) noexcept {
+  if (call.api->op == Op::kForgetKernels) {
     Quietly([&] { WithCode([&](Code& code) { code.modules.erase(call.address); }); });
   } else if (LoadsModule(call)) {
     Quietly([] { delete std::exchange(loading, std::make_unique<Layouts>().release()); });
   }
 }
 
-void AfterHipModuleCall(const guard::Call& call, int status) noexcept {
+void AfterHipModuleCall(const Call& call, int status) noexcept {
   if (!LoadsModule(call)) return;
   Quietly([&] {
     const std::unique_ptr<Layouts> loaded(std::exchange(loading, nullptr));
@@ -143,7 +140,7 @@ void NoteCodeObject(std::string_view file) noexcept {
 SIDE_HOOK(Address, __hipRegisterFatBinary, "hip_4.2")(const FatBinary* binary) {
   const auto real = REAL(__hipRegisterFatBinary);
   const Address module = real != nullptr ? real(binary) : 0;
-  if (module == 0 || !guard::IsEnabled()) return module;
+  if (module == 0 || !preload::IsEnabled()) return module;
   const Address bundle = binary != nullptr && binary->magic == kFatBinaryMagic ? binary->bundle : 0;
   Quietly([=] { WithCode([=](Code& code) { code.modules[module] = {bundle}; }); });
   return module;

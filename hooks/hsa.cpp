@@ -5,19 +5,18 @@
 #include <cerrno>
 #include <new>
 
-#include "callsite/loader.h"
-#include "guard/engine.h"
+#include "base/loader.h"
 #include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
 #include "hooks/hsa_abi.h"
 #include "hooks/hsa_waits.h"
 #include "hooks/library.h"
 #include "hooks/side_hook.h"
+#include "preload/engine/engine.h"
 
 namespace gpuguard::hooks {
 namespace {
 
-using guard::Address;
 using enum log::AlarmCause;
 
 // `runtime` is any function of the library that owns the agent.
@@ -104,7 +103,7 @@ void OnQueueError(int status, Address queue, void* data) {
 }
 
 bool LiesInHip(uintptr_t code) {
-  const auto object = callsite::ObjectAt(code);
+  const auto object = ObjectAt(code);
   const void* function = LookupBeside(reinterpret_cast<void*>(code), "hipGetDevice");
   return object && function != nullptr && object->Maps(reinterpret_cast<uintptr_t>(function));
 }
@@ -116,7 +115,7 @@ bool LiesInHip(uintptr_t code) {
 SIDE_HOOK(int, hsa_init, "ROCR_1")() {
   const auto real = REAL(hsa_init);
   const int status = real != nullptr ? real() : hsa::kError;
-  if (status != hsa::kSuccess || !guard::IsEnabled()) return status;
+  if (status != hsa::kSuccess || !preload::IsEnabled()) return status;
   const int saved_errno = errno;
   int (*add_handler)(hsa::EventHandler, void*) = nullptr;
   BindBeside(reinterpret_cast<void*>(real), "hsa_amd_register_system_event_handler", add_handler);
@@ -145,14 +144,14 @@ SIDE_HOOK(int, hsa_queue_create, "ROCR_1")
   const auto real = REAL(hsa_queue_create);
   if (real == nullptr) return hsa::kError;
   // The handler tells as well as the caller, which may be another interposer.
-  const bool of_hip = guard::IsEnabled() &&
+  const bool of_hip = preload::IsEnabled() &&
                       (LiesInHip(reinterpret_cast<uintptr_t>(handler)) || LiesInHip(CALLER()));
   QueueOwner* owner = of_hip && handler != nullptr
                           ? Remember({handler, data, agent, reinterpret_cast<void*>(real)})
                           : nullptr;
   const int status = real(agent, size, type, owner != nullptr ? OnQueueError : handler,
                           owner != nullptr ? owner : data, private_bytes, group_bytes, out);
-  if (status != hsa::kSuccess || !guard::IsEnabled()) return status;
+  if (status != hsa::kSuccess || !preload::IsEnabled()) return status;
   if (of_hip) {
     NoteQueue(*out);
   } else {
@@ -198,7 +197,7 @@ SIDE_HOOK(int, hsa_code_object_reader_create_from_memory, "ROCR_1")
 (const char* file, size_t size, void* reader) {
   const auto real = REAL(hsa_code_object_reader_create_from_memory);
   const int status = real != nullptr ? real(file, size, reader) : hsa::kError;
-  if (status == hsa::kSuccess && guard::IsEnabled()) NoteCodeObject({file, size});
+  if (status == hsa::kSuccess && preload::IsEnabled()) NoteCodeObject({file, size});
   return status;
 }
 

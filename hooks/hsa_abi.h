@@ -2,13 +2,11 @@
 
 #include <cstdint>
 
-#include "guard/call.h"
+#include "model/call.h"
 
 // Stand-ins for the few types and constants of the HSA runtime that we use. Agents and signals
 // are one word each.
 namespace gpuguard::hooks::hsa {
-
-using guard::Address;
 
 inline constexpr int kSuccess = 0;
 inline constexpr int kBreak = 1;

@@ -10,16 +10,15 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "guard/engine.h"
-#include "guard/process.h"
+#include "base/thread.h"
 #include "hooks/hsa_abi.h"
 #include "hooks/library.h"
-#include "support/thread.h"
+#include "preload/engine/engine.h"
+#include "preload/engine/process.h"
 
 namespace gpuguard::hooks {
 namespace {
 
-using guard::Address;
 using Handles = std::unordered_set<Address>;
 
 struct Books {
@@ -47,9 +46,9 @@ constinit std::atomic<bool> stopped = false;
 
 // HIP may start before the first recorded call, which is when the settings are read.
 bool MayBeNeeded() {
-  const guard::Engine* engine = guard::RunningEngine();
-  return engine != nullptr ? engine->session.settings.hip_fault == guard::HipFault::kError
-                           : guard::IsEnabled();
+  const preload::Engine* engine = preload::RunningEngine();
+  return engine != nullptr ? engine->session.settings.hip_fault == HipFault::kError
+                           : preload::IsEnabled();
 }
 
 template <class Change>

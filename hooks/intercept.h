@@ -2,8 +2,7 @@
 
 #include <type_traits>
 
-#include "diagnose/errors.h"
-#include "guard/engine.h"
+#include "base/status.h"
 #include "hooks/describer.h"
 #include "hooks/hip_fault.h"
 #include "hooks/hip_parameters.h"
@@ -12,43 +11,42 @@
 #include "hooks/relink.h"
 #include "hooks/resize.h"
 #include "hooks/row.h"
+#include "preload/engine/engine.h"
 
 // The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
 namespace gpuguard::hooks {
 
 template <class... Args>
-[[gnu::always_inline]] inline int CallChanged(const guard::Call& call, const guard::Change& change,
+[[gnu::always_inline]] inline int CallChanged(const Call& call, const preload::Change& change,
                                               int (*real)(Args...), Args... args) {
   if (change.status != 0 || change.skip) return change.status;
   if constexpr (Resizable<Args...>) {
     if (change.size != 0) Resize(change.size, args...);
   }
   const int status =
-      call.api->vendor == log::Vendor::kHip ? CallHip(call, real, args...) : real(args...);
-  return change.reads_refusal && status == kErrorInvalidValue ? diagnose::kOutOfMemory : status;
+      call.api->vendor == Vendor::kHip ? CallHip(call, real, args...) : real(args...);
+  return change.reads_refusal && status == kErrorInvalidValue ? kOutOfMemory : status;
 }
 
-inline guard::Gpu& GpuOf(log::Vendor vendor) {
-  return vendor == log::Vendor::kHip ? HipGpu() : CudaGpu();
-}
+inline preload::Gpu& GpuOf(Vendor vendor) { return vendor == Vendor::kHip ? HipGpu() : CudaGpu(); }
 
 // For a call that was made unrecorded, and whose result turns out to matter.
 [[gnu::noinline]] inline int RecordAfterwards(const Row& row, void* real, uintptr_t caller,
                                               int status) {
-  guard::AfterQuietCall({.api = &row.api,
-                         .gpu = &GpuOf(row.api.vendor),
-                         .real = real,
-                         .caller = caller,
-                         .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
-                         .base = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())},
-                        status);
+  preload::AfterQuietCall({.api = &row.api,
+                           .gpu = &GpuOf(row.api.vendor),
+                           .real = real,
+                           .caller = caller,
+                           .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
+                           .base = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())},
+                          status);
   return status;
 }
 
 template <class... Args>
-guard::Attempt AttemptOf(int number, int status, [[maybe_unused]] const Target& target,
-                         [[maybe_unused]] Args... args) {
-  guard::Attempt attempt{number, status != 0};
+preload::Attempt AttemptOf(int number, int status, [[maybe_unused]] const Target& target,
+                           [[maybe_unused]] Args... args) {
+  preload::Attempt attempt{number, status != 0};
   // Integers and pointers go in the same registers, and spare ones do no harm.
   if constexpr (Resizable<Args...> && sizeof...(Args) <= 5 && (std::is_scalar_v<Args> && ...)) {
     attempt.hook = reinterpret_cast<decltype(attempt.hook)>(target.thunk);
@@ -65,26 +63,26 @@ template <class... Args>
   }
   const auto real = reinterpret_cast<int (*)(Args...)>(target.real);
   if (real == nullptr) return kErrorNotInitialized;
-  if (!guard::IsEnabled() && StickyHipError() == 0) return real(args...);
+  if (!preload::IsEnabled() && StickyHipError() == 0) return real(args...);
 
-  const guard::Api& api = target.row->api;
-  if (api.op == log::Op::kProperty || api.op == log::Op::kInit) {
+  const Api& api = target.row->api;
+  if (api.op == Op::kProperty || api.op == Op::kInit) {
     const int status = real(args...);
-    if (status != 0 || api.op == log::Op::kInit) {
+    if (status != 0 || api.op == Op::kInit) {
       return RecordAfterwards(*target.row, target.real, target.caller, status);
     }
-    guard::Call call{.api = &api};
+    Call call{.api = &api};
     describe(Describer(call), args...);
-    if (call.out_total != nullptr || call.shares) guard::Observe(call);
+    if (call.out_total != nullptr || call.shares) preload::Observe(call);
     return status;
   }
 
-  if (api.op == log::Op::kLastError && guard::ExpectsNoError() && StickyHipError() == 0) {
+  if (api.op == Op::kLastError && preload::ExpectsNoError() && StickyHipError() == 0) {
     const int status = real(args...);
     return status == 0 ? 0 : RecordAfterwards(*target.row, target.real, target.caller, status);
   }
 
-  guard::Call call;
+  Call call;
   call.api = &api;
   call.gpu = &GpuOf(api.vendor);
   call.real = target.real;
@@ -96,45 +94,45 @@ template <class... Args>
   call.resizable = Resizable<Args...>;
   describe(Describer(call), args...);
 
-  if (!log::IsRecorded(api.op)) {
+  if (!IsRecorded(api.op)) {
     // A module's names go first: they lie in the module, and its handles are about to be reused.
-    if (api.op == log::Op::kForgetKernels) guard::Observe(call);
-    if (api.vendor == log::Vendor::kHip) BeforeHipModuleCall(call);
+    if (api.op == Op::kForgetKernels) preload::Observe(call);
+    if (api.vendor == Vendor::kHip) BeforeHipModuleCall(call);
     const bool loads =
-        api.op == log::Op::kNameKernel && call.out != nullptr && guard::EnterKernelLoad(call);
+        api.op == Op::kNameKernel && call.out != nullptr && preload::EnterKernelLoad(call);
     const int status = real(args...);
-    if (loads) guard::LeaveKernelLoad();
-    if (api.vendor == log::Vendor::kHip) AfterHipModuleCall(call, status);
-    const bool returns_nothing = api.op == log::Op::kNameKernel && call.out == nullptr;
+    if (loads) preload::LeaveKernelLoad();
+    if (api.vendor == Vendor::kHip) AfterHipModuleCall(call, status);
+    const bool returns_nothing = api.op == Op::kNameKernel && call.out == nullptr;
     if (status != 0 && !returns_nothing) return status;
-    if (api.op == log::Op::kLookUp) {
+    if (api.op == Op::kLookUp) {
       WrapFetched(call);
-    } else if (api.op == log::Op::kErrorText) {
-      guard::AfterErrorText(static_cast<int>(call.address));
-    } else if (api.op == log::Op::kBackwardHint) {
-      guard::AfterBackwardHint(call.frame);
-    } else if (api.op != log::Op::kForgetKernels) {
-      guard::Observe(call);
+    } else if (api.op == Op::kErrorText) {
+      preload::AfterErrorText(static_cast<int>(call.address));
+    } else if (api.op == Op::kBackwardHint) {
+      preload::AfterBackwardHint(call.frame);
+    } else if (api.op != Op::kForgetKernels) {
+      preload::Observe(call);
     }
     return status;
   }
 
   for (int attempt = 1;; ++attempt) {
-    guard::Change change;
-    const bool entered = guard::Enter(call, change);
+    preload::Change change;
+    const bool entered = preload::Enter(call, change);
     const int status = CallChanged(call, change, real, args...);
     if (!entered) return status;
-    const guard::Next next = guard::Leave(call, status);
-    if (next == guard::Next::kRepeat) continue;
-    if (next == guard::Next::kReturn) return status;
-    if (!guard::OnOutOfMemory(call, AttemptOf(attempt, status, target, args...))) return status;
+    const preload::Next next = preload::Leave(call, status);
+    if (next == preload::Next::kRepeat) continue;
+    if (next == preload::Next::kReturn) return status;
+    if (!preload::OnOutOfMemory(call, AttemptOf(attempt, status, target, args...))) return status;
   }
 }
 
 // What is known of a row at compile time.
 struct Traits {
-  log::Op op;
-  log::Vendor vendor;
+  Op op;
+  Vendor vendor;
   bool described;
 };
 
@@ -146,16 +144,17 @@ struct Entry<Describe, Of> {
   // Frameworks ask for the device and the last error several times for each launch, and a runtime
   // passes each call on to the driver. None of these needs a description.
   [[gnu::always_inline]] static bool NeedsOnlyItsResult() {
-    if (Of.vendor == log::Vendor::kHip && StickyHipError() != 0) return false;
-    if (Of.op == log::Op::kLastError) return guard::ExpectsNoError();
-    return (Of.op == log::Op::kProperty && !Of.described) || Of.op == log::Op::kBackwardHint;
+    if (Of.vendor == Vendor::kHip && StickyHipError() != 0) return false;
+    if (Of.op == Op::kLastError) return preload::ExpectsNoError();
+    return (Of.op == Op::kProperty && !Of.described) || Of.op == Op::kBackwardHint;
   }
 
   [[gnu::always_inline]] static int CallQuietly(const Row& row, void* real, uintptr_t caller,
                                                 Args... args) {
     const int status = reinterpret_cast<int (*)(Args...)>(real)(args...);
-    if constexpr (Of.op == log::Op::kBackwardHint) {
-      if (status == 0) guard::AfterBackwardHint(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
+    if constexpr (Of.op == Op::kBackwardHint) {
+      if (status == 0)
+        preload::AfterBackwardHint(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
       return status;
     } else {
       return status == 0 ? 0 : RecordAfterwards(row, real, caller, status);
@@ -167,8 +166,8 @@ struct Entry<Describe, Of> {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
     void* const real = Recall(Symbol, caller);
     if (real != nullptr) [[likely]] {
-      if (guard::main_switch == guard::Switch::kOff &&
-          (Of.vendor != log::Vendor::kHip || StickyHipError() == 0)) {
+      if (preload::main_switch == preload::Switch::kOff &&
+          (Of.vendor != Vendor::kHip || StickyHipError() == 0)) {
         return reinterpret_cast<int (*)(Args...)>(real)(args...);
       }
       if (NeedsOnlyItsResult()) return CallQuietly(*Symbol.row, real, caller, args...);
@@ -183,21 +182,21 @@ struct Entry<Describe, Of> {
     const uintptr_t slot = Hooked.slots[Index];
     void* real = reinterpret_cast<void*>(slot & ~Row::kBeneath);
     if (real != nullptr) [[likely]] {
-      if (Of.vendor == log::Vendor::kCuda && log::IsRecorded(Of.op) &&
-          guard::IsNested(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()))) {
-        if (Of.op == log::Op::kAlloc && guard::FailsBeneath()) return diagnose::kOutOfMemory;
+      if (Of.vendor == Vendor::kCuda && IsRecorded(Of.op) &&
+          preload::IsNested(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()))) {
+        if (Of.op == Op::kAlloc && preload::FailsBeneath()) return kOutOfMemory;
         return reinterpret_cast<int (*)(Args...)>(real)(args...);
       }
       if (NeedsOnlyItsResult()) return CallQuietly(Hooked, real, caller, args...);
     }
     Target target{&Hooked, real, (slot & Row::kBeneath) != 0, caller};
-    if (Of.op == log::Op::kAlloc) target.thunk = reinterpret_cast<void*>(&Fetched<Hooked, Index>);
+    if (Of.op == Op::kAlloc) target.thunk = reinterpret_cast<void*>(&Fetched<Hooked, Index>);
     return Intercept<Args...>(Target(target), Describe, args...);
   }
 
   template <Row& Hooked>
   static void* Relinked() {
-    if constexpr (Of.op == log::Op::kAlloc) {
+    if constexpr (Of.op == Op::kAlloc) {
       return reinterpret_cast<void*>(+[](const relink::Link* link, Args... args) {
         return Intercept<Args...>({&Hooked, link->real, false, link->caller, link->get_last_error},
                                   Describe, args...);

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <new>
 
-#include "callsite/loader.h"
+#include "base/dl_error.h"
+#include "base/forks.h"
+#include "base/loader.h"
 #include "hooks/early.h"
 #include "hooks/scope.h"
-#include "support/dl_error.h"
-#include "support/forks.h"
 
 // The linker marks where this library and its code begin and end.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], _etext[];
@@ -32,7 +32,7 @@ struct Pinned {
 };
 constinit std::atomic<Pinned*> pins = nullptr;
 
-bool IsPinned(const callsite::LoadedObject& object) {
+bool IsPinned(const LoadedObject& object) {
   for (const Pinned* pin = pins; pin != nullptr; pin = pin->next) {
     if (pin->segments == object.segments.data()) return true;
   }
@@ -79,12 +79,12 @@ void* LookupIn(const char* library, const char* name) {
   void* found = AskObjects([&](const Objects& objects) -> void* {
     const auto place = objects.Named(library);
     if (!place) return nullptr;
-    const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(objects[*place].l_ld));
+    const auto object = ObjectAt(reinterpret_cast<uintptr_t>(objects[*place].l_ld));
     ready = objects.CameWithProgram(*place) || (object && IsPinned(*object));
     return objects.Search(objects.GroupOf(*place), name, "");
   });
   // A library is listed before it is relocated, and before its constructors have run.
-  return ready || callsite::LoaderIsIdle() ? found : nullptr;
+  return ready || LoaderIsIdle() ? found : nullptr;
 }
 
 void* LookupBeside(const void* address, const char* name) {
@@ -108,14 +108,14 @@ std::optional<Definition> AsExport(const void* function, const char* name, const
 bool IsOurs(const void* address) { return address >= __ehdr_start && address < _etext; }
 
 void Pin(const void* address) {
-  const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(address));
+  const auto object = ObjectAt(reinterpret_cast<uintptr_t>(address));
   if (!object || object->name[0] == '\0' || IsPinned(*object)) return;
   auto* pin = new (std::nothrow) Pinned{object->segments.data(), address, false, pins};
   if (pin == nullptr) return;
   while (!pins.compare_exchange_weak(pin->next, pin)) {
   }
   // Not left to our dlclose where that can be helped: a library can bind past it.
-  if (!callsite::LoaderIsIdle()) return;
+  if (!LoaderIsIdle()) return;
   const DlErrorKeeper keeper;
   FinishPinning();
 }
@@ -123,9 +123,9 @@ void Pin(const void* address) {
 void FinishPinning() {
   for (Pinned* pin = pins; pin != nullptr; pin = pin->next) {
     if (pin->done) continue;
-    if (callsite::LoaderIsBroken()) return;
+    if (LoaderIsBroken()) return;
     const ForkDelay delay;
-    if (const auto object = callsite::ObjectAt(reinterpret_cast<uintptr_t>(pin->address))) {
+    if (const auto object = ObjectAt(reinterpret_cast<uintptr_t>(pin->address))) {
       dlopen(object->name, RTLD_LAZY | RTLD_NOLOAD);
     }
     pin->done = true;

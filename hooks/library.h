@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "support/dynamic_section.h"
+#include "base/dynamic_section.h"
 
 // Plain dealings with the loader, past our own dlsym and dlclose.
 namespace gpuguard::hooks {

@@ -1,7 +1,7 @@
 // The hooks on the loader itself: dlsym, dlerror and dlclose. dlopen is left alone, because it
 // searches by its caller's paths.
 
-#include "callsite/loader.h"
+#include "base/loader.h"
 
 #include <dlfcn.h>
 
@@ -9,8 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "callsite/native.h"
-#include "guard/engine.h"
+#include "base/dl_error.h"
 #include "hooks/bypass.h"
 #include "hooks/early.h"
 #include "hooks/library.h"
@@ -18,8 +17,9 @@
 #include "hooks/provider.h"
 #include "hooks/scope.h"
 #include "hooks/weak_references.h"
-#include "support/dl_error.h"
-#include "unwind/module.h"
+#include "preload/engine/engine.h"
+#include "preload/stacks/native.h"
+#include "preload/throw/module.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -34,7 +34,7 @@ Route PassOn() { return {NextDlsym(), nullptr}; }
 
 // Fails as glibc would have, had it not found our own export.
 Route Refuse(void* handle, const char* name, uintptr_t caller) {
-  const auto object = callsite::ObjectAt(caller);
+  const auto object = ObjectAt(caller);
   const char* asker = object ? object->name : "";
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) asker = static_cast<link_map*>(handle)->l_name;
   char* message = nullptr;
@@ -46,14 +46,14 @@ Route Refuse(void* handle, const char* name, uintptr_t caller) {
 }
 
 bool InOneLibrary(const void* function, uintptr_t caller) {
-  const auto object = callsite::ObjectAt(caller);
+  const auto object = ObjectAt(caller);
   return object && object->Maps(reinterpret_cast<uintptr_t>(function));
 }
 
 Route Answer(const Row& row, void* found, uintptr_t caller) {
   // What the driver finds in itself it may compare, or hand to a runtime through cuGetProcAddress.
-  const bool own = row.api.layer == guard::Layer::kDriver && InOneLibrary(found, caller);
-  if (!own && guard::IsEnabled()) found = WrapSymbol(row.api.name, found);
+  const bool own = row.api.layer == Layer::kDriver && InOneLibrary(found, caller);
+  if (!own && preload::IsEnabled()) found = WrapSymbol(row.api.name, found);
   ClearDlError();
   return {nullptr, found};
 }
@@ -82,7 +82,7 @@ NextSearch FollowNext(const char* name, uintptr_t caller) {
 Route RouteNext(const Row& row, uintptr_t caller) {
   const char* name = row.api.name;
   const NextSearch search = FollowNext(name, caller);
-  if (search == NextSearch::kUnseen && IsOnlyView(row) && guard::IsEnabled()) {
+  if (search == NextSearch::kUnseen && IsOnlyView(row) && preload::IsEnabled()) {
     NoteUnseen(row.api.vendor, name, "with RTLD_NEXT");
   }
   if (search != NextSearch::kPassesUs) return PassOn();
@@ -93,7 +93,7 @@ Route RouteNext(const Row& row, uintptr_t caller) {
 [[gnu::noinline]] Route RouteVendorName(void* handle, const char* name, uintptr_t caller) noexcept {
   const Row* row = FindRow(name);
   if (row == nullptr) {
-    if (guard::IsEnabled()) NoteIfUnknownForm(name);
+    if (preload::IsEnabled()) NoteIfUnknownForm(name);
     return PassOn();
   }
   NoteDlsymReached();
@@ -118,7 +118,7 @@ GPUGUARD_EARLY bool MayBeVendorName(const char* name) {
 [[gnu::noinline]] void BeforeLibraryRuns(const link_map& library, std::string_view name) noexcept {
   const int saved_errno = errno;
   ClearWeakReferences(library);
-  if (name.starts_with("PyInit_") && guard::IsEnabled()) UndoDlsymBypass(library);
+  if (name.starts_with("PyInit_") && preload::IsEnabled()) UndoDlsymBypass(library);
   errno = saved_errno;
 }
 
@@ -154,11 +154,11 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const int saved_errno = errno;
   FinishPinning();
   // The evidence goes with the library.
-  if (guard::IsEnabled()) FindBypasses();
+  if (preload::IsEnabled()) FindBypasses();
   errno = saved_errno;
-  const uint64_t before = callsite::ObjectsUnloaded();
+  const uint64_t before = ObjectsUnloaded();
   const int result = NextDlclose(handle);
-  if (callsite::ObjectsUnloaded() != before) callsite::ForgetUnloadedCode();
+  if (ObjectsUnloaded() != before) stacks::ForgetUnloadedCode();
   return result;
 }
 

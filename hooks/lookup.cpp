@@ -5,10 +5,10 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "guard/engine.h"
+#include "base/text.h"
 #include "hooks/library.h"
 #include "hooks/provider.h"
-#include "support/text.h"
+#include "preload/engine/engine.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -52,13 +52,13 @@ bool IsVariantOf(std::string_view symbol, std::string_view name) {
 
 // Where only later forms have rows, the driver's plain name is the form from before CUDA 3.2. Its
 // pointers have 32 bits, and a context of any later kind refuses it.
-bool IsObsolete(log::Vendor vendor, const char* name, void* real) {
-  return vendor == log::Vendor::kCuda && AsExport(real, name, "");
+bool IsObsolete(Vendor vendor, const char* name, void* real) {
+  return vendor == Vendor::kCuda && AsExport(real, name, "");
 }
 
 // The vendors answer with one of their own exports. Its address tells the ABI and the meaning of
 // stream 0 for any version and flags, future ones included, which a list of versions could not.
-void* WrapByAddress(log::Vendor vendor, const char* name, void* real) {
+void* WrapByAddress(Vendor vendor, const char* name, void* real) {
   bool hooked = false;
   Row* match = nullptr;
   for (Row* row : RowsFor(name)) {
@@ -66,7 +66,7 @@ void* WrapByAddress(log::Vendor vendor, const char* name, void* real) {
     hooked = true;
     if (match == nullptr && Exports(*row, real)) match = row;
   }
-  if (match != nullptr) return Wrap(*match, real, vendor == log::Vendor::kCuda);
+  if (match != nullptr) return Wrap(*match, real, vendor == Vendor::kCuda);
   if (hooked ? !IsObsolete(vendor, name, real) : SubmitsWork(name)) {
     NoteUnseen(vendor, name, "in a form that gpuguard does not know");
   }
@@ -82,15 +82,15 @@ const Row* FindRow(std::string_view name) noexcept {
   return nullptr;
 }
 
-void NoteUnseen(log::Vendor vendor, std::string_view name, const char* why) noexcept {
+void NoteUnseen(Vendor vendor, std::string_view name, const char* why) noexcept {
   std::array<char, 256> text{};
   snprintf(text.data(), text.size(), "%.*s was fetched %s; calls through it are not recorded",
            static_cast<int>(std::min<size_t>(name.size(), 80)), name.data(), why);
-  guard::NoteBlindSpot(vendor, CanHideWork(name), text.data());
+  preload::NoteBlindSpot(vendor, CanHideWork(name), text.data());
 }
 
 bool IsOnlyView(const Row& row) noexcept {
-  return row.api.vendor == log::Vendor::kHip || row.api.layer == guard::Layer::kDriver;
+  return row.api.vendor == Vendor::kHip || row.api.layer == Layer::kDriver;
 }
 
 bool CanHideWork(std::string_view name) noexcept {
@@ -98,7 +98,7 @@ bool CanHideWork(std::string_view name) noexcept {
          ContainsAny(name, {"GetProcAddress", "GetDriverEntryPoint"});
 }
 
-std::optional<log::Vendor> VendorOfUnknownForm(std::string_view name) noexcept {
+std::optional<Vendor> VendorOfUnknownForm(std::string_view name) noexcept {
   const auto rows = RowsFor(name);
   if (rows.empty() || !IsOnlyView(*rows[0]) || FindRow(name) != nullptr) return std::nullopt;
   const std::string_view stem = name.substr(0, name.find("_v"));
@@ -136,12 +136,12 @@ void* WrapSymbol(const char* name, void* real) noexcept {
   return real;
 }
 
-void WrapFetched(const guard::Call& call) noexcept {
+void WrapFetched(const Call& call) noexcept {
   if (call.name == nullptr || call.out == nullptr || *call.out == 0) return;
   void* real = reinterpret_cast<void*>(*call.out);
   if (IsOurs(real)) return;
   const int saved_errno = errno;
-  *call.out = reinterpret_cast<guard::Address>(WrapByAddress(call.api->vendor, call.name, real));
+  *call.out = reinterpret_cast<Address>(WrapByAddress(call.api->vendor, call.name, real));
   errno = saved_errno;
 }
 

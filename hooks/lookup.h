@@ -3,8 +3,8 @@
 #include <optional>
 #include <string_view>
 
-#include "guard/call.h"
 #include "hooks/row.h"
+#include "model/call.h"
 
 // Functions that are fetched by name get a thunk that is bound to the one function it stands for.
 namespace gpuguard::hooks {
@@ -18,10 +18,10 @@ bool IsOnlyView(const Row& row) noexcept;
 bool CanHideWork(std::string_view name) noexcept;
 
 // Says in the report that `name` "was fetched", then `why` its calls are not recorded.
-void NoteUnseen(log::Vendor vendor, std::string_view name, const char* why) noexcept;
+void NoteUnseen(Vendor vendor, std::string_view name, const char* why) noexcept;
 
 // Set for a name that has no row but would need one, such as cuLaunchKernel_v9.
-std::optional<log::Vendor> VendorOfUnknownForm(std::string_view name) noexcept;
+std::optional<Vendor> VendorOfUnknownForm(std::string_view name) noexcept;
 // For a name that dlsym is asked for.
 void NoteIfUnknownForm(const char* name) noexcept;
 
@@ -29,6 +29,6 @@ void NoteIfUnknownForm(const char* name) noexcept;
 void* WrapSymbol(const char* name, void* real) noexcept;
 
 // After cuGetProcAddress or one of its kin has succeeded: replaces its answer.
-void WrapFetched(const guard::Call& call) noexcept;
+void WrapFetched(const Call& call) noexcept;
 
 }  // namespace gpuguard::hooks

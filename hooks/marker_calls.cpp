@@ -2,8 +2,6 @@
 
 namespace gpuguard::hooks {
 
-using diagnose::kSuccess;
-
 MarkerCalls::MarkerCalls(OwnCalls call) : call_(call) {
   const bool hip = call.hip();
   call.Bind("StreamIsCapturing", is_capturing_);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "guard/marker_api.h"
 #include "hooks/own_calls.h"
+#include "preload/record/marker_api.h"
 
 namespace gpuguard::hooks {
 
-class MarkerCalls final : public guard::MarkerApi {
+class MarkerCalls final : public preload::MarkerApi {
  public:
   explicit MarkerCalls(OwnCalls call);
 

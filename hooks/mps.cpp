@@ -12,13 +12,13 @@ bool IsUnderMps(const void* anchor, int device) {
   constexpr int kFirstToTell = 12030;
   int (*get_version)(int*) = nullptr;
   int (*get_attribute)(int*, int, int) = nullptr;
-  const OwnCalls call(log::Vendor::kCuda, anchor);
+  const OwnCalls call(Vendor::kCuda, anchor);
   call.Bind("DriverGetVersion", get_version);
   call.Bind("DeviceGetAttribute", get_attribute);
   int version = 0;
   int enabled = 0;
-  const bool too_old = call(get_version, &version) == diagnose::kSuccess && version < kFirstToTell;
-  if (!too_old && call(get_attribute, &enabled, kMpsEnabled, device) == diagnose::kSuccess) {
+  const bool too_old = call(get_version, &version) == kSuccess && version < kFirstToTell;
+  if (!too_old && call(get_attribute, &enabled, kMpsEnabled, device) == kSuccess) {
     return enabled != 0;
   }
   // An older driver is a client if it finds the daemon's pipe.

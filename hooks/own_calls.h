@@ -1,10 +1,10 @@
 #pragma once
 
-#include "diagnose/errors.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
 #include "hooks/abi.h"
 #include "hooks/library.h"
-#include "support/text.h"
-#include "support/thread.h"
 
 namespace gpuguard::hooks {
 
@@ -12,8 +12,7 @@ namespace gpuguard::hooks {
 class OwnCalls {
  public:
   // `anchor` is any function of the library.
-  OwnCalls(log::Vendor vendor, const void* anchor)
-      : hip_(vendor == log::Vendor::kHip), anchor_(anchor) {
+  OwnCalls(Vendor vendor, const void* anchor) : hip_(vendor == Vendor::kHip), anchor_(anchor) {
     Bind("ThreadExchangeStreamCaptureMode", exchange_capture_mode_);
     if (!hip_) return;
     Bind("PeekAtLastError", peek_at_last_error_);
@@ -22,9 +21,7 @@ class OwnCalls {
 
   bool hip() const { return hip_; }
   // Only ROCm 6.2 and later have a name for the legacy stream.
-  Address Spelled(Address stream) const {
-    return hip_ && stream == guard::kLegacyStream ? 0 : stream;
-  }
+  Address Spelled(Address stream) const { return hip_ && stream == kLegacyStream ? 0 : stream; }
 
   // `name` lacks the vendor's prefix.
   template <class Function>
@@ -37,9 +34,9 @@ class OwnCalls {
   int operator()(int (*function)(Parameters...), Arguments... arguments) const {
     if (function == nullptr) return kErrorNotSupported;
     const bool was_clear = peek_at_last_error_ != nullptr && get_last_error_ != nullptr &&
-                           peek_at_last_error_() == diagnose::kSuccess;
+                           peek_at_last_error_() == kSuccess;
     const int status = function(arguments...);
-    if (status != diagnose::kSuccess && was_clear) get_last_error_();
+    if (status != kSuccess && was_clear) get_last_error_();
     return status;
   }
 
@@ -47,7 +44,7 @@ class OwnCalls {
   template <class Work>
   auto DespiteCaptures(Work work) const {
     int mode = kCaptureModeRelaxed;
-    const bool relaxed = (*this)(exchange_capture_mode_, &mode) == diagnose::kSuccess;
+    const bool relaxed = (*this)(exchange_capture_mode_, &mode) == kSuccess;
     const auto result = work();
     if (relaxed) (*this)(exchange_capture_mode_, &mode);
     return result;
@@ -62,8 +59,7 @@ class OwnCalls {
       (*static_cast<Work*>(data))();
       return nullptr;
     };
-    const bool pending =
-        peek_at_last_error_ != nullptr && peek_at_last_error_() != diagnose::kSuccess;
+    const bool pending = peek_at_last_error_ != nullptr && peek_at_last_error_() != kSuccess;
     if (const auto thread = pending ? StartThread(run, &work) : std::nullopt) {
       pthread_join(*thread, nullptr);
     } else {

@@ -6,12 +6,12 @@
 #include <cerrno>
 #include <new>
 
-#include "callsite/loader.h"
-#include "guard/engine.h"
+#include "base/dl_error.h"
+#include "base/dynamic_section.h"
+#include "base/loader.h"
 #include "hooks/library.h"
 #include "hooks/scope.h"
-#include "support/dl_error.h"
-#include "support/dynamic_section.h"
+#include "preload/engine/engine.h"
 
 // Nothing here throws, even without memory.
 namespace gpuguard::hooks {
@@ -37,7 +37,7 @@ Survey SurveyProviders(const char* name, const char* version) {
 
 // Only the loader knows what has been opened with RTLD_GLOBAL.
 void* InGlobalScope(const char* name, const char* version) {
-  if (callsite::LoaderIsBusy()) return nullptr;
+  if (LoaderIsBusy()) return nullptr;
   const DlErrorKeeper keeper;
   void* first = Lookup(RTLD_NEXT, name);
   // Another interposer usually has no versions: dlvsym passes over it, but a reference would not.
@@ -62,7 +62,7 @@ void* ChooseCopy(const char* name, const char* version, uintptr_t caller) {
 void NarrowTo(uintptr_t caller, Export::Binding& binding) {
   binding.begin = caller;
   binding.end = caller + 1;
-  const auto object = callsite::ObjectAt(caller);
+  const auto object = ObjectAt(caller);
   if (!object) return;
   for (const Elf64_Phdr& segment : object->segments) {
     const uintptr_t begin = object->bias + segment.p_vaddr;
@@ -74,7 +74,7 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
 
 [[gnu::noinline]] void* Bind(Export& symbol, uintptr_t caller) noexcept {
   const char* name = symbol.row->api.name;
-  const uint32_t unloads = callsite::UnloadCount();
+  const uint32_t unloads = UnloadCount();
   const Survey survey = SurveyProviders(name, symbol.version);
   // The survey needs memory, and the call has to reach its vendor even without.
   if (survey.first == nullptr) return InAnyLibrary(name, symbol.version);
@@ -88,14 +88,14 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
     }
     // The engine keeps pointers into it. And the loader would have kept it for a caller that does
     // not depend on it.
-    if (guard::IsEnabled() || InLocalScope(name, symbol.version, caller) != binding.real) {
+    if (preload::IsEnabled() || InLocalScope(name, symbol.version, caller) != binding.real) {
       Pin(binding.real);
     }
   }
 
   // Another thread may be reading the bindings that an unload has made stale, so they are leaked.
   const Export::Binding* older = symbol.bindings;
-  if (older != nullptr && older->unloads >= callsite::UnloadCount()) binding.next = older;
+  if (older != nullptr && older->unloads >= UnloadCount()) binding.next = older;
   if (const auto* kept = new (std::nothrow) Export::Binding(binding)) symbol.bindings = kept;
   return binding.real;
 }
@@ -119,7 +119,7 @@ void* InLocalScope(const char* name, const char* version, uintptr_t caller) {
 
 void* InAnyLibrary(const char* name, const char* version) {
   std::optional<Definition> found;
-  callsite::HoldObjects([&](const callsite::LinkMaps& maps) {
+  HoldObjects([&](const LinkMaps& maps) {
     bool after_us = false;
     for (const link_map* map = maps.First(); map != nullptr && !found; map = maps.After(map)) {
       if (after_us) found = DynamicSection(*map).Find(name, version);

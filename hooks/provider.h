@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "callsite/loader.h"
+#include "base/loader.h"
 #include "hooks/row.h"
 
 // Finds the function that a caller would have reached without us.
@@ -11,7 +11,7 @@ namespace gpuguard::hooks {
 // Null if Resolve has yet to look.
 inline void* Recall(const Export& symbol, uintptr_t caller) noexcept {
   for (const Export::Binding* known = symbol.bindings; known != nullptr; known = known->next) {
-    if (known->begin <= caller && caller < known->end && known->unloads >= callsite::UnloadCount())
+    if (known->begin <= caller && caller < known->end && known->unloads >= UnloadCount())
         [[likely]] {
       return known->real;
     }

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "guard/standard_error.h"
+#include "base/standard_error.h"
 #include "hooks/provider.h"
 
 namespace gpuguard::hooks {
@@ -41,7 +41,7 @@ constinit Next<Reopen> next_freopen64{"freopen64"};
 int Noted(int descriptor) noexcept {
   if (descriptor != STDERR_FILENO) return descriptor;
   const int saved_errno = errno;
-  guard::NoteStderrRedirected();
+  NoteStderrRedirected();
   errno = saved_errno;
   return descriptor;
 }

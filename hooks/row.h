@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "guard/call.h"
+#include "model/call.h"
 
 namespace gpuguard::hooks {
 
@@ -14,7 +14,7 @@ inline constexpr size_t kSlots = 4;
 
 // One hooked function.
 struct Row {
-  guard::Api api;
+  Api api;
   std::array<const char*, 3> versions;  // Its symbol versions; "" for none.
   std::array<void*, kSlots> (*thunks)();
   void* (*relinked)();  // What gpuguard_relinked gives for it.
@@ -54,7 +54,7 @@ std::span<Row* const> CudaRuntimeRows();
 std::span<Row* const> CudaDriverRows();
 std::span<Row* const> HipRows();
 
-guard::Gpu& CudaGpu();
-guard::Gpu& HipGpu();
+preload::Gpu& CudaGpu();
+preload::Gpu& HipGpu();
 
 }  // namespace gpuguard::hooks

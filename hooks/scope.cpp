@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "support/dynamic_section.h"
-#include "support/text.h"
+#include "base/dynamic_section.h"
+#include "base/text.h"
 
 namespace gpuguard::hooks {
 
-Objects::Objects(const callsite::LinkMaps& maps) {
+Objects::Objects(const LinkMaps& maps) {
   for (const link_map* map = maps.First(); map != nullptr; map = maps.After(map)) {
     if (map->l_ld == _DYNAMIC) ours_ = maps_.size();
     maps_.push_back(map);
@@ -16,12 +16,12 @@ Objects::Objects(const callsite::LinkMaps& maps) {
 
 std::optional<size_t> Objects::Holding(const void* address) const {
   const auto at = reinterpret_cast<uintptr_t>(address);
-  if (const auto object = callsite::ObjectAt(at)) {
+  if (const auto object = ObjectAt(at)) {
     for (size_t place = 0; place < size(); ++place) {
       if (object->Maps(reinterpret_cast<uintptr_t>(maps_[place]->l_ld))) return place;
     }
   }
-  if (at == 0 || !callsite::LoaderIsStuck()) return std::nullopt;
+  if (at == 0 || !LoaderIsStuck()) return std::nullopt;
   // The segments cannot be had then, before glibc 2.35. Code lies below the dynamic section.
   std::optional<size_t> nearest;
   for (size_t place = 0; place < size(); ++place) {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "callsite/loader.h"
+#include "base/loader.h"
 
 // The loader's search orders, worked out from its tables. dlsym would tell, but it waits for any
 // dlopen in progress, whose constructors may be waiting for this thread.
@@ -17,7 +17,7 @@ namespace gpuguard::hooks {
 // The loaded objects, each known by its place in the order of loading.
 class Objects {
  public:
-  explicit Objects(const callsite::LinkMaps& maps);
+  explicit Objects(const LinkMaps& maps);
 
   size_t size() const { return maps_.size(); }
   const link_map& operator[](size_t place) const { return *maps_[place]; }
@@ -52,7 +52,7 @@ class Objects {
 template <class Ask>
 auto AskObjects(Ask ask) noexcept {
   decltype(ask(std::declval<const Objects&>())) answer{};
-  callsite::HoldObjects([&](const callsite::LinkMaps& maps) {
+  HoldObjects([&](const LinkMaps& maps) {
     try {
       answer = ask(Objects(maps));
     } catch (const std::bad_alloc&) {

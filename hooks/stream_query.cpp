@@ -13,10 +13,10 @@ std::optional<int> StreamQuery::Ask(Address stream) const {
   return call_.DespiteCaptures([&]() -> std::optional<int> {
     int capture = kCaptureStatusNone;
     const int status = is_capturing_(stream, &capture);
-    if (diagnose::IsSticky(call_.hip() ? log::Vendor::kHip : log::Vendor::kCuda, status)) {
+    if (IsSticky(call_.hip() ? Vendor::kHip : Vendor::kCuda, status)) {
       return status;
     }
-    if (status != diagnose::kSuccess || capture != kCaptureStatusNone) return std::nullopt;
+    if (status != kSuccess || capture != kCaptureStatusNone) return std::nullopt;
     return query_(stream);
   });
 }

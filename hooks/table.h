@@ -4,7 +4,7 @@
 //
 //   HOOK(id, symbol, versions, per_thread, op, (parameters), description...)
 //
-// where `op` is a log::Op, and the description uses `call`, a Describer.
+// where `op` is a Op, and the description uses `call`, a Describer.
 
 #define ROW(name, versions, ...) HOOK(name, name, versions, false, __VA_ARGS__)
 // For a name whose signature differs between versions.

@@ -2,8 +2,6 @@
 
 namespace gpuguard::hooks {
 
-using diagnose::kSuccess;
-
 UsageCalls::UsageCalls(const OwnCalls& own) : own_(own) {
   own.Bind(own.hip() ? "MemGetAddressRange" : "MemGetAddressRange_v2", get_range_);
   own.Bind("PointerGetAttribute", get_attribute_);
@@ -32,8 +30,8 @@ bool UsageCalls::PrimaryContextIsGone(int device) const {
 
 // Before ROCm 7 asking wipes the last error, and only another failure can put one back. Asking may
 // also spoil a capture, so it follows only a plain allocation, which has shown that none is open.
-std::optional<guard::DeviceMemory> UsageCalls::MemoryAfter(const guard::Call& failed,
-                                                           bool& wiped_error) const {
+std::optional<preload::DeviceMemory> UsageCalls::MemoryAfter(const Call& failed,
+                                                             bool& wiped_error) const {
   if (own_.hip() && peek_at_last_error_ == nullptr) return std::nullopt;
   const int pending = own_.hip() ? peek_at_last_error_() : kSuccess;
   if (pending != kSuccess && failed.memory != log::Memory::kDevice) return std::nullopt;
@@ -42,7 +40,7 @@ std::optional<guard::DeviceMemory> UsageCalls::MemoryAfter(const guard::Call& fa
   const int status = own_(get_info_, &free_bytes, &total_bytes);
   wiped_error = pending != kSuccess && peek_at_last_error_() != pending;
   if (status != kSuccess || free_bytes > total_bytes) return std::nullopt;
-  return guard::DeviceMemory{free_bytes, total_bytes};
+  return preload::DeviceMemory{free_bytes, total_bytes};
 }
 
 }  // namespace gpuguard::hooks

@@ -1,19 +1,19 @@
 #pragma once
 
-#include "guard/usage_api.h"
 #include "hooks/own_calls.h"
+#include "preload/record/usage_api.h"
 
 namespace gpuguard::hooks {
 
-class UsageCalls final : public guard::UsageApi {
+class UsageCalls final : public preload::UsageApi {
  public:
   explicit UsageCalls(const OwnCalls& own);
 
   uint64_t SizeOf(Address block) const override;
   int DeviceOf(Address block) const override;
   bool PrimaryContextIsGone(int device) const override;
-  std::optional<guard::DeviceMemory> MemoryAfter(const guard::Call& failed,
-                                                 bool& wiped_error) const override;
+  std::optional<preload::DeviceMemory> MemoryAfter(const Call& failed,
+                                                   bool& wiped_error) const override;
 
  private:
   OwnCalls own_;

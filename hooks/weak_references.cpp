@@ -3,19 +3,19 @@
 #include <array>
 #include <atomic>
 
-#include "callsite/imports.h"
-#include "callsite/loader.h"
+#include "base/dynamic_section.h"
+#include "base/imports.h"
+#include "base/loader.h"
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
-#include "support/dynamic_section.h"
 
 namespace gpuguard::hooks {
 namespace {
 
 // Another library may have its address after an unload.
 uint64_t KeyOf(const link_map& object) {
-  return reinterpret_cast<uintptr_t>(object.l_ld) ^ uint64_t { callsite::UnloadCount() } << 48;
+  return reinterpret_cast<uintptr_t>(object.l_ld) ^ uint64_t { UnloadCount() } << 48;
 }
 
 // A cache that needs no malloc, which may be what dlsym is looking up.
@@ -35,8 +35,8 @@ void ClearIn(const link_map& object) {
         !IsOurs(*reinterpret_cast<void**>(object.l_addr + relocation.r_offset))) {
       continue;
     }
-    const callsite::Redirection to_null[] = {{name, nullptr}};
-    callsite::RedirectImports(object, to_null);
+    const Redirection to_null[] = {{name, nullptr}};
+    RedirectImports(object, to_null);
   }
 }
 
@@ -46,11 +46,11 @@ void ClearIn(const link_map& object) {
 
 void ClearWeakReferences(const link_map& library) noexcept {
   if (Seen(library).load() == KeyOf(library)) return;
-  const uint64_t stamp = callsite::LoaderStamp();
-  const bool idle = callsite::LoaderIsIdle();
-  callsite::HoldObjects([&](const callsite::LinkMaps& maps) {
+  const uint64_t stamp = LoaderStamp();
+  const bool idle = LoaderIsIdle();
+  HoldObjects([&](const LinkMaps& maps) {
     // Later ones are its dependencies, unless another thread is still relocating them.
-    const bool all_ready = idle && stamp == callsite::LoaderStamp();
+    const bool all_ready = idle && stamp == LoaderStamp();
     for (const link_map* map = &library; map != nullptr; map = maps.After(map)) {
       if (Seen(*map).exchange(KeyOf(*map)) != KeyOf(*map)) ClearIn(*map);
       if (!all_ready) break;

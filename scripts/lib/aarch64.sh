@@ -17,6 +17,6 @@ test_aarch64() {
   # The cross toolchain has no libunwind. qemu accepts MADV_WIPEONFORK and ignores it, so there a
   # child cannot tell that it is one unless a fork handler runs.
   LOADER_BUILD=$folder LOADER_EMULATOR=qemu-aarch64 QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
-    "$BUILD_DIR/tests/loader/loader_test" --gtest_brief=1 \
+    "$BUILD_DIR/tests/preload/loader/loader_test" --gtest_brief=1 \
     --gtest_filter='-Unwinder.CallsBesideTheHostsLibunwind:*Forks.ThatRunNoHandlers*'
 }

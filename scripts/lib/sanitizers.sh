@@ -84,14 +84,14 @@ test_with_asan() {
   sanitizer_build asan address,undefined libgpuguard.so gpuguard || return
 
   # This one keeps a core busy for as long as all the rest takes.
-  sanitizer_suite asan "$tests/scenarios/scenarios_test" '*' &
+  sanitizer_suite asan "$tests/preload/scenarios/scenarios_test" '*' &
   longest=$!
-  sanitizer_suite asan "$tests/harmless/harmless_test" '*' || status=1
+  sanitizer_suite asan "$tests/preload/harmless/harmless_test" '*' || status=1
   # The runtime's dlopen also loses the caller's RUNPATH.
-  LD_LIBRARY_PATH=$tests/loader/hosts sanitizer_suite asan "$tests/loader/loader_test" '*' || status=1
+  LD_LIBRARY_PATH=$tests/preload/loader/hosts sanitizer_suite asan "$tests/preload/loader/loader_test" '*' || status=1
 
   # These link the product's code, and so are built again.
-  if BUILD_DIR=$BUILD_DIR/asan compile tests/unit/unit_test tests/symbols/{symbols_test,symbolize}; then
+  if BUILD_DIR=$BUILD_DIR/asan compile tests/unit/unit_test tests/unit/symbols/{symbols_test,symbolize}; then
     for suite in unit symbols; do
       sanitizer_suite asan "$BUILD_DIR/asan/tests/$suite/${suite}_test" '*' || status=1
     done

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# NVIDIA's and AMD's real headers and libraries, which tests/abi holds the hook tables against.
+# NVIDIA's and AMD's real headers and libraries, which tests/preload/abi holds the hook tables against.
 # Source common.sh and toolkits.sh first. Those tests also need the toolkits, and the clients for
 # cuBLAS and for the HIP 7 headers that Triton carries.
 

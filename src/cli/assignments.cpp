@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "guard/settings.h"
-#include "guard/values.h"
-#include "report/live_text.h"
-#include "support/text.h"
+#include "analysis/render/live_text.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/values.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -17,11 +17,11 @@ template <class... Parts>
   throw std::invalid_argument(Cat(parts..., "; nothing was changed"));
 }
 
-const guard::Setting& SettingNamed(std::string_view typed) {
+const Setting& SettingNamed(std::string_view typed) {
   std::string name = Lower(Trim(typed));
   std::ranges::replace(name, '-', '_');
-  for (const guard::Setting& setting : guard::AllSettings()) {
-    if (name != Lower(setting.name) && name != report::ShortSettingName(setting.name)) {
+  for (const Setting& setting : AllSettings()) {
+    if (name != Lower(setting.name) && name != render::ShortSettingName(setting.name)) {
       continue;
     }
     if (setting.live) return setting;
@@ -36,12 +36,12 @@ log::Assignment ParseAssignment(std::string_view word) {
   if (equals == std::string_view::npos) {
     Reject('"', Shorten(word, 64), "\" is not name=value, such as sync=1");
   }
-  const guard::Setting& setting = SettingNamed(word.substr(0, equals));
-  std::string value(guard::Unquoted(word.substr(equals + 1)));
+  const Setting& setting = SettingNamed(word.substr(0, equals));
+  std::string value(Unquoted(word.substr(equals + 1)));
   if (value.empty()) value = setting.fallback.empty() ? "0" : setting.fallback;
 
-  const std::string name = report::ShortSettingName(setting.name);
-  guard::Settings parsed;
+  const std::string name = render::ShortSettingName(setting.name);
+  Settings parsed;
   if (!setting.apply(value, parsed)) {
     Reject(name, '=', Shorten(value, 64), " is not valid: use ", setting.values,
            setting.fallback.empty() ? "; or 0 for off" : "");
@@ -60,8 +60,8 @@ log::Assignment ParseAssignment(std::string_view word) {
 
 std::string LiveSettingNames() {
   std::vector<std::string> names;
-  for (const guard::Setting& setting : guard::AllSettings()) {
-    if (setting.live) names.push_back(report::ShortSettingName(setting.name));
+  for (const Setting& setting : AllSettings()) {
+    if (setting.live) names.push_back(render::ShortSettingName(setting.name));
   }
   return Cat(Join({names.begin(), names.end() - 1}, ", "), " or ", names.back());
 }
@@ -72,7 +72,7 @@ std::vector<log::Assignment> ParseAssignments(const std::vector<std::string>& wo
   for (const std::string& word : words) {
     log::Assignment one = ParseAssignment(word);
     if (std::ranges::count(assignments, one.name, &log::Assignment::name) != 0) {
-      Reject(report::ShortSettingName(one.name), " is given twice");
+      Reject(render::ShortSettingName(one.name), " is given twice");
     }
     assignments.push_back(std::move(one));
   }

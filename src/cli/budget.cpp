@@ -8,9 +8,9 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -16,8 +16,8 @@ std::string_view Variable(const char* name) {
 }
 
 // Only the basic colours, which a terminal's theme keeps readable on its own background.
-std::string_view CodeOf(report::Tone tone) {
-  using enum report::Tone;
+std::string_view CodeOf(render::Tone tone) {
+  using enum render::Tone;
   switch (tone) {
     case kFaint:
       return "2";
@@ -44,7 +44,7 @@ bool WantsColour() {
          terminal != "dumb";
 }
 
-std::string Paint(std::string_view text, report::Tone tone) {
+std::string Paint(std::string_view text, render::Tone tone) {
   const std::string_view code = CodeOf(tone);
   return code.empty() ? std::string(text) : Cat("\x1b[", code, 'm', text, "\x1b[0m");
 }
@@ -68,7 +68,7 @@ int ReportColours::overflow(int letter) {
 }
 
 bool ReportColours::Send(std::string_view ending) {
-  const std::string text = Cat(Paint(line_, report::ToneOf(line_)), ending);
+  const std::string text = Cat(Paint(line_, render::ToneOf(line_)), ending);
   line_.clear();
   return terminal_->sputn(text.data(), std::ssize(text)) == std::ssize(text);
 }

@@ -4,14 +4,14 @@
 #include <string>
 #include <string_view>
 
-#include "report/tone.h"
+#include "analysis/render/tone.h"
 
 namespace gpuguard::cli {
 
 // Whether stdout is a terminal that can show colour, and NO_COLOR does not forbid it.
 bool WantsColour();
 
-std::string Paint(std::string_view text, report::Tone tone);
+std::string Paint(std::string_view text, render::Tone tone);
 
 // While one lives, each line on std::cout gets the colour of its tone, if colour is wanted.
 class ReportColours : private std::streambuf {

@@ -13,21 +13,21 @@
 #include <iostream>
 #include <optional>
 
-#include "callsite/bundled.h"
-#include "callsite/loader.h"
-#include "callsite/native.h"
-#include "callsite/python_layout.h"
+#include "analysis/symbols/private_libdw.h"
+#include "base/bundled.h"
+#include "base/descriptor.h"
+#include "base/loader.h"
+#include "base/settings.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
 #include "cli/program.h"
+#include "cli/selftest/library.h"
 #include "cli/subprocess.h"
-#include "guard/settings.h"
 #include "log/folder.h"
 #include "log/space.h"
-#include "selftest/library.h"
-#include "support/descriptor.h"
-#include "support/text.h"
-#include "symbols/private_libdw.h"
+#include "preload/stacks/native.h"
+#include "preload/stacks/python_layout.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -87,8 +87,8 @@ void CheckHeader(Checklist& list) try {
 // The command loads these just as the library does.
 void CheckHelper(Checklist& list, std::string_view name, bool loaded, std::string_view bundled,
                  std::string_view otherwise) {
-  const std::vector<std::string> ours = callsite::ObjectsNamed(bundled);
-  const std::vector<std::string> systems = callsite::ObjectsNamed(Cat(name, ".so"));
+  const std::vector<std::string> ours = ObjectsNamed(bundled);
+  const std::vector<std::string> systems = ObjectsNamed(Cat(name, ".so"));
   if (loaded && !ours.empty()) {
     list.Ok(name, Cat(ours[0], " (bundled)"));
   } else if (loaded && !systems.empty()) {
@@ -114,7 +114,7 @@ void CheckVendors(Checklist& list) {
     list.Ok("CUDA", Cat(PathOf(driver),
                         known ? Cat(", for CUDA ", version / 1000, '.', version / 10 % 100) : ""));
   }
-  for (const std::string& file : selftest::PlacesOf(log::Vendor::kHip)) {
+  for (const std::string& file : selftest::PlacesOf(Vendor::kHip)) {
     void* runtime = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (runtime == nullptr) continue;
     if (access("/dev/kfd", R_OK | W_OK) == 0) {
@@ -154,8 +154,8 @@ void CheckPython(Checklist& list, const std::string& python, bool with_preload) 
                      : list.Note("Python", what);
   }
   const std::string what = Cat(lines[0], ", ", lines[1]);
-  const auto layouts = callsite::PythonLayouts();
-  const auto fits = [&](const callsite::PythonLayout& layout) {
+  const auto layouts = stacks::PythonLayouts();
+  const auto fits = [&](const stacks::PythonLayout& layout) {
     return lines[1].starts_with(Cat("CPython 3.", layout.minor, '.'));
   };
   if (lines[2] == "final" && std::ranges::any_of(layouts, fits)) {
@@ -168,7 +168,7 @@ void CheckPython(Checklist& list, const std::string& python, bool with_preload) 
   for (const std::string& runtime : std::span(lines).subspan(3)) list.More("has " + runtime);
 }
 
-void CheckFolder(Checklist& list, const guard::Settings& settings) {
+void CheckFolder(Checklist& list, const Settings& settings) {
   const std::string folder = log::FolderFor(settings.dir);
   std::string why = log::PrepareFolder(folder);
   if (std::string trial = folder + "/.doctor-XXXXXX"; why.empty()) {
@@ -194,16 +194,16 @@ void CheckFolder(Checklist& list, const guard::Settings& settings) {
   }
 }
 
-void CheckSettings(Checklist& list, const guard::Settings& settings) {
+void CheckSettings(Checklist& list, const Settings& settings) {
   for (const std::string& warning : settings.warnings) list.Problem("Settings", warning);
   if (!settings.enabled) list.Problem("Settings", "GPUGUARD switches gpuguard off");
   std::vector<std::string> chosen;
   std::vector<std::string> defaults;
-  for (const guard::Setting& setting : guard::AllSettings()) {
+  for (const Setting& setting : AllSettings()) {
     const char* value = getenv(std::string(setting.name).c_str());
     const std::string variable = Cat(setting.name, '=', value != nullptr ? value : "");
     const std::array<const char*, 2> alone = {variable.c_str(), nullptr};
-    if (value != nullptr && *value != '\0' && guard::ReadSettings(alone.data()).warnings.empty()) {
+    if (value != nullptr && *value != '\0' && ReadSettings(alone.data()).warnings.empty()) {
       chosen.push_back(Cat(setting.name, '=', ShellQuote(value)));
     } else if (!setting.fallback.empty()) {
       defaults.push_back(Cat(setting.name, '=', setting.fallback, " (default)"));
@@ -282,14 +282,14 @@ std::vector<std::string> PythonsFor(const std::optional<Program>& program) {
 int Doctor(const std::optional<std::string>& program_name) {
   std::optional<Program> program;
   if (program_name) program = ExamineProgram(*program_name);
-  const guard::Settings settings = guard::ReadSettings(environ);
+  const Settings settings = ReadSettings(environ);
 
   Checklist list;
   const bool loads = CheckLibrary(list);
   CheckHeader(list);
-  CheckHelper(list, "libunwind", callsite::UsesLibunwind(), callsite::kBundledLibunwind,
+  CheckHelper(list, "libunwind", stacks::UsesLibunwind(), kBundledLibunwind,
               "call sites take longer to capture; Debian's package is libunwind8");
-  CheckHelper(list, "libdw", symbols::LoadLibdw() != nullptr, callsite::kBundledLibdw,
+  CheckHelper(list, "libdw", symbols::LoadLibdw() != nullptr, kBundledLibdw,
               "native frames have no file:line; Debian's package is libdw1");
   CheckVendors(list);
   const std::vector<std::string> pythons = PythonsFor(program);

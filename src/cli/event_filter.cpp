@@ -4,10 +4,10 @@
 #include <iostream>
 #include <stdexcept>
 
-#include "guard/values.h"
-#include "report/call_roles.h"
-#include "report/event_text.h"
-#include "support/text.h"
+#include "analysis/render/call_roles.h"
+#include "analysis/render/event_text.h"
+#include "base/text.h"
+#include "base/values.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -30,8 +30,8 @@ std::vector<std::string> Items(const std::vector<std::string>& lists) {
 
 std::vector<std::string> AllKinds() {
   std::set<std::string_view> kinds;
-  for (int op = 0; log::IsRecorded(static_cast<log::Op>(op)); ++op) {
-    kinds.insert(report::KindOf(static_cast<log::Op>(op)));
+  for (int op = 0; IsRecorded(static_cast<Op>(op)); ++op) {
+    kinds.insert(render::KindOf(static_cast<Op>(op)));
   }
   return {kinds.begin(), kinds.end()};
 }
@@ -46,12 +46,12 @@ EventFilter::EventFilter(const Options& options)
     kinds_.insert(kind);
   }
   for (const std::string& text : options.filters.kernels) {
-    const auto selector = guard::Selector::Parse(text);
+    const auto selector = Selector::Parse(text);
     if (!selector || selector->empty()) Refuse("--kernel", "names, globs or launch:FROM-TO", text);
     kernels_.push_back(*selector);
   }
   for (const std::string& thread : Items(options.filters.threads)) {
-    const auto id = guard::ParseWhole(thread);
+    const auto id = ParseWhole(thread);
     if (!id) Refuse("--thread", "a thread's number", thread);
     threads_.insert(*id);
   }
@@ -60,7 +60,7 @@ EventFilter::EventFilter(const Options& options)
       stream_types_.insert(log::StreamType::kLegacy);
     } else if (stream == "per-thread") {
       stream_types_.insert(log::StreamType::kPerThread);
-    } else if (const auto id = guard::ParseWhole(stream); id && *id != 0) {
+    } else if (const auto id = ParseWhole(stream); id && *id != 0) {
       streams_.insert(*id);
     } else {
       Refuse("--stream", "a stream's number (from 1), default or per-thread", stream);
@@ -76,28 +76,25 @@ bool EventFilter::narrows() const {
 bool EventFilter::PassesKernels(const log::Event& event, const log::HeapView& heap,
                                 std::map<log::Ref, bool>& known) const {
   if (kernels_.empty()) return true;
-  if (!log::IsLaunch(event.op)) return false;
-  const auto by_number = [&](const guard::Selector& one) {
-    return one.ChoosesLaunch(event.launch);
-  };
+  if (!IsLaunch(event.op)) return false;
+  const auto by_number = [&](const Selector& one) { return one.ChoosesLaunch(event.launch); };
   if (std::ranges::any_of(kernels_, by_number)) return true;
-  if (event.op != log::Op::kLaunch) return false;
+  if (event.op != Op::kLaunch) return false;
   const auto [entry, fresh] = known.try_emplace(event.kernel);
   if (fresh) {
-    entry->second = std::ranges::any_of(kernels_, [&](const guard::Selector& one) {
-      return one.ChoosesKernel(heap.Text(event.kernel));
-    });
+    entry->second = std::ranges::any_of(
+        kernels_, [&](const Selector& one) { return one.ChoosesKernel(heap.Text(event.kernel)); });
   }
   return entry->second;
 }
 
 bool EventFilter::PassesOthers(const log::Event& event) const {
   const bool any_stream = streams_.empty() && stream_types_.empty();
-  return (kinds_.empty() || kinds_.contains(report::KindOf(event.op))) &&
+  return (kinds_.empty() || kinds_.contains(render::KindOf(event.op))) &&
          (threads_.empty() || threads_.contains(event.thread)) &&
          (any_stream || streams_.contains(event.stream) ||
           stream_types_.contains(event.stream_type)) &&
-         (!errors_ || report::HasFailed(event));
+         (!errors_ || render::HasFailed(event));
 }
 
 std::vector<log::Event> EventFilter::Choose(const log::Snapshot& log) const {

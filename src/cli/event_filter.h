@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/selector.h"
 #include "cli/commands.h"
-#include "guard/selector.h"
 #include "log/reader.h"
 
 namespace gpuguard::cli {
@@ -29,7 +29,7 @@ class EventFilter {
   bool PassesOthers(const log::Event& event) const;
 
   std::set<std::string, std::less<>> kinds_;
-  std::vector<guard::Selector> kernels_;
+  std::vector<Selector> kernels_;
   std::set<uint64_t> threads_;
   std::set<uint64_t> streams_;
   std::set<log::StreamType> stream_types_;

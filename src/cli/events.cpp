@@ -1,25 +1,25 @@
 #include <iostream>
 #include <map>
 
+#include "analysis/render/call_roles.h"
+#include "analysis/render/event_text.h"
+#include "analysis/render/json.h"
+#include "analysis/render/text.h"
+#include "base/text.h"
 #include "cli/colour.h"
 #include "cli/commands.h"
 #include "cli/event_filter.h"
 #include "cli/logs.h"
-#include "report/call_roles.h"
-#include "report/event_text.h"
-#include "report/json.h"
-#include "report/text.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
 
-using report::Tone;
+using render::Tone;
 
 std::string PaintEvent(const log::Event& event, std::string_view line) {
   const size_t call = line.find(' ', line.find(" thread ") + sizeof " thread");
-  const Tone tone = report::HasFailed(event)      ? Tone::kFailure
-                    : !report::HasReturned(event) ? Tone::kWarning
+  const Tone tone = render::HasFailed(event)      ? Tone::kFailure
+                    : !render::HasReturned(event) ? Tone::kWarning
                                                   : Tone::kPlain;
   return Paint(line.substr(0, call), Tone::kFaint) + Paint(line.substr(call), tone);
 }
@@ -33,30 +33,30 @@ int Events(const Options& options) {
   Logs logs(options);
   symbols::Symbolizer symbolizer;
   logs.ForEach([&](const log::Snapshot& log) {
-    report::SiteNamer namer(symbolizer, log);
+    render::SiteNamer namer(symbolizer, log);
     const std::vector<log::Event> events = filter.Choose(log);
     none_chosen = none_chosen && events.empty();
     if (!options.json && logs.size() > 1 && !(events.empty() && filter.narrows())) {
-      std::cout << Paint("== " + report::ProcessText(log), colour ? Tone::kHeading : Tone::kPlain)
+      std::cout << Paint("== " + render::ProcessText(log), colour ? Tone::kHeading : Tone::kPlain)
                 << '\n';
     }
 
-    const report::Json process = report::ProcessJson(log);
+    const render::Json process = render::ProcessJson(log);
     std::map<log::Site, std::string> sites;
     for (const log::Event& event : events) {
       if (options.json) {
-        report::Json json = report::EventJson(event, namer);
+        render::Json json = render::EventJson(event, namer);
         json.update(process);
-        std::cout << report::Dump(json) << '\n';
+        std::cout << render::Dump(json) << '\n';
         continue;
       }
       std::string& site = sites[event.site];
       if (site.empty()) site = namer.Place(event);
-      const std::string line = report::EventLine(event, namer, site);
+      const std::string line = render::EventLine(event, namer, site);
       std::cout << (colour ? PaintEvent(event, line) : line) << '\n';
     }
 
-    PrintNotes(log, report::NotesOn(log, namer));
+    PrintNotes(log, render::NotesOn(log, namer));
   });
   if (none_chosen && filter.narrows() && options.last != 0 && !logs.had_errors()) {
     std::cerr << "gpuguard: no call passes these filters"

@@ -2,12 +2,12 @@
 
 #include <stdexcept>
 
+#include "analysis/render/text.h"
+#include "analysis/render/trace.h"
 #include "cli/commands.h"
 #include "cli/event_filter.h"
 #include "cli/logs.h"
 #include "cli/output_file.h"
-#include "report/text.h"
-#include "report/trace.h"
 
 namespace gpuguard::cli {
 
@@ -19,14 +19,14 @@ int Export(const Options& options) {
   OutputFile file(options.output.value_or("-"));
   Logs logs(options);
   symbols::Symbolizer symbolizer;
-  std::optional<report::TraceWriter> trace;
+  std::optional<render::TraceWriter> trace;
   logs.ForEach([&](const log::Snapshot& log) {
     // The logs come oldest first.
     if (!trace)
       trace.emplace([&](std::string_view text) { file.Write(text); }, log.header.loaded_ns);
-    report::SiteNamer namer(symbolizer, log);
+    render::SiteNamer namer(symbolizer, log);
     trace->Add(log, filter.Choose(log), namer);
-    PrintNotes(log, report::NotesOn(log, namer));
+    PrintNotes(log, render::NotesOn(log, namer));
   });
   if (trace && trace->Finish()) file.Finish();
   return logs.had_errors() ? kCouldNotRun : kAllWell;

@@ -8,10 +8,10 @@
 #include <stdexcept>
 #include <vector>
 
+#include "base/text.h"
 #include "cli/layout.h"
 #include "cli/subprocess.h"
 #include "log/folder.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {

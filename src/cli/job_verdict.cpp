@@ -7,15 +7,15 @@
 #include <cstring>
 #include <map>
 
-#include "diagnose/diagnose.h"
-#include "diagnose/job.h"
-#include "diagnose/runs.h"
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/diagnose/job.h"
+#include "analysis/render/job_text.h"
+#include "analysis/render/story.h"
+#include "analysis/render/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "log/identity.h"
-#include "report/job_text.h"
-#include "report/story.h"
-#include "report/text.h"
-#include "support/clock.h"
-#include "support/text.h"
+#include "log/runs.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -36,10 +36,10 @@ struct Process {
   }
 };
 
-std::vector<Process> ProcessesIn(const std::vector<guard::RosterEntry>& roster) {
+std::vector<Process> ProcessesIn(const std::vector<diagnose::ManifestEntry>& manifest) {
   std::vector<Process> processes;
   std::map<std::string, size_t> index;
-  for (const guard::RosterEntry& entry : roster) {
+  for (const diagnose::ManifestEntry& entry : manifest) {
     const auto [known, fresh] = index.try_emplace(entry.path, processes.size());
     if (fresh) processes.push_back({entry.path, entry.live_path, {}});
     if (entry.finding.empty()) continue;
@@ -53,8 +53,8 @@ class Judge {
   explicit Judge(int status) : status_(status) {}
 
   void Read(const Process& process) {
-    Visit(process, [&](const log::Snapshot& log, const auto& findings, report::SiteNamer& namer) {
-      members_.push_back(report::Describe(log, findings, namer));
+    Visit(process, [&](const log::Snapshot& log, const auto& findings, render::SiteNamer& namer) {
+      members_.push_back(render::Describe(log, findings, namer));
       by_file_[log.path] = &process;
       if (status_ == 0 || log.damage.empty()) return;
       text_ +=
@@ -89,7 +89,7 @@ class Judge {
   template <class Use>
   void Visit(const Process& process, Use use) try {
     const log::Snapshot log = log::ReadFile(process.file());
-    report::SiteNamer namer(symbolizer_, log);
+    render::SiteNamer namer(symbolizer_, log);
     use(log, diagnose::Diagnose(log), namer);
   } catch (const log::ReadError& error) {
     // A job that succeeds is free to clear its logs away.
@@ -102,7 +102,7 @@ class Judge {
     if (status_ == 0 && !job.first_failure) return;
     if (job.first_failure) TellOf(job.members[*job.first_failure]);
     if (!job.first_failure && !job.has_findings()) return;
-    text_ += "gpuguard: " + report::JobText(job);
+    text_ += "gpuguard: " + render::JobText(job);
     PointTo(job.members);
   }
 
@@ -110,20 +110,20 @@ class Judge {
     if (!member.has_findings) return;
     const Process& process = *by_file_.at(member.identity.path);
     bool whole = true;
-    Visit(process, [&](const log::Snapshot& log, const auto& findings, report::SiteNamer& namer) {
+    Visit(process, [&](const log::Snapshot& log, const auto& findings, render::SiteNamer& namer) {
       for (const diagnose::Finding& finding : findings) {
         if (std::holds_alternative<diagnose::LeakFinding>(finding)) continue;
-        const auto printed = process.printed_to.find(guard::FindingKey(finding));
+        const auto printed = process.printed_to.find(diagnose::FindingKey(finding));
         const std::string where = printed != process.printed_to.end() ? printed->second : "";
         if (where == own_stderr_) continue;
         // A launcher's pipe most likely leads here. A pool kills the workers that it is done with.
-        if (where.starts_with(guard::kPassedOn) || verdicts_ == kMostVerdicts ||
+        if (where.starts_with(diagnose::kPassedOn) || verdicts_ == kMostVerdicts ||
             (status_ == 0 && std::holds_alternative<diagnose::UnfinishedFinding>(finding))) {
           whole = false;
           continue;
         }
         ++verdicts_;
-        text_ += report::FindingText(finding, log, namer, report::Length::kVerdict);
+        text_ += render::FindingText(finding, log, namer, render::Length::kVerdict);
       }
     });
     if (!whole) passed_over_.push_back(member);
@@ -140,8 +140,8 @@ class Judge {
       text_ += '\n';
       return;
     }
-    const std::vector<diagnose::Run> runs = diagnose::GroupIntoRuns(logs);
-    for (const diagnose::Run& run : std::span(runs).first(std::min(runs.size(), kMostRuns))) {
+    const std::vector<log::Run> runs = log::GroupIntoRuns(logs);
+    for (const log::Run& run : std::span(runs).first(std::min(runs.size(), kMostRuns))) {
       text_ += Cat("  Full report: gpuguard report ", run.size() > 1 ? "--run-of " : "",
                    quoted(logs[run[0]]), '\n');
     }
@@ -151,7 +151,7 @@ class Judge {
   }
 
   const int status_;
-  const std::string own_stderr_ = guard::StderrKey();
+  const std::string own_stderr_ = diagnose::StderrKey();
   symbols::Symbolizer symbolizer_;
   std::vector<diagnose::Member> members_;
   std::map<std::string, const Process*> by_file_;
@@ -162,19 +162,19 @@ class Judge {
 
 }  // namespace
 
-void AwaitTheDying(const std::vector<guard::RosterEntry>& roster) {
+void AwaitTheDying(const std::vector<diagnose::ManifestEntry>& manifest) {
   const Deadline deadline(kDyingNs);
-  for (const Process& process : ProcessesIn(roster)) {
+  for (const Process& process : ProcessesIn(manifest)) {
     while (log::GlanceAt(process.file()).value_or(log::Glance()).locked && deadline.Pause()) {
     }
   }
 }
 
-std::string JobVerdict(const std::vector<guard::RosterEntry>& roster, int status,
-                       guard::Verbosity verbosity) {
-  if (verbosity == guard::Verbosity::kQuiet) return {};
-  const std::vector<Process> processes = ProcessesIn(roster);
-  if (processes.empty() && verbosity != guard::Verbosity::kWarn) {
+std::string JobVerdict(const std::vector<diagnose::ManifestEntry>& manifest, int status,
+                       Verbosity verbosity) {
+  if (verbosity == Verbosity::kQuiet) return {};
+  const std::vector<Process> processes = ProcessesIn(manifest);
+  if (processes.empty() && verbosity != Verbosity::kWarn) {
     return "gpuguard: the job left no log; if it used a GPU, see gpuguard doctor PROGRAM\n";
   }
   Judge judge(status);

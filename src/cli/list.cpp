@@ -2,16 +2,16 @@
 
 #include <iostream>
 
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/render/event_text.h"
+#include "analysis/render/job_json.h"
+#include "analysis/render/job_text.h"
+#include "analysis/render/story.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/logs.h"
 #include "cli/progress_line.h"
-#include "diagnose/diagnose.h"
 #include "log/space.h"
-#include "report/event_text.h"
-#include "report/job_json.h"
-#include "report/job_text.h"
-#include "report/story.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -39,13 +39,13 @@ Size SizeOf(const Job& job) {
   return size;
 }
 
-report::Json RunJson(const Job& job, size_t number) {
+render::Json RunJson(const Job& job, size_t number) {
   const Size size = SizeOf(job);
-  report::Json json = {{"number", number},
+  render::Json json = {{"number", number},
                        {"command", Lead(job).identity.command},
                        {"log_bytes", size.apparent},
                        {"disk_bytes", size.on_disk}};
-  json.update(report::JobJson(job));
+  json.update(render::JobJson(job));
   return json;
 }
 
@@ -55,15 +55,15 @@ void PrintRun(const Job& job, size_t number) {
   const std::string hosts =
       job.hosts > 1 ? Count(job.hosts, "host") : Printable(lead.identity.host);
   std::cout << Padded(Cat(number), 4) << ' '
-            << report::TimeText(job.members[0].identity.start_ns).substr(0, 19) << "Z  "
+            << render::TimeText(job.members[0].identity.start_ns).substr(0, 19) << "Z  "
             << Padded(diagnose::NameOf(job.outcome()), 10) << "  "
             << Printable(Shorten(lead.identity.command, kCommandWidth)) << '\n'
-            << margin << (job.has_ranks() ? report::JobName(job) + ": " : "")
+            << margin << (job.has_ranks() ? render::JobName(job) + ": " : "")
             << Count(job.members.size(), "log") << " from " << hosts << ", "
             << HumanBytes(SizeOf(job).on_disk)
-            << (job.missing.empty() ? "" : "; no log of " + report::RanksText(job.missing)) << '\n';
+            << (job.missing.empty() ? "" : "; no log of " + render::RanksText(job.missing)) << '\n';
   if (lead.role < diagnose::Role::kRunning) {
-    std::cout << margin << report::MembersText(job, job.groups[0]) << ": " << lead.story << '\n';
+    std::cout << margin << render::MembersText(job, job.groups[0]) << ": " << lead.story << '\n';
   }
 }
 
@@ -73,17 +73,17 @@ int List(const Options& options) {
   Logs logs(options.paths, Logs::Default::kEveryRun);
   symbols::Symbolizer symbolizer;
   ProgressLine progress("reading", logs.size());
-  report::Json runs = report::Json::array();
+  render::Json runs = render::Json::array();
   size_t listed = 0;
   size_t number = logs.runs().size() + 1;
-  for (const diagnose::Run& run : logs.runs()) {
+  for (const log::Run& run : logs.runs()) {
     --number;
     std::vector<Member> members;
     for (const size_t i : run) {
       progress.Step();
       logs.Read(logs.files()[i], [&](const log::Snapshot& log) {
-        report::SiteNamer namer(symbolizer, log);
-        members.push_back(report::Describe(log, diagnose::Diagnose(log), namer));
+        render::SiteNamer namer(symbolizer, log);
+        members.push_back(render::Describe(log, diagnose::Diagnose(log), namer));
       });
     }
     if (members.empty()) continue;
@@ -98,7 +98,7 @@ int List(const Options& options) {
   }
   ProgressLine::Clear();
   if (options.json) {
-    std::cout << report::Dump({{"schema", 1}, {"runs", std::move(runs)}}, 2) << '\n';
+    std::cout << render::Dump({{"schema", 1}, {"runs", std::move(runs)}}, 2) << '\n';
   } else if (listed != 0) {
     std::cout << "\nFor one of them: gpuguard report --run N";
     for (const std::string& path : options.paths) std::cout << ' ' << Printable(ShellQuote(path));

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "base/clock.h"
 #include "log/copies.h"
-#include "support/clock.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -67,7 +67,7 @@ void LogSaver::Watch() {
 }
 
 void LogSaver::Save(bool live_too, int end_signal) {
-  for (const guard::RosterEntry& entry : read_roster_()) {
+  for (const diagnose::ManifestEntry& entry : read_manifest_()) {
     if (entry.path == entry.live_path) continue;
     uint64_t& saved_until_ns = saved_until_ns_[entry.path];
     if (saved_until_ns == kForGood) continue;

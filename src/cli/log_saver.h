@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "guard/roster.h"
+#include "analysis/diagnose/manifest.h"
 
 namespace gpuguard::cli {
 
@@ -15,9 +15,9 @@ namespace gpuguard::cli {
 // job and clears its temporary folder. It has a thread, so that a slow server delays no signal.
 class LogSaver {
  public:
-  using ReadRoster = std::function<std::vector<guard::RosterEntry>()>;
+  using ReadManifest = std::function<std::vector<diagnose::ManifestEntry>()>;
 
-  explicit LogSaver(ReadRoster read_roster) : read_roster_(std::move(read_roster)) {}
+  explicit LogSaver(ReadManifest read_manifest) : read_manifest_(std::move(read_manifest)) {}
   ~LogSaver() { Stop(); }
   LogSaver(const LogSaver&) = delete;
   LogSaver& operator=(const LogSaver&) = delete;
@@ -37,7 +37,7 @@ class LogSaver {
   void Watch();
   void Save(bool live_too, int end_signal);
 
-  ReadRoster read_roster_;
+  ReadManifest read_manifest_;
   std::map<std::string, uint64_t> saved_until_ns_;  // By path. Only one thread saves at a time.
   std::thread thread_;
 

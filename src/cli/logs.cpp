@@ -8,12 +8,12 @@
 #include <set>
 #include <utility>
 
+#include "analysis/render/event_text.h"
+#include "base/settings.h"
+#include "base/text.h"
 #include "cli/progress_line.h"
-#include "guard/settings.h"
 #include "log/copies.h"
 #include "log/folder.h"
-#include "report/event_text.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -118,7 +118,7 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
   };
   const bool listing = choice == Default::kEveryRun;
   if (paths.empty()) {
-    const std::string folder = log::FolderFor(guard::ReadSettings(environ).dir);
+    const std::string folder = log::FolderFor(ReadSettings(environ).dir);
     RefuseIfPlanted(folder);
     add_folder(folder, 0, listing);
   }
@@ -135,7 +135,7 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
 
 void Logs::Open(const std::vector<std::string>& paths, Default choice) {
   std::vector<Identity> logs = OldestFirst(Find(paths, choice));
-  diagnose::NumberWorkers(logs);
+  log::NumberWorkers(logs);
   for (const Identity& log : logs) {
     if (log.local_rank >= 0) worker_ranks_[log.path] = log.rank;
   }
@@ -148,8 +148,7 @@ void Logs::OpenByDefault(const std::vector<std::string>& paths, Default choice) 
   Open(paths, choice);
   const bool newest_only = paths.empty() && choice == Default::kNewestRun && !runs_.empty();
   if (newest_only) {
-    Narrow(
-        *std::ranges::max_element(runs_, {}, [](const diagnose::Run& run) { return run.back(); }));
+    Narrow(*std::ranges::max_element(runs_, {}, [](const log::Run& run) { return run.back(); }));
   }
   CheckForMissed(newest_only);
 }
@@ -176,7 +175,7 @@ void Logs::ChooseNumber(uint64_t number) {
 
 // By its name, since a copy on a network and its live log stand for each other.
 void Logs::ChooseRunOf(const std::string& path) {
-  for (const diagnose::Run& run : runs_) {
+  for (const log::Run& run : runs_) {
     if (std::ranges::any_of(run, [&](size_t i) { return BaseName(files_[i]) == BaseName(path); })) {
       return Narrow(run);
     }
@@ -194,7 +193,7 @@ void Logs::CheckForMissed(bool newest_only) {
         [time_ns = missed.time_ns](const Identity& log) { return log.until_ns() < time_ns; });
     Complain(
         folder,
-        Cat("the latest process, at ", report::TimeText(missed.time_ns), ", left no log here (",
+        Cat("the latest process, at ", render::TimeText(missed.time_ns), ", left no log here (",
             missed.text.empty() ? "there was no room" : missed.text, ')',
             later && !identities_.empty()
                 ? ". The logs are of earlier runs; gpuguard report --run 1 shows the last"
@@ -210,12 +209,12 @@ std::optional<int32_t> Logs::RankOf(const std::string& file) const {
 
 void Logs::Hold(std::vector<Identity> logs) {
   identities_ = std::move(logs);
-  runs_ = diagnose::GroupIntoRuns(identities_);
+  runs_ = log::GroupIntoRuns(identities_);
   files_.clear();
   std::ranges::transform(identities_, std::back_inserter(files_), &Identity::path);
 }
 
-void Logs::Narrow(const diagnose::Run& run) {
+void Logs::Narrow(const log::Run& run) {
   std::vector<Identity> logs;
   for (const size_t i : run) logs.push_back(identities_[i]);
   Hold(std::move(logs));

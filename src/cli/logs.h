@@ -10,10 +10,10 @@
 
 #include "cli/commands.h"
 #include "cli/visit_log.h"
-#include "diagnose/runs.h"
 #include "log/identity.h"
 #include "log/missed.h"
 #include "log/reader.h"
+#include "log/runs.h"
 
 namespace gpuguard::cli {
 
@@ -50,7 +50,7 @@ class Logs {
   const std::vector<std::string>& files() const { return files_; }
   // One for each file.
   const std::vector<log::Identity>& identities() const { return identities_; }
-  const std::vector<diagnose::Run>& runs() const { return runs_; }
+  const std::vector<log::Run>& runs() const { return runs_; }
   size_t size() const { return files_.size(); }
   bool from_folders() const { return from_folders_; }
   bool had_errors() const { return had_errors_; }
@@ -62,7 +62,7 @@ class Logs {
   void Open(const std::vector<std::string>& paths, Default choice);
   void OpenByDefault(const std::vector<std::string>& paths, Default choice);
   void Hold(std::vector<log::Identity> logs);
-  void Narrow(const diagnose::Run& run);
+  void Narrow(const log::Run& run);
   void ChooseNumber(uint64_t number);
   void ChooseRunOf(const std::string& path);
   void CheckForMissed(bool newest_only);
@@ -70,10 +70,10 @@ class Logs {
 
   std::vector<std::string> files_;
   std::vector<log::Identity> identities_;
-  std::vector<diagnose::Run> runs_;
+  std::vector<log::Run> runs_;
   std::set<std::pair<std::string, std::string>> complaints_;
   std::map<std::string, log::Missed> missed_;    // By folder.
-  std::map<std::string, int32_t> worker_ranks_;  // By file; see diagnose::NumberWorkers.
+  std::map<std::string, int32_t> worker_ranks_;  // By file; see log::NumberWorkers.
   bool from_folders_ = false;
   bool had_errors_ = false;
 };

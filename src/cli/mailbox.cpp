@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/clock.h"
-#include "support/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 namespace gpuguard::cli {
 namespace {

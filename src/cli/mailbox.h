@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "log/live.h"
 #include "log/reader.h"
-#include "support/descriptor.h"
 
 namespace gpuguard::cli {
 

@@ -1,6 +1,9 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/values.h"
 #include "cli/assignments.h"
 #include "cli/colour.h"
 #include "cli/commands.h"
@@ -8,12 +11,9 @@
 #include "cli/installation.h"
 #include "cli/run.h"
 #include "cli/selftest.h"
+#include "cli/selftest/child.h"
 #include "cli/set.h"
 #include "cli/visit_log.h"
-#include "guard/settings.h"
-#include "guard/values.h"
-#include "selftest/child.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -24,7 +24,7 @@ std::string Footer() {
       "or with: LD_PRELOAD=$(gpuguard --library-path) PROGRAM\n\n"
       "Exit status: 0 all well, 1 a failure was found, 2 the command could not do its job.\n\n"
       "Settings, as environment variables:";
-  for (const guard::Setting& setting : guard::AllSettings()) {
+  for (const Setting& setting : AllSettings()) {
     text += Cat("\n  ", setting.name, ": ", setting.values,
                 setting.fallback.empty() ? "" : Cat(" (default ", setting.fallback, ')'),
                 "\n      ", setting.meaning);
@@ -33,7 +33,7 @@ std::string Footer() {
 }
 
 std::string CheckCount(const std::string& text) {
-  return guard::ParseWhole(text) ? "" : "needs a whole number, not " + Printable(text);
+  return ParseWhole(text) ? "" : "needs a whole number, not " + Printable(text);
 }
 
 CLI::App* AddSet(CLI::App& app, SetOptions& options) {
@@ -77,7 +77,7 @@ CLI::Option* AddOutput(CLI::App& command, const char* flag, Options& options, co
 CLI::App* AddRunCommand(CLI::App& app) {
   CLI::App* command = app.add_subcommand("run", "Run a command under gpuguard");
   command->add_option("command", "The job and its arguments, after --")->type_name("...");
-  for (const guard::Setting& setting : guard::AllSettings()) {
+  for (const Setting& setting : AllSettings()) {
     const std::string flag = FlagFor(setting);
     if (flag.empty()) continue;
     command->add_option(flag)
@@ -154,8 +154,7 @@ int Run(int argc, char** argv) {
     command->add_option("--run", run, "Only the run with this number in gpuguard list")
         ->type_name("N")
         ->check([](const std::string& text) -> std::string {
-          return guard::ParseWhole(text) > 0U ? ""
-                                              : "needs a number from 1, not " + Printable(text);
+          return ParseWhole(text) > 0U ? "" : "needs a number from 1, not " + Printable(text);
         });
     command->add_option("--run-of", options.run_of, "Only the run that this log belongs to")
         ->type_name("LOG")
@@ -188,8 +187,8 @@ int Run(int argc, char** argv) {
     std::cerr << "gpuguard: " << Printable(error.what()) << "\nSee gpuguard --help.\n";
     return kCouldNotRun;
   }
-  options.last = guard::ParseWhole(last).value_or(options.last);
-  options.run = guard::ParseWhole(run).value_or(0);
+  options.last = ParseWhole(last).value_or(options.last);
+  options.run = ParseWhole(run).value_or(0);
   if (*doctor) return Doctor(program);
   if (*list) return List(options);
   std::optional<ReportColours> colours;

@@ -1,20 +1,20 @@
 #include <iostream>
 
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/render/json.h"
+#include "analysis/render/memory_text.h"
+#include "analysis/render/text.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/logs.h"
-#include "diagnose/diagnose.h"
 #include "log/usage.h"
-#include "report/json.h"
-#include "report/memory_text.h"
-#include "report/text.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 
 int Memory(const Options& options) {
   Logs logs(options);
   symbols::Symbolizer symbolizer;
-  report::Json processes = report::Json::array();
+  render::Json processes = render::Json::array();
   size_t read = 0;
 
   logs.ForEach([&](const log::Snapshot& log) {
@@ -24,26 +24,26 @@ int Memory(const Options& options) {
       throw log::ReadError(Join(diagnose::Notices(log), "; "));
     }
     if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
-    report::SiteNamer namer(symbolizer, log);
+    render::SiteNamer namer(symbolizer, log);
     const std::string command = log::CommandOf(log);
     if (options.json) {
-      report::Json json = report::ProcessJson(log);
+      render::Json json = render::ProcessJson(log);
       json.update({{"command", command}, {"log", log.path}, {"state", NameOf(log::StateOf(log))}});
-      json.update(report::MemoryJson(*usage, log, namer));
-      json["notices"] = report::NotesOn(log, namer);
+      json.update(render::MemoryJson(*usage, log, namer));
+      json["notices"] = render::NotesOn(log, namer);
       processes.push_back(std::move(json));
       return;
     }
-    std::cout << (read++ != 0 ? "\n" : "") << "Process: " << report::ProcessText(log) << " ("
+    std::cout << (read++ != 0 ? "\n" : "") << "Process: " << render::ProcessText(log) << " ("
               << NameOf(log::StateOf(log)) << ")\nCommand: " << Printable(Shorten(command, 200))
               << "\n\n"
-              << report::MemoryText(*usage, log, namer);
-    for (const std::string& note : report::NotesOn(log, namer))
+              << render::MemoryText(*usage, log, namer);
+    for (const std::string& note : render::NotesOn(log, namer))
       std::cout << "Note: " << Printable(note) << '\n';
   });
 
   if (!processes.empty()) {
-    std::cout << report::Dump({{"schema", 1}, {"processes", std::move(processes)}}, 2) << '\n';
+    std::cout << render::Dump({{"schema", 1}, {"processes", std::move(processes)}}, 2) << '\n';
   }
   return logs.had_errors() ? kCouldNotRun : kAllWell;
 }

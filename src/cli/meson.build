@@ -1,3 +1,5 @@
+subdir('selftest')
+
 configure_file(input: 'layout.h.in', output: 'layout.h', configuration: {
   'command_dir': command_dir,
   'library_dir': library_dir,
@@ -12,5 +14,5 @@ cli_sources = files('assignments.cpp', 'budget.cpp', 'colour.cpp', 'doctor.cpp',
   'program.cpp', 'progress_line.cpp', 'report.cpp', 'run.cpp', 'run_flags.cpp', 'selftest.cpp',
   'set.cpp', 'signal_witness.cpp', 'subprocess.cpp', 'supervisor.cpp', 'targets.cpp',
   'signal_relay.cpp', 'visit_log.cpp', 'young_waits.cpp') + report_json_sources + report_view_sources
-cli_libs = [selftest_lib, guard_lib, report_lib]
+cli_libs = [selftest_lib, render_lib, stacks_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

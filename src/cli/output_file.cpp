@@ -7,8 +7,8 @@
 #include <iostream>
 #include <stdexcept>
 
+#include "base/text.h"
 #include "log/format.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "guard/values.h"
+#include "base/descriptor.h"
+#include "base/text.h"
+#include "base/values.h"
 #include "log/format.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -25,7 +25,7 @@ std::string_view Field(std::string_view status, std::string_view name) {
 
 // The last of a field's numbers.
 uint64_t Number(std::string_view field) {
-  return guard::ParseWhole(field.substr(field.rfind('\t') + 1)).value_or(0);
+  return ParseWhole(field.substr(field.rfind('\t') + 1)).value_or(0);
 }
 
 void AddMapping(std::string_view line, pid_t own_pid, Mappings& found) {
@@ -68,7 +68,7 @@ std::optional<ProcessEntry> FindProcess(pid_t pid) {
 std::map<pid_t, ProcessEntry> AllProcesses() {
   std::map<pid_t, ProcessEntry> all;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
-    const auto pid = guard::ParseWhole(entry.path().filename().string());
+    const auto pid = ParseWhole(entry.path().filename().string());
     const auto process = pid ? FindProcess(static_cast<pid_t>(*pid)) : std::nullopt;
     if (process) all[process->pid] = *process;
   }

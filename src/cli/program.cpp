@@ -11,16 +11,14 @@
 #include <optional>
 #include <stdexcept>
 
+#include "base/descriptor.h"
+#include "base/elf_file.h"
+#include "base/symbol_table.h"
+#include "base/text.h"
 #include "cli/subprocess.h"
-#include "support/descriptor.h"
-#include "support/text.h"
-#include "symbols/elf_file.h"
-#include "symbols/symbol_table.h"
 
 namespace gpuguard::cli {
 namespace {
-
-using symbols::ElfFile;
 
 constexpr char kOwnFile[] = "/proc/self/exe";
 
@@ -40,8 +38,8 @@ std::optional<StaticRuntime> StaticRuntimeIn(const std::string& path) {
   const ElfFile file(path);
   // The runtime opens the driver by this name.
   if (!SectionHolds(file, ".rodata", "libcuda.so")) return std::nullopt;
-  const bool by_symbol = symbols::FindFunction(file, "cudaGetLastError") ||
-                         symbols::FindFunction(file, "__cudaRegisterFatBinary");
+  const bool by_symbol =
+      FindFunction(file, "cudaGetLastError") || FindFunction(file, "__cudaRegisterFatBinary");
   std::error_code ignored;
   if (!by_symbol && (std::filesystem::equivalent(path, kOwnFile, ignored) ||
                      !SectionHolds(file, ".rodata", "is insufficient for CUDA runtime version"))) {

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <utility>
 
-#include "support/clock.h"
-#include "support/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 namespace gpuguard::cli {
 

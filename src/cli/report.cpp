@@ -2,30 +2,30 @@
 
 #include <iostream>
 
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/diagnose/job.h"
+#include "analysis/render/html/document.h"
+#include "analysis/render/job_json.h"
+#include "analysis/render/job_text.h"
+#include "analysis/render/json.h"
+#include "analysis/render/live_text.h"
+#include "analysis/render/process_json.h"
+#include "analysis/render/process_text.h"
+#include "analysis/render/story.h"
+#include "analysis/render/text.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/logs.h"
 #include "cli/output_file.h"
 #include "cli/progress_line.h"
 #include "cli/young_waits.h"
-#include "diagnose/diagnose.h"
-#include "diagnose/job.h"
-#include "report/html/document.h"
-#include "report/job_json.h"
-#include "report/job_text.h"
-#include "report/json.h"
-#include "report/live_text.h"
-#include "report/process_json.h"
-#include "report/process_text.h"
-#include "report/story.h"
-#include "report/text.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
 
 using diagnose::Job;
 using diagnose::Member;
-using report::Json;
+using render::Json;
 using Findings = std::vector<diagnose::Finding>;
 
 // Of a job's groups, how many are shown in full.
@@ -72,7 +72,7 @@ class Reporter {
       Examine(i, members,
               [&](const log::Snapshot& log, const Findings& findings, auto& namer,
                   const Member& member) {
-                const Json process = report::WholeProcessJson(log, findings, member, namer);
+                const Json process = render::WholeProcessJson(log, findings, member, namer);
                 if (on_terminal) ProgressLine::Clear();
                 std::cout << (members.empty() ? "{\n  \"schema\": 1,\n  \"processes\": [\n" : ",\n")
                           << "    " << Nested(process, 4);
@@ -85,28 +85,28 @@ class Reporter {
     for (Job& job : diagnose::MergeJobs(std::move(members))) {
       if (job.members.size() == 1 && !logs_.from_folders()) job.missing.clear();
       first_.Add(job);
-      runs.push_back(report::JobJson(job));
+      runs.push_back(render::JobJson(job));
     }
     const std::optional<log::Identity> first = first_.get();
     std::cout << "\n  ],\n  \"runs\": " << Nested(runs, 2) << ",\n  \"first_failure\": "
-              << Nested(first ? report::ProcessJson(*first) : Json(), 2) << "\n}\n";
+              << Nested(first ? render::ProcessJson(*first) : Json(), 2) << "\n}\n";
   }
 
   void PrintText() {
-    for (const diagnose::Run& run : logs_.runs()) IsJob(run) ? PrintJob(run) : PrintEach(run);
+    for (const log::Run& run : logs_.runs()) IsJob(run) ? PrintJob(run) : PrintEach(run);
     ProgressLine::Clear();
     const std::optional<log::Identity> first = first_.get();
     if (first && parts_ > 1) {
       std::cout << "\nFirst failure"
                 << (logs_.runs().size() > 1 ? Cat(" in ", logs_.runs().size(), " runs") : "")
-                << ": " << report::ProcessText(*first) << '\n';
+                << ": " << render::ProcessText(*first) << '\n';
     }
   }
 
   void WritePage(OutputFile& file) {
     std::vector<Job> jobs;
     size_t read = 0;
-    for (const diagnose::Run& run : logs_.runs()) {
+    for (const log::Run& run : logs_.runs()) {
       std::vector<Member> members;
       for (const size_t i : run) Examine(i, members, [&](const auto&...) { ++read; });
       if (members.empty()) continue;
@@ -116,10 +116,10 @@ class Reporter {
     }
     ProgressLine::Clear();
     if (jobs.empty()) return;
-    report::html::Document page(std::move(jobs), first_.get());
+    render::html::Document page(std::move(jobs), first_.get());
     for (const std::string& path : page.wanted()) {
       logs_.Read(path, [&](const log::Snapshot& log) {
-        report::SiteNamer namer(symbolizer_, log);
+        render::SiteNamer namer(symbolizer_, log);
         page.Add(log, namer);
       });
     }
@@ -134,7 +134,7 @@ class Reporter {
  private:
   static std::string Nested(const Json& json, size_t margin) {
     std::string text;
-    for (const char letter : report::Dump(json, 2)) {
+    for (const char letter : render::Dump(json, 2)) {
       text += letter;
       if (letter == '\n') text.append(margin, ' ');
     }
@@ -145,9 +145,9 @@ class Reporter {
   void Examine(size_t index, std::vector<Member>& members, Visit visit) {
     progress_.Step();
     logs_.Read(logs_.files()[index], [&](const log::Snapshot& log) {
-      report::SiteNamer namer(symbolizer_, log);
+      render::SiteNamer namer(symbolizer_, log);
       const Findings findings = diagnose::Diagnose(log);
-      Member member = report::Describe(log, findings, namer);
+      Member member = render::Describe(log, findings, namer);
       visit(log, findings, namer, member);
       first_.Add(member, findings);
       members.push_back(std::move(member));
@@ -155,7 +155,7 @@ class Reporter {
   }
 
   // A verdict names one log, and that alone does not make the other ranks missing.
-  bool IsJob(const diagnose::Run& run) const {
+  bool IsJob(const log::Run& run) const {
     return std::ranges::any_of(run, [&](size_t i) {
       const log::Identity& log = logs_.identities()[i];
       return log.rank >= 0 && (run.size() > 1 || (log.world_size > 1 && logs_.from_folders()));
@@ -167,13 +167,13 @@ class Reporter {
     if (parts_++ != 0) std::cout << '\n';
   }
 
-  void PrintEach(const diagnose::Run& run) {
+  void PrintEach(const log::Run& run) {
     std::vector<Member> members;
     for (const size_t i : run) {
       Examine(i, members,
               [&](const log::Snapshot& log, const Findings& findings, auto& namer, const Member&) {
                 BeginPart();
-                std::cout << report::WholeProcessText(log, findings, namer);
+                std::cout << render::WholeProcessText(log, findings, namer);
               });
     }
     if (!members.empty()) first_.Add(diagnose::MergeJob(std::move(members)));
@@ -191,9 +191,9 @@ class Reporter {
     return shown;
   }
 
-  void PrintJob(const diagnose::Run& run) {
+  void PrintJob(const log::Run& run) {
     std::vector<Member> members;
-    report::JobChanges changes;
+    render::JobChanges changes;
     for (const size_t i : run) {
       Examine(i, members, [&](const log::Snapshot& log, const auto&...) { changes.Add(log); });
     }
@@ -201,12 +201,12 @@ class Reporter {
     const Job job = diagnose::MergeJob(std::move(members));
     first_.Add(job);
     BeginPart();
-    std::cout << report::JobText(job) << changes.Text();
+    std::cout << render::JobText(job) << changes.Text();
     const std::vector<size_t> shown = ShownInFull(job);
     for (const size_t i : shown) {
       logs_.Read(job.members[i].identity.path, [&](const log::Snapshot& log) {
-        report::SiteNamer namer(symbolizer_, log);
-        std::cout << '\n' << report::WholeProcessText(log, diagnose::Diagnose(log), namer);
+        render::SiteNamer namer(symbolizer_, log);
+        std::cout << '\n' << render::WholeProcessText(log, diagnose::Diagnose(log), namer);
       });
     }
     if (shown.size() < job.members.size()) {

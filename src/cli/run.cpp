@@ -8,50 +8,50 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "analysis/diagnose/manifest.h"
+#include "base/descriptor.h"
+#include "base/standard_error.h"
+#include "base/text.h"
 #include "cli/installation.h"
 #include "cli/job_verdict.h"
 #include "cli/supervisor.h"
-#include "guard/roster.h"
-#include "guard/standard_error.h"
 #include "log/folder.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The file of guard/roster.h, for as long as this lives.
-class RosterFile {
+// The file of guard/manifest.h, for as long as this lives.
+class ManifestFile {
  public:
-  explicit RosterFile(const guard::Settings& settings) : file_(Create(settings)) {
+  explicit ManifestFile(const Settings& settings) : file_(Create(settings)) {
     if (file_) {
-      setenv(guard::kRosterVariable, path_.c_str(), 1);
+      setenv(diagnose::kManifestVariable, path_.c_str(), 1);
       return;
     }
-    unsetenv(guard::kRosterVariable);
-    if (settings.verbosity == guard::Verbosity::kQuiet) return;
-    guard::WriteToStderr(
+    unsetenv(diagnose::kManifestVariable);
+    if (settings.verbosity == Verbosity::kQuiet) return;
+    WriteToStderr(
         "gpuguard: cannot write to the temporary folder, so a job that is killed will "
         "get no verdict; set TMPDIR\n");
   }
-  ~RosterFile() {
+  ~ManifestFile() {
     if (file_) unlink(path_.c_str());
   }
-  RosterFile(const RosterFile&) = delete;
-  RosterFile& operator=(const RosterFile&) = delete;
+  ManifestFile(const ManifestFile&) = delete;
+  ManifestFile& operator=(const ManifestFile&) = delete;
 
   // By its descriptor, since the job may have emptied the temporary folder.
-  std::vector<guard::RosterEntry> Read() const {
+  std::vector<diagnose::ManifestEntry> Read() const {
     const std::string path = Cat("/proc/self/fd/", file_.get());
     std::error_code error;
     const uintmax_t size = fs::file_size(path, error);
-    return guard::ParseRoster(error ? "" : ReadStart(path, size));
+    return diagnose::ParseManifest(error ? "" : ReadStart(path, size));
   }
 
  private:
-  int Create(const guard::Settings& settings) {
+  int Create(const Settings& settings) {
     const auto create_in = [this](const fs::path& folder) {
       path_ = fs::absolute(folder) / "gpuguard-run-XXXXXX";
       return mkostemp(path_.data(), O_CLOEXEC);
@@ -68,21 +68,21 @@ class RosterFile {
 };
 
 int RunAndJudge(const std::vector<std::string>& command) {
-  const guard::Settings settings = guard::ReadSettings(environ);
-  guard::NoteFirstStderr();
-  const RosterFile roster(settings);
-  LogSaver saver([&roster] { return roster.Read(); });
+  const Settings settings = ReadSettings(environ);
+  NoteFirstStderr();
+  const ManifestFile manifest(settings);
+  LogSaver saver([&manifest] { return manifest.Read(); });
   const int status = Supervise(command, saver);
   try {
     // A scheduler's SIGKILL may come while we wait.
     saver.SaveAll();
-    if (WIFSIGNALED(status) || saver.job_was_told_to_end()) AwaitTheDying(roster.Read());
+    if (WIFSIGNALED(status) || saver.job_was_told_to_end()) AwaitTheDying(manifest.Read());
     saver.SaveAll();
     // Signals are blocked, so a full stderr must not hold us up.
-    guard::WriteToStderr(JobVerdict(roster.Read(), status, settings.verbosity));
+    WriteToStderr(JobVerdict(manifest.Read(), status, settings.verbosity));
   } catch (const std::exception& error) {
     // The job's status still has to be passed on.
-    guard::WriteToStderr(Cat("gpuguard: no verdict: ", Printable(error.what()), '\n'));
+    WriteToStderr(Cat("gpuguard: no verdict: ", Printable(error.what()), '\n'));
   }
   return status;
 }

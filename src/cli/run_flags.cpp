@@ -6,20 +6,20 @@
 #include <stdexcept>
 #include <utility>
 
-#include "guard/values.h"
-#include "support/text.h"
+#include "base/text.h"
+#include "base/values.h"
 
 namespace gpuguard::cli {
 namespace {
 
-const guard::Setting& SettingFor(const std::string& flag) {
+const Setting& SettingFor(const std::string& flag) {
   std::string spelled = flag;
   std::ranges::replace(spelled, '_', '-');
-  const auto distance = [&](const guard::Setting& setting) {
+  const auto distance = [&](const Setting& setting) {
     const std::string known = FlagFor(setting);
-    return known.empty() ? SIZE_MAX : guard::EditDistance(spelled.substr(0, 64), known);
+    return known.empty() ? SIZE_MAX : EditDistance(spelled.substr(0, 64), known);
   };
-  const guard::Setting& nearest = *std::ranges::min_element(guard::AllSettings(), {}, distance);
+  const Setting& nearest = *std::ranges::min_element(AllSettings(), {}, distance);
   if (distance(nearest) == 0) return nearest;
   throw std::runtime_error(
       Cat("run has no flag ", Shorten(flag, 64), "; ",
@@ -27,10 +27,10 @@ const guard::Setting& SettingFor(const std::string& flag) {
 }
 
 // Paths become absolute, since the job's processes may start in other folders.
-std::string CheckedValue(const guard::Setting& setting, const std::string& value) {
+std::string CheckedValue(const Setting& setting, const std::string& value) {
   const std::string variable = Cat(setting.name, '=', value);
   const std::array<const char*, 2> environment = {variable.c_str(), nullptr};
-  const guard::Settings read = guard::ReadSettings(environment.data());
+  const Settings read = ReadSettings(environment.data());
   if (!read.warnings.empty()) {
     throw std::runtime_error(
         Cat(FlagFor(setting), ' ', Shorten(value, 64), " is not valid: use ", setting.values));
@@ -48,7 +48,7 @@ bool StartsWithValue(std::span<const std::string> rest) {
 
 }  // namespace
 
-std::string FlagFor(const guard::Setting& setting) {
+std::string FlagFor(const Setting& setting) {
   const size_t underscore = setting.name.find('_');
   if (underscore == std::string_view::npos) return {};
   std::string flag = Cat('-', Lower(setting.name.substr(underscore)));
@@ -56,8 +56,8 @@ std::string FlagFor(const guard::Setting& setting) {
   return flag;
 }
 
-bool ValueIsOptional(const guard::Setting& setting) {
-  guard::Settings scratch;
+bool ValueIsOptional(const Setting& setting) {
+  Settings scratch;
   return setting.apply("on", scratch) && scratch.dir.empty();
 }
 
@@ -69,7 +69,7 @@ RunRequest ParseRunFlags(std::span<const std::string> words) {
     if (word == "--") break;
     if (word == "-h" || word == "--help") return {{}, {}, true};
     const size_t equals = word.find('=');
-    const guard::Setting& setting = SettingFor(word.substr(0, equals));
+    const Setting& setting = SettingFor(word.substr(0, equals));
     std::string value = "1";
     if (equals != std::string::npos) {
       value = word.substr(equals + 1);

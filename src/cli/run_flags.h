@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "guard/settings.h"
+#include "base/settings.h"
 
 // The arguments of `gpuguard run`. CLI11 would take the job's own flags, or its first word as the
 // value of a flag that needs none.
 namespace gpuguard::cli {
 
 // "--sync-timeout" for GPUGUARD_SYNC_TIMEOUT; empty for the main switch.
-std::string FlagFor(const guard::Setting& setting);
+std::string FlagFor(const Setting& setting);
 // Whether the flag alone means 1.
-bool ValueIsOptional(const guard::Setting& setting);
+bool ValueIsOptional(const Setting& setting);
 
 struct RunRequest {
   std::vector<std::string> variables;  // NAME=value

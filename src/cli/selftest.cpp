@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <iostream>
 
+#include "base/values.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "guard/values.h"
-#include "selftest/output.h"
+#include "cli/selftest/output.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -19,11 +19,11 @@ using selftest::Outcome;
 using selftest::Target;
 
 selftest::Setup SetupFrom(const SelftestOptions& options) {
-  const auto device = guard::ParseWhole(options.device);
+  const auto device = ParseWhole(options.device);
   if (!device || *device > INT16_MAX) {
     throw std::invalid_argument(Cat("--device needs a GPU's number, not ", options.device));
   }
-  const auto limit = guard::ParseDuration(options.timeout);
+  const auto limit = ParseDuration(options.timeout);
   if (limit.value_or(0) == 0) {
     throw std::invalid_argument(
         Cat("--timeout needs a time such as 30s or 2min, not ", options.timeout));
@@ -33,9 +33,9 @@ selftest::Setup SetupFrom(const SelftestOptions& options) {
           options.cudart, limit.value_or(0)};
 }
 
-std::vector<log::Vendor> VendorsNamed(const std::string& name) {
-  std::vector<log::Vendor> vendors = {log::Vendor::kCuda, log::Vendor::kHip};
-  std::erase_if(vendors, [&](log::Vendor vendor) {
+std::vector<Vendor> VendorsNamed(const std::string& name) {
+  std::vector<Vendor> vendors = {Vendor::kCuda, Vendor::kHip};
+  std::erase_if(vendors, [&](Vendor vendor) {
     return !name.empty() && Lower(name) != Lower(selftest::VendorName(vendor));
   });
   if (vendors.empty()) throw std::invalid_argument(Cat("--vendor is cuda or hip, not ", name));
@@ -140,7 +140,7 @@ int RunChecks(const selftest::Setup& setup, std::vector<Target>& targets,
 std::vector<Target> FindTargets(const selftest::Setup& setup, const SelftestOptions& options) {
   std::vector<Target> targets;
   selftest::Runner runner(setup);
-  for (const log::Vendor vendor : VendorsNamed(options.vendor)) {
+  for (const Vendor vendor : VendorsNamed(options.vendor)) {
     targets.push_back(runner.Find(vendor));
   }
   return targets;

@@ -8,16 +8,16 @@
 #include <list>
 #include <set>
 
+#include "analysis/diagnose/hangs.h"
+#include "analysis/render/live_text.h"
+#include "analysis/render/text.h"
+#include "base/clock.h"
+#include "base/selector.h"
+#include "base/text.h"
 #include "cli/assignments.h"
 #include "cli/commands.h"
 #include "cli/mailbox.h"
 #include "cli/targets.h"
-#include "diagnose/hangs.h"
-#include "guard/selector.h"
-#include "report/live_text.h"
-#include "report/text.h"
-#include "support/clock.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -76,12 +76,12 @@ std::string WhyWaiting(const log::Snapshot& log) {
 std::set<std::string> Caveats(const log::Snapshot& log, const Assignments& assignments) {
   std::set<log::Ref> kernels;
   for (const log::Event& event : log.events) {
-    if (event.op == log::Op::kLaunch) kernels.insert(event.kernel);
+    if (event.op == Op::kLaunch) kernels.insert(event.kernel);
   }
   std::set<std::string> caveats;
   for (const char* name : {"GPUGUARD_SYNC", "GPUGUARD_MARKERS"}) {
     const std::string* value = ValueOf(name, assignments);
-    const auto selector = value != nullptr ? guard::Selector::Parse(*value) : std::nullopt;
+    const auto selector = value != nullptr ? Selector::Parse(*value) : std::nullopt;
     if (!selector || selector->empty()) continue;
     const auto chosen = [&](log::Ref kernel) {
       return selector->ChoosesKernel(log.heap.Text(kernel));
@@ -90,7 +90,7 @@ std::set<std::string> Caveats(const log::Snapshot& log, const Assignments& assig
       caveats.insert("Its GPU has faulted already, so sync and markers do nothing.");
     } else if (selector->globs_hash() != 0 && !kernels.empty() &&
                std::ranges::none_of(kernels, chosen)) {
-      caveats.insert(Cat("No kernel in its log matches ", report::AssignmentText(name, *value),
+      caveats.insert(Cat("No kernel in its log matches ", render::AssignmentText(name, *value),
                          " so far; gpuguard events shows their names."));
     }
   }
@@ -105,7 +105,7 @@ void PrintOutcome(const Recipient& recipient, const Assignments& assignments) {
   std::vector<std::string> replaced;
   const std::vector<log::SettingChange> posted = recipient.mailbox.Posted();
   for (const auto& [name, value] : assignments) {
-    const std::string text = report::AssignmentText(name, value);
+    const std::string text = render::AssignmentText(name, value);
     const auto change = std::ranges::find(
         posted, name, [](const log::SettingChange& one) { return log::TextIn(one.record.name); });
     if (change != posted.end() && change->state == log::ChangeState::kRefused) {
@@ -125,7 +125,7 @@ void PrintOutcome(const Recipient& recipient, const Assignments& assignments) {
   }
   if (!replaced.empty()) parts.push_back(Cat(Join(replaced, " "), " replaced by a later set"));
   const pid_t pid = recipient.target.pid;
-  std::cout << report::ProcessText(log)
+  std::cout << render::ProcessText(log)
             << (pid != 0 && pid != log.header.pid ? Cat(" (", pid, " here)") : "") << ": "
             << Join(parts, "; ") << '\n';
   for (const std::string& caveat : Caveats(log, assignments)) std::cout << "  " << caveat << '\n';

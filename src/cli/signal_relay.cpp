@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "support/clock.h"
+#include "base/clock.h"
 
 namespace gpuguard::cli {
 namespace {

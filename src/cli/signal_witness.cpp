@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "support/descriptor.h"
-#include "support/text.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 
 namespace gpuguard::cli {
 namespace {

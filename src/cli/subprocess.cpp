@@ -11,8 +11,8 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "support/descriptor.h"
-#include "support/text.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 
 namespace gpuguard::cli {
 

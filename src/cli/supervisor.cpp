@@ -8,10 +8,10 @@
 #include <csignal>
 #include <stdexcept>
 
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "cli/signal_relay.h"
 #include "cli/subprocess.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {

@@ -7,11 +7,11 @@
 #include <set>
 #include <stdexcept>
 
+#include "base/text.h"
+#include "base/values.h"
 #include "cli/processes.h"
-#include "guard/values.h"
 #include "log/machine.h"
 #include "log/reader.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -78,7 +78,7 @@ std::vector<Target> AllTargets() {
 }  // namespace
 
 Targets TargetsOf(const std::string& who) {
-  if (const auto pid = guard::ParseWhole(who)) return TargetsWithin(*pid);
+  if (const auto pid = ParseWhole(who)) return TargetsWithin(*pid);
   // In a folder on the network, the path names a copy of the live log.
   for (const Target& target : AllTargets()) {
     if (BaseName(target.log) == BaseName(who)) return {{target}, {}};

@@ -2,8 +2,8 @@
 
 #include <new>
 
+#include "base/text.h"
 #include "cli/budget.h"
-#include "support/text.h"
 
 namespace gpuguard::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 #include <thread>
 
+#include "analysis/diagnose/hangs.h"
+#include "base/clock.h"
 #include "cli/budget.h"
-#include "diagnose/hangs.h"
-#include "support/clock.h"
 
 namespace gpuguard::cli {
 namespace {

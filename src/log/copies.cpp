@@ -13,11 +13,11 @@
 #include <cstdio>
 #include <cstring>
 
-#include "log/birthmark.h"
+#include "base/descriptor.h"
+#include "base/plain_path.h"
+#include "log/file_id.h"
 #include "log/shared_memory.h"
 #include "log/space.h"
-#include "support/descriptor.h"
-#include "support/plain_path.h"
 
 namespace gpuguard::log {
 namespace {
@@ -62,7 +62,7 @@ int WriteNewFile(const char* path, std::span<const char> log, CopyMarks marks, b
   Header header = HeaderOf(log);
   header.origin.copy = marks.kind;
   header.end_signal = marks.end_signal;
-  header.birthmark = marks.own ? BirthmarkOf(descriptor) : 0;
+  header.file_id = marks.own ? FileIdOf(descriptor) : 0;
   int error = WriteAll(descriptor, BytesOf(header));
   if (error == 0) error = WriteBody(descriptor, log, with_holes);
   // A network file system may report a failed write only now.

@@ -15,7 +15,7 @@ inline constexpr char kUnfinished[] = ".part";
 // How a copy's header differs from its original's.
 struct CopyMarks {
   Copy kind;
-  bool own;  // Only a copy of the user's own log gets a birthmark.
+  bool own;  // Only a copy of the user's own log gets a file_id.
   uint8_t end_signal = 0;
 };
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "log/live.h"
 #include "log/seal.h"
 #include "log/sections.h"
 #include "log/usage.h"
 #include "log/waits.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {
@@ -100,7 +100,7 @@ void CheckFault(Snapshot& log) {
   const size_t unsound = std::erase_if(log.evidence, [](const Unfinished& calls) {
     return calls.count == 0 || !IsSound(calls.shown) || !IsWork(calls.shown.op);
   });
-  fault.frozen = IsSound(fault.messenger) && fault.messenger.status != 0 ? 1 : 0;
+  fault.frozen = IsSound(fault.reporter) && fault.reporter.status != 0 ? 1 : 0;
   if (fault.frozen == 0) {
     log.damage.emplace_back("the log is damaged where it says whether there was a fault");
   } else if (unsound != 0 || IsBroken(seal, SealOfFault(log))) {
@@ -120,12 +120,12 @@ void CheckFindings(Snapshot& log) {
   lose(kOoms, unsound, log.header.sections[kOoms].used,
        std::ranges::count(log.ooms, OomState::kUnrecovered, &Oom::state));
 
-  unsound = std::erase_if(log.mistakes, [](const Mistake& mistake) {
-    const std::array events = {mistake.cause, mistake.reader, mistake.context};
-    return mistake.certain > 1 || mistake.fate > Fate::kRead ||
+  unsound = std::erase_if(log.misuses, [](const Misuse& misuse) {
+    const std::array events = {misuse.cause, misuse.reader, misuse.context};
+    return misuse.certain > 1 || misuse.fate > Fate::kRead ||
            std::ranges::none_of(events, IsSound) || std::ranges::any_of(events, IsGarbled);
   });
-  lose(kMistakes, unsound, log.header.mistakes, log.mistakes.size());
+  lose(kMisuses, unsound, log.header.misuses, log.misuses.size());
 
   unsound = std::erase_if(log.violations, [](const Violation& violation) {
     return violation.count == 0 || violation.kind > ViolationKind::kOverrun ||

@@ -13,15 +13,15 @@
 #include <cstdio>
 #include <new>
 
-#include "log/birthmark.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "log/copies.h"
+#include "log/file_id.h"
 #include "log/folder.h"
 #include "log/format.h"
 #include "log/missed.h"
 #include "log/space.h"
 #include "log/writer.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {
@@ -38,9 +38,9 @@ std::string LocalFolder() {
   return {};
 }
 
-uint64_t BirthmarkAt(const std::string& path) {
+uint64_t FileIdAt(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  return file ? BirthmarkOf(file.get()) : 0;
+  return file ? FileIdOf(file.get()) : 0;
 }
 
 // Btrfs would otherwise need new space each time that a page is written again.
@@ -124,7 +124,7 @@ int File::Create(const std::string& folder, uint64_t size) {
       // In a child it would hold the lock too, and make a dead parent look alive.
       madvise(memory, size, MADV_DONTFORK);
       memory_ = {static_cast<char*>(memory), size};
-      birthmark_ = BirthmarkOf(file.get());
+      file_id_ = FileIdOf(file.get());
       return 0;
     }
     error = errno;
@@ -134,7 +134,7 @@ int File::Create(const std::string& folder, uint64_t size) {
 }
 
 void File::Reveal() {
-  reinterpret_cast<Header*>(memory_.data())->birthmark = birthmark_;
+  reinterpret_cast<Header*>(memory_.data())->file_id = file_id_;
   const std::string hidden = live_path_ + kUnfinished;
   if (live_path_.empty() || rename(hidden.c_str(), live_path_.c_str()) == 0) return;
   const std::string why = ErrorText(errno);
@@ -167,9 +167,9 @@ int File::Finish() noexcept {
 
 int File::ReplaceLocalFile() noexcept {
   // A log that the user has moved or deleted does not come back.
-  if (birthmark_ == 0 || BirthmarkAt(path_) != birthmark_) return ENOENT;
+  if (file_id_ == 0 || FileIdAt(path_) != file_id_) return ENOENT;
   const int error = WriteCopy(path_, memory_, {Copy::kOriginal, true});
-  if (error == 0) birthmark_ = BirthmarkAt(path_);
+  if (error == 0) file_id_ = FileIdAt(path_);
   return error;
 }
 

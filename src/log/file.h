@@ -61,7 +61,7 @@ class File {
   std::string live_path_;
   std::string problem_;
   pid_t owner_;
-  std::atomic<uint64_t> birthmark_ = 0;  // Of the file at live_path().
+  std::atomic<uint64_t> file_id_ = 0;  // Of the file at live_path().
   std::atomic<bool> finished_ = false;
 };
 

@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "support/descriptor.h"
-#include "support/text.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 
 namespace gpuguard::log {
 namespace {

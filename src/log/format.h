@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/op.h"
+
 // The contract between the writer in the preload and every later reader; see docs/log-format.md.
 // Numbers are little-endian. Nothing here may move or be renumbered without a new kVersion.
 namespace gpuguard::log {
@@ -22,57 +24,6 @@ inline constexpr Ref kNone = 0;
 inline constexpr Ref kTruncated = 1;  // As a frame's `outer`: the stack went on.
 inline constexpr Ref kDropped = 2;    // The heap was full.
 inline constexpr Ref kFirstRef = 8;
-
-enum class Vendor : uint8_t { kCuda, kHip };
-
-enum class Op : uint8_t {
-  kOther,
-  kAlloc,
-  kFree,
-  kMap,
-  kUnmap,
-  kLaunch,
-  kGraphLaunch,
-  kCopy,
-  kSet,
-  kDeviceSync,
-  kStreamSync,
-  kEventSync,
-  kStreamQuery,
-  kEventQuery,
-  kEventCreate,
-  kEventRecord,
-  kEventWait,
-  kEventDestroy,
-  kStreamCreate,
-  kStreamDestroy,
-  kStreamOther,
-  kCaptureBegin,
-  kCaptureEnd,
-  kGraph,
-  kLastError,
-  kSetDevice,
-  kContextEnd,
-  kContextRelease,
-  kGuardWait,  // Sync mode's own wait; recorded only when it meets an error.
-  kPeerAccess,
-  kAlarm,  // No call: ROCm has reported a fault on a thread of its own.
-
-  // Hooked, but not recorded.
-  kNameKernel = 128,
-  kForgetKernels,
-  kLookUp,
-  kBackwardHint,
-  kErrorText,
-  // Recorded only if they fail, and then as kOther.
-  kInit,
-  kProperty,
-};
-
-constexpr bool IsRecorded(Op op) { return op < Op::kNameKernel; }
-constexpr bool IsLaunch(Op op) { return op == Op::kLaunch || op == Op::kGraphLaunch; }
-// Work is what runs on the GPU, and so can fault.
-constexpr bool IsWork(Op op) { return IsLaunch(op) || op == Op::kCopy || op == Op::kSet; }
 
 enum class Memory : uint8_t { kNone, kDevice, kPool, kManaged, kPinned, kArray, kPhysical, kIpc };
 enum class StreamType : uint8_t { kNone, kLegacy, kPerThread, kBlocking, kNonBlocking, kUnknown };
@@ -195,7 +146,7 @@ enum class AlarmCause : uint8_t {
 };
 
 // What becomes of the process after an alarm.
-enum class Sequel : uint8_t {
+enum class FaultAction : uint8_t {
   kAbort,
   kError,
   kErrorFromRocm,
@@ -206,8 +157,9 @@ enum class Sequel : uint8_t {
   kExit,  // By GPUGUARD_EXIT_ON.
 };
 
-constexpr bool Aborts(Sequel sequel) {
-  return sequel != Sequel::kError && sequel != Sequel::kErrorFromRocm && sequel != Sequel::kExit;
+constexpr bool Aborts(FaultAction action) {
+  return action != FaultAction::kError && action != FaultAction::kErrorFromRocm &&
+         action != FaultAction::kExit;
 }
 
 enum AlarmFlag : uint8_t {
@@ -222,7 +174,7 @@ struct Alarm {
   uint64_t address = 0;  // Of the page.
   uint32_t code = 0;     // The vendor's own: a status, or a mask of reasons.
   AlarmCause cause = AlarmCause::kNone;
-  Sequel sequel = Sequel::kAbort;
+  FaultAction action = FaultAction::kAbort;
   uint8_t flags = 0;
   uint8_t reserved = 0;
   Freed holder;      // The live block in that page, or else the last one to be freed there.
@@ -246,7 +198,7 @@ struct Fault {
   uint32_t blind = 0;   // BlindSpot bits; set as they are learnt, until it is frozen.
   uint64_t lost = 0;    // Unfinished work whose details are gone.
   uint64_t echoes = 0;
-  Event messenger;
+  Event reporter;
   Alarm alarm;
 };
 
@@ -335,9 +287,9 @@ enum SectionId {
   kHeap,
   kDetails,
   kFreed,
-  kClues,
+  kHints,
   kMarkers,
-  kMistakes,
+  kMisuses,
   kHangs,
   kUsage,
   kChecks,
@@ -403,9 +355,9 @@ struct Header {
   Seal fault_seal;
   Seal heap_seal;
   Seal checks_seal;
-  uint64_t birthmark = 0;  // See log/birthmark.h.
-  uint64_t mistakes = 0;   // At least so many are in their section.
-  uint32_t execs = 0;      // Calls of exec that have not returned.
+  uint64_t file_id = 0;  // See log/file_id.h.
+  uint64_t misuses = 0;  // At least so many are in their section.
+  uint32_t execs = 0;    // Calls of exec that have not returned.
   uint8_t skipped_exit_handlers = 0;
   uint8_t end_signal = 0;  // In an interim copy: the job had been told to end, by this signal.
   std::array<uint8_t, 2> reserved{};

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/checksum.h"
 #include "log/format.h"
-#include "support/checksum.h"
 
 namespace gpuguard::log {
 

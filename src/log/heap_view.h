@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/frames.h"
 #include "log/format.h"
-#include "support/frames.h"
 
 namespace gpuguard::log {
 

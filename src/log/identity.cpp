@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "log/records.h"
 #include "log/secrets.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {

@@ -6,9 +6,9 @@
 #include <new>
 #include <set>
 
+#include "base/clock.h"
 #include "log/reader.h"
 #include "log/shared_memory.h"
-#include "support/clock.h"
 
 namespace gpuguard::log {
 namespace {

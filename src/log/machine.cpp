@@ -2,8 +2,8 @@
 
 #include <sys/utsname.h>
 
-#include "support/descriptor.h"
-#include "support/text.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 
 namespace gpuguard::log {
 

@@ -10,11 +10,11 @@
 #include <algorithm>
 #include <new>
 
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "log/folder.h"
 #include "log/shared_memory.h"
 #include "log/writer.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {

@@ -6,12 +6,12 @@
 
 #include <array>
 
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "log/folder.h"
 #include "log/machine.h"
-#include "support/checksum.h"
-#include "support/clock.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {

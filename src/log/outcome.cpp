@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/checksum.h"
+#include "base/descriptor.h"
 #include "log/records.h"
 #include "log/waits.h"
-#include "support/checksum.h"
-#include "support/descriptor.h"
 
 namespace gpuguard::log {
 namespace {
@@ -24,7 +24,7 @@ class Reader {
 
   Outcome Gravest(const Identity& log) const {
     if (header_.fault.frozen != 0) {
-      return At(Severity::kFault, header_.fault.messenger, Used<Unfinished>(kEvidence));
+      return At(Severity::kFault, header_.fault.reporter, Used<Unfinished>(kEvidence));
     }
     if (const auto violations = Used<Violation>(kChecks); !violations.empty()) {
       return At(Severity::kFault, violations[0].call);
@@ -41,8 +41,8 @@ class Reader {
     auto ooms = FirstRecords<Oom>(descriptor_, header_.sections[kOoms], kMostRecords);
     std::erase_if(ooms, [](const Oom& oom) { return oom.state == OomState::kEmpty; });
     if (!ooms.empty()) return after_error(ooms.back().call);
-    if (const auto mistakes = Used<Mistake>(kMistakes); !mistakes.empty()) {
-      const Mistake& last = mistakes.back();
+    if (const auto misuses = Used<Misuse>(kMisuses); !misuses.empty()) {
+      const Misuse& last = misuses.back();
       return after_error(last.cause.api != kNone ? last.cause : last.reader);
     }
     if (open) return At(Severity::kUnfinished, *open);

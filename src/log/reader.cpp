@@ -8,9 +8,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "log/birthmark.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "log/copies.h"
 #include "log/damage.h"
+#include "log/file_id.h"
 #include "log/identity.h"
 #include "log/markers.h"
 #include "log/sections.h"
@@ -18,9 +21,6 @@
 #include "log/space.h"
 #include "log/suspension.h"
 #include "log/writer.h"
-#include "support/clock.h"
-#include "support/descriptor.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {
@@ -130,8 +130,8 @@ Snapshot Read(std::span<const char> memory, Parts parts) {
   for (const Oom& oom : log.Table<Oom>(kOoms)) {
     if (Acquire(oom.state) != OomState::kEmpty) log.ooms.push_back(oom);
   }
-  for (const Mistake& mistake : log.Used<Mistake>(kMistakes)) {
-    if (Acquire(mistake.kind) != MistakeKind::kEmpty) log.mistakes.push_back(mistake);
+  for (const Misuse& misuse : log.Used<Misuse>(kMisuses)) {
+    if (Acquire(misuse.kind) != MisuseKind::kEmpty) log.misuses.push_back(misuse);
   }
   log.violations = CopyOf(log.Used<Violation>(kChecks));
   log.details = {log.Table<char>(kDetails), &live.sections[kDetails].used};
@@ -186,7 +186,7 @@ Snapshot ReadFile(const std::string& path, Parts parts) {
   log.path = path;
   log.suspended = log.running && IsSuspended(log.header.pid, path);
   log.mapping = std::move(mapping);
-  const bool own = log.header.birthmark != 0 && log.header.birthmark == BirthmarkOf(file.get());
+  const bool own = log.header.file_id != 0 && log.header.file_id == FileIdOf(file.get());
   log.heap.set_reach(own ? Reach::kSources : Reach::kBinaries);
   if (!own) RecogniseCopyOfLiveLog(log);
   if (log.header.markers_setting != kNone && !log.markers.empty()) {

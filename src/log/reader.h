@@ -10,7 +10,7 @@
 #include "log/details.h"
 #include "log/format.h"
 #include "log/heap_view.h"
-#include "log/mistake.h"
+#include "log/misuse.h"
 #include "log/violation.h"
 
 namespace gpuguard::log {
@@ -45,7 +45,7 @@ struct Snapshot {
   std::vector<Stream> streams;
   std::vector<Unfinished> evidence;
   std::vector<Oom> ooms;
-  std::vector<Mistake> mistakes;
+  std::vector<Misuse> misuses;
   std::vector<Violation> violations;
   HeapView heap;
   std::span<const char> memory;

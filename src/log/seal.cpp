@@ -1,6 +1,6 @@
 #include "log/seal.h"
 
-#include "log/clue.h"
+#include "log/hint.h"
 
 namespace gpuguard::log {
 
@@ -8,8 +8,8 @@ Seal SealOfFault(const Snapshot& log) {
   const Fault& fault = log.header.fault;
   const auto evidence = log.Used<Unfinished>(kEvidence);
   Checksum sum;
-  sum.Add(fault.blind).Add(fault.lost).Add(fault.messenger).Add(fault.alarm);
-  return SealOf(evidence.size(), sum.AddAll(evidence).AddAll(log.Used<Clue>(kClues)));
+  sum.Add(fault.blind).Add(fault.lost).Add(fault.reporter).Add(fault.alarm);
+  return SealOf(evidence.size(), sum.AddAll(evidence).AddAll(log.Used<Hint>(kHints)));
 }
 
 Seal SealOfChecks(std::span<const Violation> violations) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/checksum.h"
 #include "log/reader.h"
-#include "support/checksum.h"
 
 // The checksums that the writer keeps and a reader verifies.
 namespace gpuguard::log {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace gpuguard::log {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/text.h"
 #include "log/secret_names.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {

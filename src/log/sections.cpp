@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "log/clue.h"
-#include "log/mistake.h"
+#include "base/text.h"
+#include "log/hint.h"
+#include "log/misuse.h"
 #include "log/violation.h"
 #include "log/writer.h"
-#include "support/text.h"
 
 namespace gpuguard::log {
 namespace {
@@ -29,9 +29,9 @@ constexpr Shape kShapes[] = {
     {"names and call sites", 1, 2},
     {"arguments and graphs", 1, 4},
     {"freed blocks", sizeof(Freed), 32},
-    {"hints about arguments", sizeof(Clue), 32},
+    {"hints about arguments", sizeof(Hint), 32},
     {"markers", 1, 32},
-    {"misleading errors", sizeof(Mistake), 32},
+    {"misleading errors", sizeof(Misuse), 32},
     {"waiting threads", 1, 32},
     {"the accounts of memory", sizeof(uint64_t), 32},
     {"findings of GPUGUARD_CHECK", sizeof(Violation), 32},

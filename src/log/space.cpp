@@ -12,8 +12,8 @@
 #include <new>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "log/writer.h"
-#include "support/descriptor.h"
 
 namespace gpuguard::log {
 

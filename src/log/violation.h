@@ -1,7 +1,7 @@
 #pragma once
 
-#include "log/clue.h"
 #include "log/format.h"
+#include "log/hint.h"
 
 namespace gpuguard::log {
 
@@ -10,7 +10,7 @@ enum class ViolationKind : uint8_t { kBadArgument, kOverrun };
 // When a block's padding was read.
 enum class Occasion : uint8_t { kFree, kContextEnd, kExit, kBeforeWork, kAfterWork };
 
-// In a clue about a copy or a set.
+// In a hint about a copy or a set.
 inline constexpr uint16_t kDestination = 0;
 inline constexpr uint16_t kSource = 1;
 
@@ -19,9 +19,9 @@ struct Violation {
   uint64_t count = 1;  // Those of its kind from the same places were folded into this record.
   Event call;          // That was refused, or at which the padding was read.
   // The pointer and its block. For an overrun, `value` is the first byte that changed.
-  Clue clue;
+  Hint hint;
   // How far past the block's end the call would have gone, or the write went. If this is set,
-  // `clue.kind` means nothing.
+  // `hint.kind` means nothing.
   uint64_t excess = 0;
   Event failure;  // The allocation that the pointer should have come from; or its sequence is 0.
   std::array<Event, 3> suspects{};  // Of an overrun, newest first; the unused have sequence 0.
@@ -36,7 +36,7 @@ struct Violation {
   std::array<uint8_t, 2> reserved{};
 };
 
-// Its clue is about an argument, and not a side of a copy.
+// Its hint is about an argument, and not a side of a copy.
 constexpr bool HasKernel(const Violation& violation) {
   return violation.call.op == Op::kLaunch || violation.call.op == Op::kGraph;
 }

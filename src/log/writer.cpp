@@ -25,7 +25,7 @@ Header& LayOut(std::span<char> memory) {
   add(kFreed, sizeof(Freed), size / 64);
   add(kDetails, 1, size / 64 * 8);
   add(kMarkers, 1, size / 1024 * 8);
-  for (const SectionId id : {kClues, kMistakes, kHangs, kUsage, kChecks}) {
+  for (const SectionId id : {kHints, kMisuses, kHangs, kUsage, kChecks}) {
     // Their records have headers of their own; see Writer::Table.
     add(id, 1, size / (id == kUsage ? 256 : 1024) * 8);
   }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "base/settings.h"
 #include "log/details.h"
 #include "log/format.h"
 #include "log/heap.h"
@@ -11,9 +12,6 @@
 #include "log/unfinished.h"
 
 namespace gpuguard::log {
-
-inline constexpr uint64_t kMinLogSize = uint64_t{256} << 10;
-inline constexpr uint64_t kMaxLogSize = uint64_t{4} << 30;
 
 // Lays a log out in zeroed memory, and writes its events. Only heap() is thread-safe.
 class Writer {

@@ -13,7 +13,7 @@ extern "C" int cudaGetLastError();
 namespace gpuguard::relink {
 namespace {
 
-using hooks::Address;
+using gpuguard::Address;
 using hooks::Extent;
 
 template <auto Real, class... Args>

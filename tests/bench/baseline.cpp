@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 
-#include "support/clock.h"
+#include "base/clock.h"
 #include "tests/bench/instant.h"
 
 #ifdef BACKTRACE

@@ -7,9 +7,9 @@
 #include <new>
 #include <typeinfo>
 
+#include "preload/throw/decode.h"
+#include "preload/throw/lsda.h"
 #include "tests/fuzz/target.h"
-#include "unwind/decode.h"
-#include "unwind/lsda.h"
 
 namespace gpuguard::fuzz {
 namespace {

@@ -4,13 +4,13 @@
 
 #include <vector>
 
-#include "callsite/python_objects.h"
+#include "preload/stacks/python_objects.h"
 #include "tests/fuzz/target.h"
 
 namespace gpuguard::fuzz {
 namespace {
 
-using callsite::PythonLayout;
+using stacks::PythonLayout;
 
 template <class T>
 void Put(std::vector<char>& object, int offset, T value) {
@@ -31,7 +31,7 @@ void DecodeLine(const PythonLayout& layout, int first, int offset, std::string_v
   std::vector<char> code(layout.code_size);
   Put(code, layout.code_first_line, first);
   Put(code, layout.code_lines, bytes.data());
-  const uint32_t line = callsite::PythonLine(layout, code.data(), offset);
+  const uint32_t line = stacks::PythonLine(layout, code.data(), offset);
   Require(offset >= 0 || line == static_cast<uint32_t>(std::max(first, 0)),
           "a frame that has not started is on its first line");
 }
@@ -46,7 +46,7 @@ void DecodeText(const PythonLayout& layout, uint8_t state, std::string_view char
       Object(layout, compact && ascii ? layout.text_ascii_size : layout.text_compact_size,
              compact ? characters : pointer, length);
   Put(text, layout.text_state(), uint32_t{state} << layout.text_kind_shift);
-  Require(callsite::PythonText(layout, text.data()).size() <= 4 * length,
+  Require(stacks::PythonText(layout, text.data()).size() <= 4 * length,
           "a character takes four bytes at most");
 }
 
@@ -54,7 +54,7 @@ void Run(std::string_view input) {
   const auto first = Take<int32_t>(input);
   const auto offset = Take<int32_t>(input);
   const auto state = Take<uint8_t>(input);
-  const auto layouts = callsite::PythonLayouts();
+  const auto layouts = stacks::PythonLayouts();
   for (const PythonLayout& layout : layouts) DecodeLine(layout, first, offset, input);
   DecodeText(layouts[(state >> 5) % layouts.size()], state, input);
 }

@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <random>
 
-#include "diagnose/diagnose.h"
-#include "diagnose/job.h"
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/diagnose/job.h"
+#include "analysis/render/event_text.h"
+#include "analysis/render/job_text.h"
+#include "analysis/render/json.h"
+#include "analysis/render/memory_text.h"
+#include "analysis/render/story.h"
+#include "analysis/render/text.h"
+#include "base/text.h"
 #include "log/live.h"
-#include "report/event_text.h"
-#include "report/job_text.h"
-#include "report/json.h"
-#include "report/memory_text.h"
-#include "report/story.h"
-#include "report/text.h"
-#include "support/text.h"
 #include "tests/fuzz/target.h"
 
 namespace gpuguard::fuzz {
@@ -24,16 +24,16 @@ void RequirePrintable(std::string text) {
   Require(Printable(text) == text, "nothing in a log can steer a terminal");
 }
 
-void ShowFindings(const log::Snapshot& log, report::SiteNamer& namer) {
+void ShowFindings(const log::Snapshot& log, render::SiteNamer& namer) {
   const std::vector<diagnose::Finding> findings = diagnose::Diagnose(log);
-  const diagnose::Member member = report::Describe(log, findings, namer);
+  const diagnose::Member member = render::Describe(log, findings, namer);
   Require(log.damage.empty() || member.role != diagnose::Role::kFinished, "damage is not all well");
-  RequirePrintable(report::JobText(diagnose::MergeJob({member, member})));
+  RequirePrintable(render::JobText(diagnose::MergeJob({member, member})));
   for (const diagnose::Finding& finding : findings) {
-    for (const auto length : {report::Length::kVerdict, report::Length::kFull}) {
-      RequirePrintable(report::FindingText(finding, log, namer, length));
+    for (const auto length : {render::Length::kVerdict, render::Length::kFull}) {
+      RequirePrintable(render::FindingText(finding, log, namer, length));
     }
-    const report::Json json = report::FindingJson(finding, log, namer);
+    const render::Json json = render::FindingJson(finding, log, namer);
     Require(log.damage.empty() || json.at("certain") == false, "a damaged log proves nothing");
     const auto* fault = std::get_if<diagnose::FaultFinding>(&finding);
     Require(fault == nullptr || fault->proof == diagnose::Proof::kNone ||
@@ -42,28 +42,28 @@ void ShowFindings(const log::Snapshot& log, report::SiteNamer& namer) {
   }
 }
 
-void ShowCalls(const log::Snapshot& log, report::SiteNamer& namer) {
+void ShowCalls(const log::Snapshot& log, render::SiteNamer& namer) {
   constexpr size_t kEnough = 4;
   for (const log::Event& event : std::span(log.events).last(std::min(log.events.size(), kEnough))) {
-    RequirePrintable(report::EventLine(event, namer, namer.Lines(event, 1)[0].Text()));
+    RequirePrintable(render::EventLine(event, namer, namer.Lines(event, 1)[0].Text()));
   }
-  if (!log.events.empty()) report::Dump(report::EventJson(log.events.back(), namer));
+  if (!log.events.empty()) render::Dump(render::EventJson(log.events.back(), namer));
   for (const diagnose::FailedCalls& calls : diagnose::OtherErrors(log)) {
-    RequirePrintable(report::WorkName(calls.first, namer, 100));
+    RequirePrintable(render::WorkName(calls.first, namer, 100));
   }
 }
 
 void Show(const log::Snapshot& log) {
   symbols::Symbolizer symbolizer;
-  report::SiteNamer namer(symbolizer, log);
-  RequirePrintable(report::ProcessText(log));
+  render::SiteNamer namer(symbolizer, log);
+  RequirePrintable(render::ProcessText(log));
   diagnose::Notices(log);
   log::ReadChanges(log::FindLiveSection(log.memory, log.header));
   ShowFindings(log, namer);
   ShowCalls(log, namer);
   if (const auto usage = log::ReadUsage(log)) {
-    RequirePrintable(report::MemoryText(*usage, log, namer));
-    report::MemoryJson(*usage, log, namer);
+    RequirePrintable(render::MemoryText(*usage, log, namer));
+    render::MemoryJson(*usage, log, namer);
   }
 }
 

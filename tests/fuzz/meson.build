@@ -9,11 +9,11 @@ endif
 foreach name, parts : {
   'code_objects': [files('../../hooks/code_object.cpp'), []],
   'exception_tables': [[], unwind_lib],
-  'line_tables': [[], callsite_lib],
-  'log_reader': [report_json_sources, report_lib],
-  'settings': [[], guard_lib],
+  'line_tables': [[], stacks_lib],
+  'log_reader': [report_json_sources, render_lib],
+  'settings': [[], preload_lib],
 }
-  executable('fuzz_' + name, name + '.cpp', parts[0], link_with: [parts[1], support_lib],
+  executable('fuzz_' + name, name + '.cpp', parts[0], link_with: [parts[1], base_lib],
     include_directories: includes, link_args: '-static-libstdc++', build_by_default: false,
     dependencies: [fuzz_driver, system_deps, dependency('nlohmann_json')])
 endforeach

@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "support/descriptor.h"
+#include "base/descriptor.h"
 #include "tests/fuzz/target.h"
 
 namespace gpuguard::fuzz {

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build"))
 DOWNLOADS = Path(os.environ.get("DOWNLOADS_DIR", ROOT / "build"))
 
-sys.path.append(str(ROOT / "tests/commands"))
+sys.path.append(str(ROOT / "tests/cli"))
 import log_layout as layout  # noqa: E402
 
 
@@ -123,7 +123,7 @@ with gpuguard.label("step 1"), gpuguard.sync():
 
 def log_reader(scratch):
     runs = [
-        ([BUILD / "tests/scenarios" / program, *arguments], variables)
+        ([BUILD / "tests/preload/scenarios" / program, *arguments], variables)
         for (program, *arguments), variables in layout.SAMPLES.values()
     ]
     labelled = [sys.executable, "-B", "-c", PYTHON_HOST], {"PYTHONPATH": ROOT / "src/python"}

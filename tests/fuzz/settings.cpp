@@ -1,6 +1,6 @@
 // Input: an environment, one variable a line.
 
-#include "guard/settings.h"
+#include "base/settings.h"
 
 #include <algorithm>
 
@@ -10,9 +10,9 @@
 namespace gpuguard::fuzz {
 namespace {
 
-void Use(const guard::Selector& selector) {
+void Use(const Selector& selector) {
   if (selector.empty()) return;
-  const auto again = guard::Selector::Parse(selector.text());
+  const auto again = Selector::Parse(selector.text());
   Require(again && again->text() == selector.text(), "a selector's text can be typed back in");
   for (const char* kernel : {"store", "_ZN2at6native6kernelIfLi4EEEvPT_i"}) {
     Require(again->ChoosesKernel(kernel) == selector.ChoosesKernel(kernel), "and chooses the same");
@@ -31,8 +31,8 @@ void Run(std::string text) {
   }
   environment.push_back(nullptr);
 
-  const guard::Settings settings = guard::ReadSettings(environment.data());
-  Require(settings.log_size >= log::kMinLogSize && settings.log_size <= log::kMaxLogSize,
+  const Settings settings = ReadSettings(environment.data());
+  Require(settings.log_size >= kMinLogSize && settings.log_size <= kMaxLogSize,
           "the log's size is within its limits");
   Require(settings.sync_timeout_ns != 0, "sync mode has a deadline");
   Require(settings.warnings.size() <= variables.size(), "a variable gets one warning at most");

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace gpuguard::test {
 namespace {
@@ -84,7 +84,9 @@ std::vector<std::string> Guarded::LogFiles() const {
 
 std::string Preload() { return Product("TEST_PRELOAD", "libgpuguard.so"); }
 
-std::string Scenario(const std::string& name) { return BuildPath("tests/scenarios/" + name); }
+std::string Scenario(const std::string& name) {
+  return BuildPath("tests/preload/scenarios/" + name);
+}
 
 Names Builds() {
   Names builds = HipBuilds();
@@ -114,7 +116,7 @@ Command FlagsFor(const std::string& build) {
 
 std::string SiteOf(const std::string& source, const std::string& label) {
   std::istringstream lines(
-      ReadFile(SourcePath(Contains(source, "/") ? source : "tests/scenarios/" + source)));
+      ReadFile(SourcePath(Contains(source, "/") ? source : "tests/preload/scenarios/" + source)));
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
     if (line.ends_with("site: " + label) || Trim(line) == label)

@@ -4,7 +4,7 @@ test_support_lib = static_library('test_support', 'process.cpp',
              '-DBUILD_DIR="@0@"'.format(meson.project_build_root())])
 
 # Optimising the test bodies would double the time that they take to compile.
-test_support = declare_dependency(link_with: [test_support_lib, support_lib],
+test_support = declare_dependency(link_with: [test_support_lib, base_lib],
   include_directories: includes, compile_args: ['-O0'], dependencies: [gtest, gmock, system_deps])
 
 guarded_lib = static_library('guarded', 'guarded.cpp',

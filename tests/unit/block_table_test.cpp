@@ -1,11 +1,11 @@
-#include "guard/block_table.h"
+#include "model/block_table.h"
 
 #include <gtest/gtest.h>
 
 #include <map>
 #include <random>
 
-namespace gpuguard::guard {
+namespace gpuguard::preload {
 namespace {
 
 struct Block {
@@ -34,4 +34,4 @@ TEST(BlockTable, AgreesWithAMap) {
 }
 
 }  // namespace
-}  // namespace gpuguard::guard
+}  // namespace gpuguard::preload

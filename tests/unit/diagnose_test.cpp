@@ -1,11 +1,11 @@
-#include "diagnose/diagnose.h"
+#include "analysis/diagnose/diagnose.h"
 
 #include <gmock/gmock.h>
 
-#include "diagnose/gist.h"
-#include "guard/evidence.h"
-#include "report/text.h"
-#include "support/text.h"
+#include "analysis/diagnose/gist.h"
+#include "analysis/render/text.h"
+#include "base/text.h"
+#include "preload/verdict/evidence.h"
 #include "tests/unit/memory_log.h"
 
 namespace gpuguard::test {
@@ -16,11 +16,11 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 struct Diagnosis : testing::Test, MemoryLog {
-  Diagnosis() : MemoryLog(2 * log::kMinLogSize) {}
+  Diagnosis() : MemoryLog(2 * kMinLogSize) {}
 
   diagnose::FaultFinding Fault(int status = 700, bool blind = false) {
-    guard::FreezeEvidence(
-        writer, {.site = {}, .status = status, .device = 0, .op = log::Op::kDeviceSync}, blind);
+    preload::FreezeEvidence(
+        writer, {.site = {}, .status = status, .device = 0, .op = Op::kDeviceSync}, blind);
     return diagnose::DiagnoseFault(Read()).value_or(diagnose::FaultFinding());
   }
 
@@ -32,7 +32,7 @@ struct Diagnosis : testing::Test, MemoryLog {
     return names;
   }
 
-  guard::StreamState& stream = NewStream();
+  StreamState& stream = NewStream();
 };
 
 TEST_F(Diagnosis, OneUnfinishedKernelIsCertainHoweverLongTheRunWas) {
@@ -54,7 +54,7 @@ TEST_F(Diagnosis, NotIfUnfinishedWorkHasFallenOutOfTheLog) {
 }
 
 TEST_F(Diagnosis, NotIfACopyIsUnfinishedToo) {
-  Submit(stream, "copy", log::Op::kCopy);
+  Submit(stream, "copy", Op::kCopy);
   Submit(stream, "kernel");
   const auto fault = Fault();
   EXPECT_THAT(Suspects(fault), ElementsAre("kernel", "copy"));
@@ -100,7 +100,7 @@ TEST_F(Diagnosis, ABlockingLaunchThatReturnedTheErrorComesFirst) {
 TEST_F(Diagnosis, AFindingNamesAKernelOnlyIfAHintSinglesItOut) {
   const auto named = [this] {
     diagnose::FaultFinding fault = Fault();
-    fault.messenger.kernel = writer.heap().AddText("returned the error");
+    fault.reporter.kernel = writer.heap().AddText("returned the error");
     return Read().heap.Text(diagnose::GistOf(fault).subject.kernel);
   };
   const auto submit_new = [this](std::string_view kernel) {
@@ -142,13 +142,13 @@ TEST_F(Diagnosis, AVerdictFitsAScreenAndCountsWhatItLeavesOut) {
   const auto fault = Fault();
   const log::Snapshot log = Read();
   symbols::Symbolizer symbolizer;
-  report::SiteNamer namer(symbolizer, log.heap, 0);
-  const std::string verdict = report::FindingText(fault, log, namer, report::Length::kVerdict);
+  render::SiteNamer namer(symbolizer, log.heap, 0);
+  const std::string verdict = render::FindingText(fault, log, namer, render::Length::kVerdict);
   EXPECT_LE(std::ranges::count(verdict, '\n'), 56);
   EXPECT_THAT(verdict, HasSubstr("7 lines left out here"));
   EXPECT_THAT(verdict, testing::AllOf(HasSubstr("kernel0_"), HasSubstr("newest")));
   EXPECT_THAT(verdict, testing::EndsWith("GPUGUARD_SYNC=launch:1-56\n"));
-  EXPECT_THAT(report::FindingText(fault, log, namer, report::Length::kFull), HasSubstr("kernel27"));
+  EXPECT_THAT(render::FindingText(fault, log, namer, render::Length::kFull), HasSubstr("kernel27"));
 }
 
 TEST_F(Diagnosis, WorkInFlightIsAFindingOnlyIfTheProcessVanished) {

@@ -1,17 +1,17 @@
-#include "guard/ledger.h"
+#include "model/ledger.h"
 
 #include <gmock/gmock.h>
 
-#include "diagnose/diagnose.h"
-#include "diagnose/holdings.h"
-#include "diagnose/libraries.h"
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/diagnose/holdings.h"
 #include "hooks/array_size.h"
+#include "model/libraries.h"
 #include "tests/unit/memory_log.h"
 
 namespace gpuguard::test {
 namespace {
 
-using enum log::Op;
+using enum Op;
 using log::Memory;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -19,9 +19,9 @@ using testing::IsEmpty;
 
 constexpr uint64_t kMillisecond = 1'000'000;
 
-class Ledger : public testing::Test {
+class LedgerTest : public testing::Test {
  protected:
-  log::Event Enter(log::Op op, uint64_t address, uint64_t bytes = 0, Memory memory = {}) {
+  log::Event Enter(Op op, uint64_t address, uint64_t bytes = 0, Memory memory = {}) {
     log::Event event{.start_ns = now_,
                      .end_ns = now_,
                      .address = address,
@@ -34,7 +34,7 @@ class Ledger : public testing::Test {
     log_.writer.Append(event);
     return event;
   }
-  void Return(const log::Event& event, const guard::Call& call = {}) {
+  void Return(const log::Event& event, const Call& call = {}) {
     ledger_.Record(call, event, {1, 0, ledger_.BlockAt(event)});
   }
   void Allocate(uint64_t address, uint64_t bytes, Memory memory = Memory::kDevice) {
@@ -46,17 +46,17 @@ class Ledger : public testing::Test {
     event.source = handle;
     Return(event);
   }
-  uint64_t Held() const { return ledger_.BytesOn(log::Vendor::kCuda, 0); }
+  uint64_t Held() const { return ledger_.BytesOn(Vendor::kCuda, 0); }
   std::vector<diagnose::LeakFinding> Leaks() const { return diagnose::FindLeaks(log_.Read()); }
 
   MemoryLog log_;
-  guard::Ledger& ledger_ = log_.ledger;
+  Ledger& ledger_ = log_.ledger;
   log::Ref site_ = 8;
   int16_t device_ = 0;
   uint64_t now_ = 1;
 };
 
-TEST_F(Ledger, HoldersAreSummedBySiteOnTheDeviceThatFailed) {
+TEST_F(LedgerTest, HoldersAreSummedBySiteOnTheDeviceThatFailed) {
   Allocate(0x1000, 30);
   Allocate(0x2000, 30);
   site_ = 16;
@@ -76,7 +76,7 @@ TEST_F(Ledger, HoldersAreSummedBySiteOnTheDeviceThatFailed) {
   EXPECT_EQ(Held(), 0);
 }
 
-TEST_F(Ledger, AFreeThatReturnsLateSparesTheAddresssNextOwner) {
+TEST_F(LedgerTest, AFreeThatReturnsLateSparesTheAddresssNextOwner) {
   Allocate(0x1000, 30);
   const log::Event free = Enter(kFree, 0x1000);
   const uint64_t being_freed = ledger_.BlockAt(free);
@@ -85,7 +85,7 @@ TEST_F(Ledger, AFreeThatReturnsLateSparesTheAddresssNextOwner) {
   EXPECT_EQ(Held(), 70);
 }
 
-TEST_F(Ledger, MappedMemoryOutlivesItsHandle) {
+TEST_F(LedgerTest, MappedMemoryOutlivesItsHandle) {
   Allocate(7, 64, Memory::kPhysical);
   Map(0x10000, 64, 7);
   Free(7, Memory::kPhysical);
@@ -94,7 +94,7 @@ TEST_F(Ledger, MappedMemoryOutlivesItsHandle) {
   EXPECT_EQ(Held(), 0);
 }
 
-TEST_F(Ledger, ARetainedHandleKeepsItsMemoryUntilItIsReleasedToo) {
+TEST_F(LedgerTest, ARetainedHandleKeepsItsMemoryUntilItIsReleasedToo) {
   Allocate(7, 64, Memory::kPhysical);
   Map(0x10000, 64, 7);
   log::Event retain = Enter(kOther, 7, 0, Memory::kPhysical);
@@ -110,17 +110,17 @@ TEST_F(Ledger, ARetainedHandleKeepsItsMemoryUntilItIsReleasedToo) {
   EXPECT_EQ(Held(), 0);
 }
 
-TEST_F(Ledger, AChildGraphsAllocationsAreItsParents) {
-  enum : guard::Address { kChild = 1, kParent, kExec, kNode };
-  const auto change = [this](guard::Address result, guard::Address source, guard::Call call) {
+TEST_F(LedgerTest, AChildGraphsAllocationsAreItsParents) {
+  enum : Address { kChild = 1, kParent, kExec, kNode };
+  const auto change = [this](Address result, Address source, Call call) {
     log::Event event = Enter(kGraph, result, 64);
     event.source = source;
     Return(event, call);
   };
-  const guard::Address block = 0x1000;
+  const Address block = 0x1000;
   change(kNode, 0, {.graph = kChild, .node_allocates = &block});
-  change(kNode, kChild, {.edit = guard::GraphEdit::kSetNode, .graph = kParent});
-  change(kExec, kParent, {.edit = guard::GraphEdit::kInstantiate});
+  change(kNode, kChild, {.edit = GraphEdit::kSetNode, .graph = kParent});
+  change(kExec, kParent, {.edit = GraphEdit::kInstantiate});
   EXPECT_EQ(Held(), 0);
   Return(Enter(kGraphLaunch, kExec));
   EXPECT_EQ(Held(), 64);
@@ -139,14 +139,14 @@ TEST(ArrayBytes, KnowsPlainPackedAndCompressedFormats) {
   EXPECT_EQ(bytes(0xcb, 4), 2048);  // SNORM_INT16X4
 }
 
-TEST_F(Ledger, PhysicalMemoryOfTheHostIsNotTheGpus) {
+TEST_F(LedgerTest, PhysicalMemoryOfTheHostIsNotTheGpus) {
   Return(Enter(kAlloc, 7, 64, Memory::kPhysical), {.on_host = true});
   Map(0x10000, 64, 7);
   EXPECT_EQ(Held(), 0);
   EXPECT_EQ(ledger_.Containing(0x10000)->memory, Memory::kPinned);
 }
 
-TEST_F(Ledger, FindsTheBlockThatAnAddressLiesIn) {
+TEST_F(LedgerTest, FindsTheBlockThatAnAddressLiesIn) {
   Allocate(0x1000, 0x100);
   Allocate(0x2000, 0x100, Memory::kArray);
   EXPECT_EQ(ledger_.Containing(0x10ff)->address, 0x1000);
@@ -160,7 +160,7 @@ TEST_F(Ledger, FindsTheBlockThatAnAddressLiesIn) {
   EXPECT_EQ(ledger_.Containing(0x3008)->bytes, 64);
 }
 
-TEST_F(Ledger, AHandleThatIsOpenedAgainNeedsAnotherClose) {
+TEST_F(LedgerTest, AHandleThatIsOpenedAgainNeedsAnotherClose) {
   for (int i = 0; i < 40; ++i) Allocate(0x1000, 64, Memory::kIpc);
   ASSERT_EQ(Leaks().size(), 1);
   EXPECT_EQ(Leaks()[0].blocks(), 39);
@@ -171,17 +171,17 @@ TEST_F(Ledger, AHandleThatIsOpenedAgainNeedsAnotherClose) {
   EXPECT_THAT(Leaks(), IsEmpty());
 }
 
-TEST_F(Ledger, BlocksThatComeWithPausesBetweenAreALeak) {
+TEST_F(LedgerTest, BlocksThatComeWithPausesBetweenAreALeak) {
   for (uint64_t i = 1; i <= 100; ++i, now_ += 10 * kMillisecond) Allocate(i << 12, 64);
   EXPECT_EQ(Leaks().size(), 1);
 }
 
-TEST_F(Ledger, ALargePoolTakesTimeButIsNoLeak) {
+TEST_F(LedgerTest, ALargePoolTakesTimeButIsNoLeak) {
   for (uint64_t i = 1; i <= 10'000; ++i, now_ += kMillisecond / 10) Allocate(i << 12, 64);
   EXPECT_THAT(Leaks(), IsEmpty());
 }
 
-TEST_F(Ledger, LoadingWeightsIsNoLeak) {
+TEST_F(LedgerTest, LoadingWeightsIsNoLeak) {
   for (uint64_t i = 1; i <= 100; ++i, now_ += 10 * kMillisecond) {
     Allocate(i << 12, 64);
     Return(Enter(kCopy, i << 12, 64));
@@ -189,7 +189,7 @@ TEST_F(Ledger, LoadingWeightsIsNoLeak) {
   EXPECT_THAT(Leaks(), IsEmpty());
 }
 
-TEST_F(Ledger, ALargeSiteGetsIntoAFullTable) {
+TEST_F(LedgerTest, ALargeSiteGetsIntoAFullTable) {
   for (site_ = 8; site_ < 100; ++site_) Allocate(uint64_t{site_} << 12, 1);
   Allocate(0x1000, 500);
   const log::Snapshot log = log_.Read();
@@ -200,7 +200,7 @@ TEST_F(Ledger, ALargeSiteGetsIntoAFullTable) {
   EXPECT_THAT(diagnose::Notices(log), ElementsAre(HasSubstr("no room for some smaller sites")));
 }
 
-TEST_F(Ledger, WhatDoesNotFitIsOwnedUpTo) {
+TEST_F(LedgerTest, WhatDoesNotFitIsOwnedUpTo) {
   const uint64_t listed = log_.writer.allocations().size();
   uint64_t count = 0;
   while (count < listed + 3) Allocate(++count << 12, 1);
@@ -216,9 +216,9 @@ TEST_F(Ledger, WhatDoesNotFitIsOwnedUpTo) {
 }
 
 TEST(Libraries, ThatDisguiseAFailureAreKnownByFileOrByEntry) {
-  EXPECT_EQ(diagnose::FindDisguise("/lib/libcudnn_graph.so.9", "")->name, "cuDNN");
-  EXPECT_EQ(diagnose::FindDisguise("/bin/app", "ncclCommInitRank")->name, "NCCL");
-  EXPECT_EQ(diagnose::FindDisguise("/libnccl/app", "cublas_setup"), nullptr);
+  EXPECT_EQ(FindDisguise("/lib/libcudnn_graph.so.9", "")->name, "cuDNN");
+  EXPECT_EQ(FindDisguise("/bin/app", "ncclCommInitRank")->name, "NCCL");
+  EXPECT_EQ(FindDisguise("/libnccl/app", "cublas_setup"), nullptr);
 }
 
 }  // namespace

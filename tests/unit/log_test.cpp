@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "diagnose/diagnose.h"
-#include "report/text.h"
-#include "support/text.h"
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/render/text.h"
+#include "base/text.h"
 #include "tests/support/process.h"
 #include "tests/unit/memory_log.h"
 
@@ -16,11 +16,11 @@ using testing::HasSubstr;
 
 std::string WholeReport(const log::Snapshot& log) {
   symbols::Symbolizer symbolizer;
-  report::SiteNamer namer(symbolizer, log.heap, 0);
+  render::SiteNamer namer(symbolizer, log.heap, 0);
   std::string text;
   for (const std::string& notice : diagnose::Notices(log)) text += Printable(notice) + '\n';
   for (const diagnose::Finding& finding : diagnose::Diagnose(log)) {
-    text += report::FindingText(finding, log, namer, report::Length::kFull);
+    text += render::FindingText(finding, log, namer, render::Length::kFull);
   }
   return text;
 }
@@ -38,7 +38,7 @@ TEST(Log, TheRingKeepsTheNewestEventsInOrder) {
 
 TEST(Log, ACallThatOutlastsTheRingIsStillCompleted) {
   MemoryLog log;
-  log::Event blocked{.site = {}, .op = log::Op::kDeviceSync};
+  log::Event blocked{.site = {}, .op = Op::kDeviceSync};
   log.writer.Append(blocked);
   log.Poll(5000);
   EXPECT_EQ(diagnose::OpenCalls(log.Read()).size(), 1);

@@ -3,25 +3,23 @@
 #include <string_view>
 #include <vector>
 
-#include "guard/ledger.h"
-#include "guard/progress.h"
 #include "log/reader.h"
 #include "log/writer.h"
+#include "model/ledger.h"
+#include "model/stream_order.h"
 
 namespace gpuguard::test {
 
 // A small log, in memory, with one context.
 struct MemoryLog {
-  explicit MemoryLog(size_t size = log::kMinLogSize) : memory(size) {}
+  explicit MemoryLog(size_t size = kMinLogSize) : memory(size) {}
 
-  guard::StreamState& NewStream(log::StreamType type = log::StreamType::kNonBlocking,
-                                int device = 0) {
-    return *progress.Create(log::Vendor::kCuda, ++last_handle, type, context, device);
+  StreamState& NewStream(log::StreamType type = log::StreamType::kNonBlocking, int device = 0) {
+    return *order.Create(Vendor::kCuda, ++last_handle, type, context, device);
   }
 
-  log::Event Submit(guard::StreamState& stream, std::string_view kernel,
-                    log::Op op = log::Op::kLaunch) {
-    log::Event event{.ordinal = progress.BeginWork(stream),
+  log::Event Submit(StreamState& stream, std::string_view kernel, Op op = Op::kLaunch) {
+    log::Event event{.ordinal = order.BeginWork(stream),
                      .launch = ++launches,
                      .site = {},
                      .kernel = writer.heap().AddText(kernel),
@@ -29,21 +27,20 @@ struct MemoryLog {
                      .device = static_cast<int16_t>(stream.device),
                      .flags = log::kReturned,
                      .op = op};
-    progress.EndWork(stream);
+    order.EndWork(stream);
     writer.Append(event);
     return event;
   }
 
-  void Sync(guard::StreamState& stream) {
-    guard::Frontier frontier;
-    progress.AddStream(stream, frontier);
-    progress.Prove(frontier);
+  void Sync(StreamState& stream) {
+    VectorClock covered;
+    order.AddStream(stream, covered);
+    order.Prove(covered);
   }
 
   void Poll(size_t times) {
     for (size_t i = 0; i < times; ++i) {
-      log::Event event{
-          .site = {}, .status = 600, .flags = log::kReturned, .op = log::Op::kStreamQuery};
+      log::Event event{.site = {}, .status = 600, .flags = log::kReturned, .op = Op::kStreamQuery};
       writer.Append(event);
     }
   }
@@ -52,12 +49,11 @@ struct MemoryLog {
 
   std::vector<char> memory;
   log::Writer writer{memory};
-  guard::Progress progress{writer.streams(), writer.header().sections[log::kStreams]};
-  guard::History history{writer.Table<log::Freed>(log::kFreed),
-                         writer.header().sections[log::kFreed]};
-  guard::Ledger ledger{writer, history};
-  guard::ContextId context = progress.Identify(log::Vendor::kCuda, {0x10, 0});
-  guard::Address last_handle = 0x100;
+  StreamOrder order{writer.streams(), writer.header().sections[log::kStreams]};
+  FreedBlocks history{writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]};
+  Ledger ledger{writer, history};
+  ContextId context = order.Identify(Vendor::kCuda, {0x10, 0});
+  Address last_handle = 0x100;
   uint64_t launches = 0;
 };
 

@@ -6,11 +6,11 @@ test('unit', executable('unit_test',
   'diagnose_test.cpp',
   'ledger_test.cpp',
   'log_test.cpp',
-  'progress_test.cpp',
+  'stream_order_test.cpp',
   'ranks_test.cpp',
   'retention_test.cpp',
   'secrets_test.cpp',
   'settings_test.cpp',
   'support_test.cpp',
   'text_test.cpp',
-  link_with: guard_lib, dependencies: test_support))
+  link_with: preload_lib, dependencies: test_support))

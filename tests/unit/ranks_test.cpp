@@ -4,18 +4,18 @@
 
 #include <map>
 
-#include "diagnose/job.h"
-#include "diagnose/runs.h"
-#include "guard/launcher.h"
-#include "support/text.h"
+#include "analysis/diagnose/job.h"
+#include "base/text.h"
+#include "log/launcher.h"
+#include "log/runs.h"
 
 namespace gpuguard::test {
 namespace {
 
-using Runs = std::vector<diagnose::Run>;
+using Runs = std::vector<log::Run>;
 
 std::string Place(const std::map<std::string, std::string>& variables) {
-  const guard::Placement place = guard::FindPlacement(
+  const log::Placement place = log::FindPlacement(
       [&](const char* name) {
         return variables.contains(name) ? variables.at(name).c_str() : nullptr;
       },
@@ -87,7 +87,7 @@ log::Identity Lived(const char* host, int32_t rank, uint64_t from, uint64_t to,
   return log;
 }
 
-Runs Sorted(const std::vector<log::Identity>& logs) { return diagnose::GroupIntoRuns(logs); }
+Runs Sorted(const std::vector<log::Identity>& logs) { return log::GroupIntoRuns(logs); }
 
 TEST(Runs, ARankThatWasMissingJoinsTheRunThatItLivedIn) {
   EXPECT_EQ(Sorted({Lived("a", 0, 0, 5), Lived("a", 1, 10, 15), Lived("a", 0, 11, 15)}),

@@ -1,16 +1,16 @@
-#include "diagnose/retention.h"
+#include "log/retention.h"
 
 #include <gmock/gmock.h>
 
 #include <map>
 #include <random>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace gpuguard::test {
 namespace {
 
-using diagnose::StoredLog;
+using log::StoredLog;
 using enum log::Severity;
 using testing::ElementsAre;
 
@@ -27,7 +27,7 @@ class Retention : public testing::Test {
   }
 
   void Keep(uint64_t count) {
-    for (const size_t i : diagnose::LogsToRemove(logs_, {count})) logs_[i].over = false;
+    for (const size_t i : log::LogsToRemove(logs_, {count})) logs_[i].over = false;
     std::erase_if(logs_, [](const StoredLog& log) { return !log.over; });
   }
 
@@ -40,7 +40,7 @@ TEST_F(Retention, FailuresGoLastAndTheFirstOfEachKindLastOfAll) {
     Add(severity);
     Add(severity);
   }
-  EXPECT_THAT(diagnose::LogsToRemove(logs_, {0}), ElementsAre(8, 9, 7, 6, 5, 3, 1, 4, 2, 0));
+  EXPECT_THAT(log::LogsToRemove(logs_, {0}), ElementsAre(8, 9, 7, 6, 5, 3, 1, 4, 2, 0));
 }
 
 TEST_F(Retention, AFirstOutlastsRepeatsThatDifferInOneRespect) {
@@ -97,9 +97,9 @@ TEST_F(Retention, RoomIsMadeAtAFirstsCostOnlyWhileFirstsTakeTooMuch) {
   Add(kFault);
   Add(kClean);
   Add(kError);
-  EXPECT_THAT(diagnose::LogsToRemove(logs_, {100, 1}), ElementsAre(2));
-  EXPECT_THAT(diagnose::LogsToRemove(logs_, {100, 100}), ElementsAre(2, 1));
-  EXPECT_THAT(diagnose::LogsToRemove(logs_, {100, 100, 1}), ElementsAre(2, 1, 3));
+  EXPECT_THAT(log::LogsToRemove(logs_, {100, 1}), ElementsAre(2));
+  EXPECT_THAT(log::LogsToRemove(logs_, {100, 100}), ElementsAre(2, 1));
+  EXPECT_THAT(log::LogsToRemove(logs_, {100, 100, 1}), ElementsAre(2, 1, 3));
 }
 
 }  // namespace

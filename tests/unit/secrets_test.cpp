@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace gpuguard::test {
 namespace {

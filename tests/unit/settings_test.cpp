@@ -1,13 +1,13 @@
-#include "guard/settings.h"
+#include "base/settings.h"
 
 #include <gmock/gmock.h>
 
 #include <regex>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "tests/support/process.h"
 
-namespace gpuguard::guard {
+namespace gpuguard::preload {
 namespace {
 
 using testing::ElementsAre;
@@ -125,4 +125,4 @@ TEST(Selector, RangesIncludeBothEnds) {
 }
 
 }  // namespace
-}  // namespace gpuguard::guard
+}  // namespace gpuguard::preload

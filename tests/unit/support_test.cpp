@@ -4,10 +4,10 @@
 #include <thread>
 #include <vector>
 
-#include "support/clock.h"
-#include "support/dynamic_section.h"
-#include "support/memo.h"
-#include "support/spin_lock.h"
+#include "base/clock.h"
+#include "base/dynamic_section.h"
+#include "base/memo.h"
+#include "base/spin_lock.h"
 
 namespace gpuguard {
 namespace {

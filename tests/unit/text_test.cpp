@@ -1,12 +1,12 @@
-#include "support/text.h"
+#include "base/text.h"
 
 #include <gtest/gtest.h>
 
-#include "report/event_text.h"
-#include "symbols/function_name.h"
-#include "symbols/ownership.h"
+#include "analysis/render/event_text.h"
+#include "analysis/symbols/ownership.h"
+#include "base/function_name.h"
 
-namespace gpuguard::report {
+namespace gpuguard::render {
 namespace {
 
 using namespace symbols;
@@ -53,4 +53,4 @@ TEST(Ownership, TheUsersFilesAreToldFromPackagesAndFrameworks) {
 }
 
 }  // namespace
-}  // namespace gpuguard::report
+}  // namespace gpuguard::render

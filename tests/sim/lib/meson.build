@@ -12,7 +12,7 @@ sim_redirect_lib = shared_library('simgpu_redirect', '../redirect.cpp',
   link_args: '-nostdlib', override_options: ['b_sanitize=none', 'b_coverage=false'])
 
 # The kernels of gpuguard selftest, which stand in for its PTX too.
-sim_selftest_twin = custom_target(input: '../../../src/selftest/kernels.hip',
+sim_selftest_twin = custom_target(input: '../../../src/cli/selftest/kernels.hip',
   output: 'selftest.twin', depend_files: twin_files, build_by_default: true,
   command: [find_program('../twin/build.py'), '@INPUT@', '@OUTPUT@',
     '-D__builtin_trap=__trap', '-D__builtin_amdgcn_s_sleep=__nanosleep'])

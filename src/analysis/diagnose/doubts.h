@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/diagnose/findings.h"
+#include "log/reader.h"
+
+// Sentences on why a verdict cannot be certain.
+namespace gpuguard::diagnose {
+
+// What the log may lack. `lost` counts the unfinished work that has left it.
+std::vector<std::string> DoubtsAboutLog(uint64_t lost, const log::Snapshot& log);
+// Adds what else than a recorded launch can have caused the fault, and what keeps markers from
+// telling its suspects apart.
+void AddDoubts(FaultFinding& fault, const log::Snapshot& log);
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "analysis/diagnose/blocks.h"
+#include "log/hint.h"
+#include "model/parameters.h"
+
+namespace gpuguard::diagnose {
+
+inline constexpr uint64_t kNearNull = uint64_t{1} << 20;
+// Both vendors put memory above this, and most numbers that are no pointers lie below.
+inline constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
+
+// The process's ordinary memory, as sorted pairs of a beginning and an end. Only a process that
+// still lives can tell.
+using HostMemory = std::vector<std::pair<uint64_t, uint64_t>>;
+
+// Holds the arguments of launches against the allocations of one log.
+class Examiner {
+ public:
+  // `status` is the error that is to be explained, or 0.
+  Examiner(const log::Snapshot& log, int status, const HostMemory& host)
+      : log_(log), status_(status), host_(host), blocks_(log) {}
+
+  // `fixed_at` is the moment at which the arguments were given: for a node, long before `launch`.
+  // `finished` is a launch of the same kernel that ran well, or null.
+  std::vector<log::Hint> Examine(const log::Event& launch, const log::Arguments& arguments,
+                                 uint64_t fixed_at, const log::Event* finished);
+
+ private:
+  // One word that is, or may be, a pointer.
+  struct Word {
+    uint64_t value;
+    const TypedParameter& parameter;
+    const log::Event& launch;
+    uint64_t fixed_at;
+  };
+
+  std::vector<log::Hint> HintsOf(const Word& word) const;
+  std::optional<log::Hint> Stray(const Word& word) const;
+  void Compare(std::vector<log::Hint>& hints, const Word& now, const Word& before) const;
+  bool IsHost(uint64_t address) const;
+
+  const log::Snapshot& log_;
+  const int status_;
+  const HostMemory& host_;
+  const Blocks blocks_;
+  std::map<std::pair<log::Ref, log::Ref>, std::vector<TypedParameter>> parameters_;
+};
+
+// What may keep `launch` from using `block`, if that is on another GPU.
+std::optional<log::HintKind> AccessTo(const log::Allocation& block, const log::Event& launch,
+                                      const log::Header& header);
+
+// The largest power of two that divides `address`, up to what any load needs.
+uint64_t AlignmentOf(uint64_t address);
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "analysis/diagnose/findings.h"
+#include "log/identity.h"
+
+namespace gpuguard::diagnose {
+
+// What part a process had in its job's end; the most telling comes first.
+enum class Role {
+  kFailed,     // It has a failure of its own.
+  kErrorExit,  // It exited with an error, though not over the GPU.
+  kWaiting,    // It was last seen waiting for the GPU.
+  kKilled,     // By a signal, which may have been a crash of its own.
+  kSurvived,   // It has a finding, but worked on.
+  kUnknown,
+  kRunning,
+  kFinished,
+};
+
+std::string_view NameOf(Role role);
+
+// One process of a job, small enough to keep for thousands.
+struct Member {
+  log::Identity identity;
+  Role role = Role::kFinished;
+  bool has_findings = false;
+  bool minor = false;          // Its finding is of a kind that programs often outlive.
+  bool in_collective = false;  // It waits behind a kernel that waits for other ranks.
+  uint64_t time_ns = 0;        // Of what gave it its role, by its host's clock.
+  // Indices of findings: its own failure, and the hang or unfinished work that it ended with.
+  std::optional<size_t> failure;
+  std::optional<size_t> wait;
+  // Printable, and free of all that differs between ranks that did the same; see render::Describe.
+  std::string story;
+};
+
+// Whether work that is in flight at the log's end is worth a finding.
+bool WasInterrupted(const log::Snapshot& log);
+
+// All but the story.
+Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings);
+
+// Of a hang or of unfinished work: the call that was waiting, and the collective that had not
+// finished. Null if there is none.
+const log::Event* WaitingCall(const Finding& finding);
+const log::Event* OpenCollective(const Finding& finding, const log::HeapView& heap);
+
+}  // namespace gpuguard::diagnose

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/diagnose/findings.h"
+#include "log/reader.h"
+
+// What a finding means and what to do next, shared by the text and the JSON.
+namespace gpuguard::render {
+
+// What to do about an error of this class, and what will not help: up to two lines.
+using Advice = std::vector<std::string_view>;
+Advice AdviceOn(Vendor vendor, int status);
+Advice AdviceOn(const diagnose::MisuseFinding& finding);
+
+// As nvidia-smi or rocminfo gives it; empty if it is not known.
+std::string GpuUuid(const log::Event& event, const log::Snapshot& log);
+
+struct Explanation {
+  std::string_view key;  // Stable, for scripts.
+  std::string what;
+  std::string_view remedy;  // What would change it.
+};
+
+Explanation Explain(const log::Oom& oom, const log::HeapView& heap);
+
+}  // namespace gpuguard::render

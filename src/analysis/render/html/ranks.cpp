@@ -1,0 +1,98 @@
+#include "analysis/render/html/ranks.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/render/job_text.h"
+#include "base/text.h"
+
+namespace gpuguard::render::html {
+namespace {
+
+using diagnose::Job;
+using diagnose::Role;
+
+constexpr size_t kMostNumberedCells = 64;
+constexpr size_t kMostCells = 4096;
+constexpr size_t kMostGroups = 50;
+constexpr size_t kRanksWidth = 120;
+
+std::string_view StyleOf(Role role) {
+  switch (role) {
+    case Role::kFailed:
+      return "failure";
+    case Role::kErrorExit:
+      return "exited";
+    case Role::kWaiting:
+      return "warning";
+    case Role::kKilled:
+      return "killed";
+    case Role::kSurvived:
+      return "survived";
+    case Role::kRunning:
+      return "running";
+    case Role::kFinished:
+      return "good";
+    default:
+      return "unknown";
+  }
+}
+
+Html Cells(const Job& job) {
+  // A rank may have several processes. The most telling one stands for it.
+  std::map<int64_t, std::optional<Role>> ranks;
+  for (const diagnose::Member& member : job.members) {
+    if (member.identity.rank < 0) continue;
+    std::optional<Role>& role = ranks[member.identity.rank];
+    role = std::min(role.value_or(member.role), member.role);
+  }
+  for (const auto& [first, last] : job.missing) {
+    for (int64_t rank = first; rank <= last && ranks.size() <= kMostCells; ++rank) ranks[rank];
+  }
+  if (ranks.empty() || ranks.size() > kMostCells) return {};
+
+  const bool dense = ranks.size() > kMostNumberedCells;
+  Html cells;
+  for (const auto& [rank, role] : ranks) {
+    const std::string title = Cat("rank ", rank, ": ", role ? NameOf(*role) : "missing");
+    cells.Add(Html::Element("span",
+                            {{"class", role ? StyleOf(*role) : "missing"}, {"title", title}},
+                            dense ? "" : Cat(rank)));
+  }
+  return Tag("div", dense ? "ranks dense" : "ranks", cells);
+}
+
+Html Story(std::string_view who, std::string_view style, std::string_view role, const Html& story) {
+  return Tag("div", Cat("story ", style), Tag("span", "who", Shorten(who, kRanksWidth)),
+             Tag("span", "role", Tag("i", style), role), Tag("span", "", story));
+}
+
+}  // namespace
+
+Html Ranks(const Job& job) {
+  Html card = Tag("p", "title", Tag("strong", "", job.has_ranks() ? JobName(job) : "Run"),
+                  Tag("span", "faint", JobSize(job)));
+  card.Add(Cells(job));
+  for (const auto& group : std::span(job.groups).first(std::min(job.groups.size(), kMostGroups))) {
+    const diagnose::Member& first = job.members[group[0]];
+    Html story;
+    if (group[0] == job.first_failure) {
+      const std::string who = group.size() > 1 ? ": " + MembersText(job, {group[0]}) : "";
+      story.Add(Tag("b", "badge", "first failure", who), " ");
+    }
+    story.Add(first.story,
+              job.hosts > 1 ? Tag("small", "", " on ", HostsText(job, group)) : Html());
+    card.Add(Story(MembersText(job, group), StyleOf(first.role), NameOf(first.role), story));
+  }
+  if (!job.missing.empty()) {
+    card.Add(Story(RanksText(job.missing), "missing", "missing", Html().Add("no log")));
+  }
+  if (job.groups.size() > kMostGroups) {
+    card.Add(Tag("p", "remark", Count(job.groups.size() - kMostGroups, "more group"),
+                 " left out; gpuguard report prints them all."));
+  }
+  for (const std::string& note : JobNotes(job)) card.Add(Tag("p", "remark", note));
+  return Tag("div", "card", card);
+}
+
+}  // namespace gpuguard::render::html

@@ -1,0 +1,96 @@
+#include "analysis/diagnose/holdings.h"
+#include "analysis/render/event_text.h"
+#include "analysis/render/json.h"
+#include "analysis/render/memory_text.h"
+#include "model/libraries.h"
+
+namespace gpuguard::render {
+namespace {
+
+std::string_view PlaceName(log::Place place) {
+  switch (place) {
+    case log::Place::kGpu:
+      return "gpu";
+    case log::Place::kManaged:
+      return "managed";
+    case log::Place::kHost:
+      return "pinned";
+    case log::Place::kImported:
+      return "imported";
+    default:
+      return "unknown";
+  }
+}
+
+Json With(Json json, const log::Balance& held) {
+  json.update({{"bytes", held.bytes}, {"blocks", held.blocks}, {"peak_bytes", held.peak}});
+  return json;
+}
+
+Json PlaceJson(const diagnose::PlaceHoldings& place, SiteNamer& namer) {
+  const log::Total& total = place.total;
+  Json json = With({{"place", PlaceName(total.place)},
+                    {"vendor", total.vendor == Vendor::kHip ? "hip" : "cuda"},
+                    {"device", IndexOrNull(total.device)}},
+                   total.held);
+  json["peak_time"] = total.peak_ns != 0 ? Json(TimeText(total.peak_ns)) : Json();
+  json["libraries"] = Json::array();
+  json["sites"] = Json::array();
+  for (const log::Total& library : place.libraries) {
+    json["libraries"].push_back(With(LibraryJson(library.library, namer.heap()), library.held));
+  }
+  for (const auto& [account, floors, growing] : place.sites) {
+    Json& site =
+        json["sites"].emplace_back(With({{"memory", NameOf(account.holding)}}, account.held));
+    site.update({{"library", TextOrNull(namer.heap().Text(account.library))},
+                 {"growing", growing},
+                 {"history", floors},
+                 {"site", SiteJson(account.site, account.flags, log::kNone, namer)}});
+  }
+  return json;
+}
+
+}  // namespace
+
+Json LibraryJson(log::Ref library, const log::HeapView& heap) {
+  const std::string path = heap.Text(library);
+  const CachingAllocator* cache = FindCachingAllocator(path);
+  return {{"library", TextOrNull(path)},
+          {"caching_allocator", cache != nullptr ? Json(cache->name) : Json()}};
+}
+
+Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer) {
+  const log::Account& account = leak.account;
+  Json json = {{"device", IndexOrNull(account.device)},
+               {"suspects", Json::array()},
+               {"memory", NameOf(account.holding)},
+               {"bytes", leak.bytes()},
+               {"blocks", leak.blocks()},
+               {"since", TimeText(leak.since.ns)},
+               {"bytes_then", leak.bytes_then},
+               {"launches", leak.launches()},
+               {"site", SiteJson(account.site, account.flags, log::kNone, namer)}};
+  json.update(LibraryJson(account.library, log.heap));
+  return json;
+}
+
+Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {
+  Json json = {{"places", Json::array()},
+               {"history_times", Json::array()},
+               {"leaks", Json::array()},
+               {"block_limit", usage.header.block_limit},
+               {"untracked_blocks", usage.header.untracked_blocks},
+               {"untracked_bytes", usage.header.untracked_bytes}};
+  for (const diagnose::PlaceHoldings& place : diagnose::FindHoldings(usage, log.heap)) {
+    json["places"].push_back(PlaceJson(place, namer));
+  }
+  for (const log::Moment& start : std::span(usage.header.starts).first(usage.header.stretches)) {
+    json["history_times"].push_back(TimeText(start.ns));
+  }
+  for (const diagnose::LeakFinding& leak : diagnose::FindLeaks(usage, log.heap)) {
+    json["leaks"].push_back(FindingJson(leak, log, namer));
+  }
+  return json;
+}
+
+}  // namespace gpuguard::render

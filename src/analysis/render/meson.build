@@ -1,0 +1,45 @@
+render_lib = static_library('render',
+  'advice.cpp',
+  'alarm_text.cpp',
+  'argument_text.cpp',
+  'check_text.cpp',
+  'event_text.cpp',
+  'fault_text.cpp',
+  'hang_text.cpp',
+  'job_text.cpp',
+  'leak_text.cpp',
+  'live_text.cpp',
+  'memory_text.cpp',
+  'misuse_text.cpp',
+  'oom_text.cpp',
+  'page.cpp',
+  'process_ending.cpp',
+  'settling.cpp',
+  'sites.cpp',
+  'story.cpp',
+  'suspect_list.cpp',
+  'text.cpp',
+  include_directories: includes, link_with: [diagnose_lib, symbols_lib],
+  cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')
+
+# For the command only.
+report_json_sources = files(
+  'check_json.cpp',
+  'fault_json.cpp',
+  'hang_json.cpp',
+  'job_json.cpp',
+  'json.cpp',
+  'live_json.cpp',
+  'memory_json.cpp',
+  'misuse_json.cpp',
+  'oom_json.cpp',
+  'process_json.cpp',
+  'process_text.cpp',
+)
+report_view_sources = files(
+  'call_roles.cpp',
+  'label_spans.cpp',
+  'tone.cpp',
+  'trace.cpp',
+)
+subdir('html')

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "analysis/render/sites.h"
+#include "model/libraries.h"
+
+namespace gpuguard::render {
+
+// The library that will report this failure as an error of its own, or null.
+const Disguise* DisguiseOf(const log::Oom& oom, SiteNamer& namer);
+
+}  // namespace gpuguard::render

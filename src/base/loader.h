@@ -1,0 +1,99 @@
+#pragma once
+
+#include <link.h>
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+// Questions for the dynamic loader, asked so that they do not wait for its locks where that can be
+// helped: the holder may be waiting for us, or may have been left behind by a fork.
+namespace gpuguard {
+
+// Valid while the object stays loaded.
+struct LoadedObject {
+  const char* name = "";  // As it was given to the loader; empty for the main executable.
+  uintptr_t bias = 0;
+  std::span<const Elf64_Phdr> segments;
+
+  bool Maps(uintptr_t address, size_t size = 1) const;
+  // Null if it has none.
+  const Elf64_Dyn* Dynamic() const;
+};
+
+// As dl_iterate_phdr would give it, up to dlpi_phnum.
+inline dl_phdr_info InfoOf(const LoadedObject& object) {
+  dl_phdr_info info = {};
+  info.dlpi_addr = object.bias;
+  info.dlpi_name = object.name;
+  info.dlpi_phdr = object.segments.data();
+  info.dlpi_phnum = object.segments.size();
+  return info;
+}
+
+std::optional<LoadedObject> ObjectAt(uintptr_t address) noexcept;
+
+// The names of the loaded objects whose file name starts with `prefix`.
+std::vector<std::string> ObjectsNamed(std::string_view prefix);
+
+// The loader's list, less an object that dlclose had unmapped but not yet unlinked at a fork.
+class LinkMaps {
+ public:
+  explicit LinkMaps(bool may_be_unmapped) : may_be_unmapped_(may_be_unmapped) {}
+
+  // The executable.
+  const link_map* First() const { return _r_debug.r_map; }
+  // Null after the last.
+  const link_map* After(const link_map* map) const;
+
+ private:
+  bool may_be_unmapped_;
+};
+
+// Calls `visit`, which must not throw. No object is added or removed meanwhile.
+void HoldObjects(void (*visit)(const LinkMaps& maps, void* data), void* data) noexcept;
+template <class Visit>
+void HoldObjects(Visit visit) noexcept {
+  HoldObjects([](const LinkMaps& maps, void* data) { (*static_cast<Visit*>(data))(maps); }, &visit);
+}
+
+// True while dlopen, dlsym and dladdr might never return: another thread is in the loader, perhaps
+// in a constructor that waits for this one, or this one is in a callback of dl_iterate_phdr.
+bool LoaderIsBusy() noexcept;
+
+// True in a child that was forked while another thread held one of the loader's locks. Nobody will
+// free it, so dl_iterate_phdr or dlopen would hang.
+bool LoaderIsStuck() noexcept;
+
+// True if it is stuck, or if a fork left its list half changed, so that any dlopen would abort.
+bool LoaderIsBroken() noexcept;
+
+// True if every object in the list has finished loading, or is this thread's to finish.
+bool LoaderIsIdle() noexcept;
+
+// Waits a while for that. False if a dlopen could hang or crash. Hold a ForkDelay while loading.
+bool CanLoadLibraries() noexcept;
+// Once the destructors have run, dlopen would start each dependency again, libc too.
+void NoteLibrariesEnded() noexcept;
+
+// By the loader's own count.
+uint64_t ObjectsUnloaded() noexcept;
+
+[[gnu::visibility("hidden")]] inline constinit std::atomic<uint32_t> unload_count = 0;
+inline void NoteUnload() noexcept { ++unload_count; }
+inline uint32_t UnloadCount() noexcept { return unload_count; }
+
+// The loader's own count of the objects, once that has been found.
+[[gnu::visibility("hidden")]] inline constinit std::atomic<const volatile uint32_t*> object_count{};
+uint32_t CountObjects() noexcept;
+
+// Changes when an object is loaded or unloaded, and is never 0. Cheap enough for every call.
+__attribute__((no_sanitize("thread"))) inline uint64_t LoaderStamp() noexcept {
+  const volatile uint32_t* count = object_count;
+  return uint64_t{UnloadCount()} << 32 | (count != nullptr ? *count : CountObjects());
+}
+
+}  // namespace gpuguard

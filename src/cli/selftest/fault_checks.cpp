@@ -1,0 +1,124 @@
+// Verdicts on a kernel that really faults.
+
+#include <algorithm>
+
+#include "cli/selftest/check.h"
+#include "cli/selftest/gpu.h"
+
+namespace gpuguard::selftest {
+namespace {
+
+void CrashAmongOthers(const Gpu& gpu) {
+  gpu.Store(gpu.stream(), gpu.word(), 1);
+  Note(kArmed);
+  gpu.AllowFault(gpu.launch.name(), gpu.TryCrash(kBadAddress));
+  gpu.AllowFault(gpu.launch.name(), gpu.TryLaunch(kStore, gpu.stream(), gpu.word(), uint32_t{2}));
+  gpu.AwaitFault();
+}
+
+void CrashAtOnce(const Job& job) {
+  const Gpu gpu(job);
+  gpu.WarmUp();
+  CrashAmongOthers(gpu);
+}
+
+void CrashWithArguments(const Job& job) {
+  const Gpu gpu(job);
+  gpu.Need(12040, 0, "that needs a driver for CUDA 12.4");
+  CrashAmongOthers(gpu);
+}
+
+const Suspect& CrashIn(const Finding& fault) {
+  const auto found = std::ranges::find(fault.suspects, kCrash.name, &Suspect::kernel);
+  if (found == fault.suspects.end()) {
+    Fail("the verdict suspected ", fault.SuspectsText(), ", but ", kCrash.name, " faulted");
+  }
+  return *found;
+}
+
+Judgement JudgeSuspects(std::span<const Evidence> runs) {
+  const Finding fault = runs[0].ReadReport().Only("fault");
+  CrashIn(fault);
+  if (fault.certain) Fail("the verdict was certain without proof");
+  if (Contains(fault.SuspectsText(), kHold.name)) Fail("a kernel that had finished was suspected");
+  if (!Contains(runs[0].output, kCrash.name)) Fail("the process printed no verdict");
+  return {};
+}
+
+Judgement JudgeArguments(std::span<const Evidence> runs) {
+  const Finding fault = runs[0].ReadReport().Only("fault");
+  const Suspect& crash = CrashIn(fault);
+  if (!crash.arguments) Fail("the kernel's arguments were not recorded");
+  const std::string due = Cat(kSmall, ", ", Hex(kBadAddress), ", ", kValue, ", ", kWide);
+  if (const std::string found = Join(*crash.arguments, ", "); found != due) {
+    Fail("the arguments were recorded as (", found, "), not (", due, ')');
+  }
+  if (&crash != fault.suspects.data() || std::ranges::count(crash.hints, "null") == 0) {
+    Fail("the bad pointer did not make its kernel the first suspect");
+  }
+  return {};
+}
+
+Judgement JudgeSync(std::span<const Evidence> runs) {
+  runs[0].ExpectCulprit(kCrash.name);
+  return {};
+}
+
+Judgement JudgeAddress(std::span<const Evidence> runs) {
+  const Finding fault = runs[0].ReadReport().Only("fault");
+  const std::string address = fault.Field("/address/value");
+  if (address != Hex(kBadAddress)) {
+    Fail("the fault was at ", Hex(kBadAddress), ", but the verdict gives ",
+         address.empty() ? "no address" : address);
+  }
+  return {};
+}
+
+void OutliveFault(const Job& job) {
+  const Gpu gpu(job);
+  CrashAmongOthers(gpu);
+  gpu.ExpectFault(gpu.sync_device.name(), gpu.sync_device.Try());
+}
+
+Judgement JudgeSurvival(std::span<const Evidence> runs) {
+  if (runs[0].aborted) Fail("ROCm aborted the process all the same");
+  CrashIn(runs[0].ReadReport().Only("fault"));
+  return {};
+}
+
+}  // namespace
+
+std::vector<Check> FaultChecks() {
+  return {
+      {.name = "suspects",
+       .claim = "By default, a faulting kernel is among the suspects",
+       .runs = {Guarded(CrashAtOnce)},
+       .judge = JudgeSuspects,
+       .ending = Ending::kFault},
+      {.name = "arguments",
+       .claim = "Its arguments are shown, and point it out",
+       .runs = {Guarded(CrashWithArguments)},
+       .judge = JudgeArguments,
+       .ending = Ending::kFault},
+      // A GPU that others use too can keep a kernel waiting past the usual deadline.
+      {.name = "sync",
+       .claim = "Sync mode names it",
+       .runs = {Guarded(CrashAtOnce, {"GPUGUARD_SYNC=1", "GPUGUARD_SYNC_TIMEOUT=1h"})},
+       .judge = JudgeSync,
+       .ending = Ending::kFault},
+      {.name = "fault-address",
+       .claim = "The verdict gives the faulting address",
+       .runs = {Guarded(CrashAtOnce)},
+       .judge = JudgeAddress,
+       .ending = Ending::kFault,
+       .only = Vendor::kHip},
+      {.name = "fault-as-error",
+       .claim = "GPUGUARD_HIP_FAULT=error lets the process live",
+       .runs = {Guarded(OutliveFault, {"GPUGUARD_HIP_FAULT=error"})},
+       .judge = JudgeSurvival,
+       .ending = Ending::kFault,
+       .only = Vendor::kHip},
+  };
+}
+
+}  // namespace gpuguard::selftest

@@ -1,0 +1,11 @@
+model_lib = static_library('model',
+  'accounts.cpp',
+  'executable_graph.cpp',
+  'flat_graph.cpp',
+  'freed_blocks.cpp',
+  'ledger.cpp',
+  'libraries.cpp',
+  'parameters.cpp',
+  'stream_order.cpp',
+  include_directories: includes, link_with: log_lib,
+  cpp_args: hot_path_args, gnu_symbol_visibility: 'inlineshidden')

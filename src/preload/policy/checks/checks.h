@@ -1,0 +1,49 @@
+#pragma once
+
+#include "preload/engine/engine.h"
+#include "preload/policy/checks/argument_check.h"
+#include "preload/policy/checks/injection.h"
+#include "preload/policy/checks/redzones.h"
+
+namespace gpuguard::preload {
+
+// GPUGUARD_CHECK and GPUGUARD_FAIL_ALLOC: the policies that change the program's calls.
+class CheckPolicy {
+ public:
+  CheckPolicy(Session& session, SyncPolicy& sync, Violations& violations);
+
+  bool on() const { return on_; }
+
+  // In the order of a call. Sync mode takes its turn after the first, and ends it after the last.
+  void BeforeWaits(const Call& call, ThreadState& thread);
+  void BeforeRecording(const Call& call, ThreadState& thread);
+  // No call of ours may come between this and the program's.
+  Change Decide(const Call& call, ThreadState& thread);
+  void OnReturn(const Call& call, ThreadState& thread, int status);
+  void AfterCall(const Call& call, ThreadState& thread);
+
+  void Share(Address block) { redzones_.Share(block); }
+
+  // The vendors' runtimes are gone by the time of the second.
+  void BeforeRuntimesEnd(ThreadState& thread);
+  void AtExit() { injection_.AtExit(); }
+
+ private:
+  bool Pads() const { return checks_.redzones && !session_.faulted; }
+  std::optional<Change> Inject(const Call& call, ThreadState& thread);
+  Change OnAllocation(const Call& call, ThreadState& thread);
+  Change OnWork(const Call& call, const CheckApi& api, ThreadState& thread);
+  void Prepare(const Call& call, ThreadState& thread);
+
+  Session& session_;
+  SyncPolicy& sync_;
+  const CheckList& checks_;
+  const bool on_;
+  Violations& violations_;
+  ArgumentCheck arguments_;
+  Redzones redzones_;
+  Injection injection_;
+  std::array<std::atomic<bool>, 2> checks_at_exit_{};  // For each vendor.
+};
+
+}  // namespace gpuguard::preload

@@ -1,0 +1,108 @@
+#include "preload/record/arguments.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace gpuguard::preload {
+namespace {
+
+// Both vendors' lists are pairs of a key and a value, and end at any other key.
+std::string_view BufferIn(const Address* list) {
+  const char* data = nullptr;
+  const uint32_t* size = nullptr;  // Of a size_t, or of the int that some programs give HIP.
+  for (int pairs = 0; pairs < 2; ++pairs, list += 2) {
+    if (list[0] == kBufferPointerKey) {
+      data = reinterpret_cast<const char*>(list[1]);
+    } else if (list[0] == kBufferSizeKey) {
+      size = reinterpret_cast<const uint32_t*>(list[1]);
+    } else {
+      break;
+    }
+  }
+  if (data == nullptr || size == nullptr) return {};
+  // Older HIP never follows that pointer, and so lets a program give the size in its place.
+  const auto number = reinterpret_cast<Address>(size);
+  return {data, number <= UINT16_MAX ? number : *size};
+}
+
+bool Copy(const Call& call, const Layout& layout, std::string& bytes) {
+  if (call.arguments == 0) {
+    if (call.extra == 0) return false;
+    bytes = BufferIn(reinterpret_cast<const Address*>(call.extra)).substr(0, layout.bytes);
+    return !bytes.empty();
+  }
+  if (bytes.size() != layout.bytes) bytes.resize(layout.bytes);
+  char* const buffer = bytes.data();
+  const auto* argument = reinterpret_cast<const char* const*>(call.arguments);
+  size_t end = 0;
+  for (const log::Parameter& parameter : layout.parameters) {
+    if (*argument == nullptr) return false;
+    // What an earlier launch left in a gap could pass for half of a pointer.
+    if (parameter.offset > end) std::memset(buffer + end, 0, parameter.offset - end);
+    end = std::max<size_t>(end, parameter.offset + parameter.size);
+    char* const to = buffer + parameter.offset;
+    // A size that the compiler knows needs no call.
+    if (parameter.size == sizeof(uint64_t)) {
+      std::memcpy(to, *argument++, sizeof(uint64_t));
+    } else if (parameter.size == sizeof(uint32_t)) {
+      std::memcpy(to, *argument++, sizeof(uint32_t));
+    } else {
+      std::memcpy(to, *argument++, parameter.size);
+    }
+  }
+  return true;
+}
+
+bool ReadArguments(const Call& call, ThreadState& thread) {
+  const Layout* layout = thread.layout;
+  const bool read = layout != nullptr && layout->bytes != 0 && layout->stored >= log::kFirstRef &&
+                    Copy(call, *layout, thread.arguments.bytes);
+  thread.arguments.layout = read ? layout->stored : log::kNone;
+  if (!read) thread.arguments.bytes.clear();
+  return read;
+}
+
+[[gnu::noinline]] KernelHandle LookUp(KernelTable& table, Address handle, ThreadState& thread) {
+  if (const uint64_t now = table.generation(); now != thread.kernel_generation) {
+    thread.kernel_generation = now;
+    thread.kernels.Clear();
+  }
+  const KernelHandle known = table.Find(handle);
+  if (known.kernel != nullptr && known.layout != nullptr) thread.kernels.Add(handle, known);
+  return known;
+}
+
+KernelHandle Find(KernelTable& table, Address handle, ThreadState& thread) {
+  const KernelHandle* known = thread.kernels.Find(handle);
+  const bool holds = known != nullptr && table.generation() == thread.kernel_generation;
+  return holds ? *known : LookUp(table, handle, thread);
+}
+
+}  // namespace
+
+[[gnu::flatten]] void RecallKernel(Session& session, const Call& call, ThreadState& thread) {
+  const KernelHandle known =
+      call.has_kernel ? Find(session.kernels, call.address, thread) : KernelHandle();
+  thread.kernel = known.kernel;
+  thread.layout = known.layout;
+  if (thread.kernel != nullptr) thread.event.kernel = thread.kernel->name;
+  ReadArguments(call, thread);
+}
+
+bool LearnKernel(Session& session, const Call& call, ThreadState& thread, bool accepted) {
+  if (!call.has_kernel || thread.layout != nullptr) return false;
+  if (thread.kernel == nullptr) {
+    if (!accepted) return false;
+    thread.kernel = session.kernels.Add(call.address, call.gpu->KernelName(call));
+    thread.event.kernel = thread.kernel->name;
+  }
+  auto parameters = call.gpu->Parameters(call, std::string(thread.kernel->mangled), accepted);
+  if (!parameters && !accepted) return false;
+  thread.layout = session.kernels.SetLayout(
+      call.address, std::move(parameters).value_or(std::vector<log::Parameter>()));
+  // They may be the node's own old arguments, which the call has just freed.
+  if (accepted && call.edit == GraphEdit::kSetNode && call.out == nullptr) return false;
+  return ReadArguments(call, thread);
+}
+
+}  // namespace gpuguard::preload

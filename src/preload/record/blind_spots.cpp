@@ -1,0 +1,43 @@
+#include "preload/record/blind_spots.h"
+
+#include <atomic>
+
+#include "base/descriptor.h"
+#include "base/elf_file.h"
+#include "base/text.h"
+
+namespace gpuguard::preload {
+namespace {
+
+constinit std::atomic<uint32_t> known = 0;
+
+// nvcc lists a file's relocatable device code in this section, which stripping keeps. It links the
+// device runtime in only where a kernel calls that.
+bool HoldsDeviceRuntime(const std::string& path) {
+  const ElfFile file(path);
+  const Elf64_Shdr* modules = file.Section("__nv_module_id");
+  return modules != nullptr && Contains(file.Read(*modules), "_cuda_device_runtime_");
+}
+
+}  // namespace
+
+void NoteUnseenWork(log::BlindSpot how) noexcept { known |= how; }
+
+void LookForUnseenCudaWork() {
+  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
+  for (std::string_view rest = maps; Contains(rest, "\n");) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    if (!Contains(line, " r-xp ") || !Contains(line, "/")) continue;
+    const std::string path(line.substr(line.find('/')));
+    // It runs the program's code in the program's context, through the driver's private interfaces.
+    if (Contains(path, "/libnvoptix.so")) NoteUnseenWork(log::kOptix);
+    if (HoldsDeviceRuntime(path)) NoteUnseenWork(log::kDynamicParallelism);
+  }
+}
+
+void StoreBlindSpots(log::Fault& fault) {
+  if (fault.frozen == 0) fault.blind |= known;
+}
+
+}  // namespace gpuguard::preload

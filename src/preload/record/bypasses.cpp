@@ -1,0 +1,30 @@
+#include "preload/record/bypasses.h"
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/loader.h"
+
+namespace gpuguard::preload {
+namespace {
+
+constinit std::atomic<void (*)()> finder = nullptr;
+constinit std::atomic<uint64_t> checked_at = 0;
+
+}  // namespace
+
+void SetBypassFinder(void (*find)()) noexcept {
+  finder = find;
+  checked_at = 0;
+}
+
+void CheckForBypasses() noexcept {
+  if (const auto find = finder.load()) find();
+}
+
+void CheckForBypassesIfNewCode() noexcept {
+  const uint64_t stamp = LoaderStamp();
+  if (checked_at != stamp && checked_at.exchange(stamp) != stamp) CheckForBypasses();
+}
+
+}  // namespace gpuguard::preload

@@ -1,0 +1,157 @@
+#include "preload/record/site_table.h"
+
+#include <algorithm>
+
+#include "base/dynamic_section.h"
+#include "base/loader.h"
+#include "base/text.h"
+#include "preload/stacks/python.h"
+
+namespace gpuguard::preload {
+namespace {
+
+constexpr size_t kMostRemembered = size_t{1} << 17;
+
+uint64_t HashOf(std::span<const uintptr_t> frames) {
+  uint64_t hash = frames.size();
+  for (const uintptr_t frame : frames) {
+    hash = (hash ^ frame) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
+  return hash;
+}
+
+bool StartsBackward(const PythonFrame& frame) {
+  return Contains(frame.file, "torch/autograd/") &&
+         (frame.function == "_engine_run_backward" || frame.function == "backward" ||
+          frame.function == "grad");
+}
+
+// PyTorch names these threads only from 2.4 on, and a host may rename them; their roots tell.
+bool IsAutogradThread(std::span<const uintptr_t> frames) {
+  return std::ranges::any_of(frames.last(std::min<size_t>(frames.size(), 8)), [](uintptr_t frame) {
+    // Not dladdr, which waits for any dlopen, whose constructors may be waiting for this thread.
+    const auto object = ObjectAt(frame - 1);
+    return object && Contains(DynamicSection(object->bias, object->Dynamic()).FunctionAt(frame - 1),
+                              "autograd6Engine11thread_init");
+  });
+}
+
+template <class Map>
+void Remember(Map& map, uint64_t key, typename Map::mapped_type value) {
+  if (map.size() >= kMostRemembered) map.clear();
+  map[key] = value;
+}
+
+}  // namespace
+
+log::NativeRecord SiteTable::Locate(uintptr_t address, log::Ref outer) {
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [loaded, record] : modules_) {
+      if (loaded.begin < address && address <= loaded.end) {
+        return {outer, record, address - loaded.bias};
+      }
+    }
+  }
+  const auto loaded = ModuleAt(address - 1);
+  if (!loaded) return {outer, log::kNone, address};
+  const Module& file = loaded->file;
+  const log::Ref record =
+      heap_.Add(log::ModuleRecord{heap_.AddStackText(file.path), heap_.AddStackText(file.build_id),
+                                  file.file_size, file.modified_ns});
+  const std::lock_guard lock(mutex_);
+  modules_.push_back({*loaded, record});
+  return {outer, record, address - loaded->bias};
+}
+
+log::Ref SiteTable::StoreNative(std::span<const uintptr_t> frames) {
+  const uint64_t hash = HashOf(frames);
+  {
+    const std::lock_guard lock(mutex_);
+    if (const uint64_t unloads = UnloadCount(); unloads != unloads_) {
+      unloads_ = unloads;
+      modules_.clear();
+      native_.clear();
+    }
+    if (const auto known = native_.find(hash); known != native_.end()) return known->second;
+  }
+  log::Ref stack = frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone;
+  frames = frames.first(std::min(frames.size(), log::kMaxFrames));
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    stack = heap_.Add(Locate(*frame, stack));
+  }
+  const std::lock_guard lock(mutex_);
+  Remember(native_, hash, stack);
+  return stack;
+}
+
+PythonSite SiteTable::StorePython() {
+  std::vector<PythonFrame> frames = stacks::PythonStack(log::kMaxFrames + 1);
+  PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
+                  !frames.empty() && StartsBackward(frames[0])};
+  frames.resize(std::min(frames.size(), log::kMaxFrames));
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    site.stack = heap_.Add(log::PythonRecord{site.stack, heap_.AddStackText(frame->file),
+                                             heap_.AddStackText(frame->function), frame->line});
+  }
+  return site;
+}
+
+const PythonSite* SiteTable::FindPython(uint64_t fingerprint, ThreadState& thread) {
+  const std::lock_guard lock(mutex_);
+  const auto known = python_.find(fingerprint);
+  if (known == python_.end()) return nullptr;
+  thread.python_sites.Add(fingerprint, known->second);
+  return thread.python_sites.Find(fingerprint);
+}
+
+PythonSite SiteTable::CapturePython(ThreadState& thread) {
+  const uint64_t fingerprint = stacks::PythonFingerprint();
+  if (const PythonSite* known = Recall(fingerprint, thread)) return *known;
+  const PythonSite site = StorePython();
+  const std::lock_guard lock(mutex_);
+  Remember(python_, fingerprint, site);
+  return site;
+}
+
+void SiteTable::SetBackward(ThreadState& thread, log::Ref stack) {
+  const std::lock_guard lock(mutex_);
+  if (thread.backward != log::kNone) passes_.erase(passes_.find(thread.backward));
+  thread.backward = log::kNone;
+  if (stack != log::kNone) passes_.insert(stack);
+  thread.backward = stack;
+  // The last one stands: a hook in Python makes its thread's pass look finished when it is not.
+  if (passes_.empty()) return;
+  backward_ = *passes_.begin() == *passes_.rbegin() ? *passes_.begin() : log::kNone;
+}
+
+void SiteTable::WatchForBackward(ThreadState& thread) {
+  const PythonSite site = CapturePython(thread);
+  NoteBackward(site, thread);
+  if (!site.in_backward) thread.starts_no_backward.Add(stacks::PythonFingerprint(1), true);
+}
+
+log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
+  if (const uint32_t unloads = UnloadCount(); unloads != thread.unloads) {
+    thread.unloads = unloads;
+    thread.native_sites.Clear();
+  }
+  const stacks::Origin origin{call.frame, call.base, call.caller};
+  if (const log::Ref known = thread.native_sites.Recall(origin)) return known;
+  const std::span<const uintptr_t> frames = thread.Unwind(call);
+  const log::Ref stack = StoreNative(frames);
+  if (!thread.runs_autograd) thread.runs_autograd = IsAutogradThread(frames);
+  // A call of our own has no frame.
+  if (call.frame != 0) {
+    thread.native_sites.Remember(origin, frames, frames.size() > log::kMaxFrames, stack);
+  }
+  return stack;
+}
+
+void SiteTable::Capture(const Call& call, ThreadState& thread) {
+  thread.event.site.native = CaptureNative(call, thread);
+  SetPython(CapturePython(thread), thread);
+}
+
+}  // namespace gpuguard::preload

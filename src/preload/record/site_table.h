@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "log/heap.h"
+#include "model/call.h"
+#include "preload/record/thread_state.h"
+#include "preload/stacks/native.h"
+#include "preload/stacks/python.h"
+
+namespace gpuguard::preload {
+
+// Captures the calling thread's stacks, and stores each distinct one once. Thread-safe.
+class SiteTable {
+ public:
+  explicit SiteTable(log::HeapWriter& heap) : heap_(heap) {}
+
+  // Sets the site of `thread.event`.
+  void Capture(const Call& call, ThreadState& thread);
+  // The same without a system call, if the thread has been there before and no code has been
+  // unloaded since its last Capture.
+  [[gnu::always_inline]] bool Recall(const Call& call, ThreadState& thread) {
+    log::Site& site = thread.event.site;
+    site.native = thread.native_sites.Recall({call.frame, call.base, call.caller});
+    if (site.native == log::kNone) return false;
+    const PythonSite* python = Recall(stacks::PythonFingerprint(), thread);
+    if (python != nullptr) SetPython(*python, thread);
+    return python != nullptr;
+  }
+  // Notes whether this thread is about to hand work to PyTorch's autograd thread.
+  void WatchForBackward(ThreadState& thread);
+  // Whether that has found before that the line which is now running does not.
+  static bool RulesOutBackward(const ThreadState& thread) {
+    return thread.starts_no_backward.Find(stacks::PythonFingerprint(1)) != nullptr;
+  }
+  void EndThread(ThreadState& thread) { SetBackward(thread, log::kNone); }
+
+ private:
+  struct KnownModule {
+    LoadedModule loaded;
+    log::Ref record;
+  };
+
+  const PythonSite* Recall(uint64_t fingerprint, ThreadState& thread) {
+    const PythonSite* known = thread.python_sites.Find(fingerprint);
+    return known != nullptr ? known : FindPython(fingerprint, thread);
+  }
+
+  // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
+  void NoteBackward(const PythonSite& site, ThreadState& thread) {
+    const log::Ref stack = site.in_backward ? site.stack : log::kNone;
+    if (stack != thread.backward && !thread.runs_autograd.value_or(false)) [[unlikely]] {
+      SetBackward(thread, stack);
+    }
+  }
+  void SetBackward(ThreadState& thread, log::Ref stack);
+
+  void SetPython(const PythonSite& site, ThreadState& thread) {
+    NoteBackward(site, thread);
+    log::Event& event = thread.event;
+    event.site.python = site.stack;
+    if (site.stack == log::kNone && thread.runs_autograd.value_or(false)) {
+      event.site.python = backward_;
+      if (event.site.python != log::kNone) event.flags |= log::kPythonInferred;
+    }
+  }
+
+  log::Ref CaptureNative(const Call& call, ThreadState& thread);
+  log::Ref StoreNative(std::span<const uintptr_t> frames);
+  const PythonSite* FindPython(uint64_t fingerprint, ThreadState& thread);
+  PythonSite CapturePython(ThreadState& thread);
+  log::NativeRecord Locate(uintptr_t address, log::Ref outer);
+  PythonSite StorePython();
+
+  log::HeapWriter& heap_;
+  // Never held while the loader's lock is taken: its holder may be calling a hook.
+  std::mutex mutex_;
+  uint64_t unloads_ = 0;
+  std::vector<KnownModule> modules_;
+  std::unordered_map<uint64_t, log::Ref> native_;
+  std::unordered_map<uint64_t, PythonSite> python_;
+  // Where each thread is that was last seen in backward(). PyTorch's threads serve them all, so a
+  // line is inferred only while they agree.
+  std::multiset<log::Ref> passes_;
+  std::atomic<log::Ref> backward_ = log::kNone;
+};
+
+}  // namespace gpuguard::preload

@@ -1,0 +1,137 @@
+#include "preload/stacks/python.h"
+
+#include <new>
+
+#include "preload/stacks/python_interpreter.h"
+#include "preload/stacks/python_objects.h"
+
+namespace gpuguard::stacks {
+namespace {
+
+constexpr size_t kMaxFrames = 1024;
+
+// Values of a frame's owner. Those above are the interpreter's own entry frames (3.12 on).
+constexpr uint8_t kOwnedByGenerator = 1;
+constexpr uint8_t kOwnedByFrameObject = 2;
+
+struct Frame {
+  PythonPointer address;
+  PythonPointer code;
+  int64_t position;
+};
+
+// At shutdown the main thread frees the states of daemon threads, though not their frames. So what
+// was read from the state counts only if the shutdown had still not begun afterwards.
+PythonPointer InnermostFrame(const PythonInterpreter& python) {
+  if (python.is_finalizing() != 0) return nullptr;
+  const PythonPointer state = python.this_thread_state();
+  if (state == nullptr) return nullptr;
+  const auto* slot = reinterpret_cast<const PythonPointer*>(state + python.layout->thread_frame);
+  const PythonPointer frame = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+  if (frame == nullptr || python.is_finalizing() != 0) return nullptr;
+  const bool indirect = python.layout->minor == 11 || python.layout->minor == 12;
+  return indirect ? Field(frame, python.layout->cframe_frame) : frame;
+}
+
+// Calls `visit` for each frame, innermost first, while it returns true. No other thread changes
+// these frames, and each keeps its code object alive.
+template <class Visit>
+void ForEachFrame(const PythonInterpreter& python, Visit visit) {
+  constexpr uintptr_t kTagBits = 3;  // Of a _PyStackRef, from 3.14 on.
+  const PythonLayout& layout = *python.layout;
+  size_t count = 0;
+  for (PythonPointer frame = InnermostFrame(python); frame != nullptr && count < kMaxFrames;
+       frame = Field(frame, layout.frame_previous)) {
+    if (layout.minor >= 12 && Field<uint8_t>(frame, layout.frame_owner) > kOwnedByFrameObject) {
+      continue;
+    }
+    ++count;
+    const auto code =
+        reinterpret_cast<PythonPointer>(Field<uintptr_t>(frame, layout.frame_code) & ~kTagBits);
+    if (code == nullptr || Field(code, layout.object_type()) != python.code_type) continue;
+    const int64_t position = layout.minor <= 10 ? Field<int>(frame, layout.frame_position)
+                                                : Field<int64_t>(frame, layout.frame_position);
+    if (!visit(Frame{frame, code, position})) return;
+  }
+}
+
+PythonPointer Bytecode(const PythonLayout& layout, const Frame& frame) {
+  const int index =
+      layout.code_copies != 0 ? Field<int>(frame.address, layout.frame_copy_index) : 0;
+  if (index == 0) return frame.code + layout.code_size;
+  // A size, then the copies. Another thread may replace the array with a longer one and free it.
+  const auto* slot = reinterpret_cast<PythonPointer* const*>(frame.code + layout.code_copies);
+  while (true) {
+    PythonPointer* copies = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    const PythonPointer copy = __atomic_load_n(copies + 1 + index, __ATOMIC_ACQUIRE);
+    if (copies == __atomic_load_n(slot, __ATOMIC_ACQUIRE)) return copy;
+  }
+}
+
+// In bytes; negative before the first instruction.
+int64_t InstructionOffset(const PythonLayout& layout, const Frame& frame) {
+  if (layout.minor == 9) return frame.position;
+  if (layout.minor == 10) return 2 * frame.position;
+  return frame.position - reinterpret_cast<int64_t>(Bytecode(layout, frame));
+}
+
+// Python hides a frame that is still being set up, and with it the trampoline of __init__ (3.13).
+bool IsHidden(const PythonLayout& layout, const Frame& frame, int64_t offset) {
+  return layout.minor >= 11 &&
+         Field<uint8_t>(frame.address, layout.frame_owner) != kOwnedByGenerator &&
+         offset < 2 * int64_t{Field<int>(frame.code, layout.code_first_traceable)};
+}
+
+uint64_t Mix(uint64_t left, uint64_t right) {
+  const __uint128_t product = __uint128_t{left ^ 0x9e3779b97f4a7c15} * (right ^ 0xd1b54a32d192ed03);
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+const PythonInterpreter* ReadablePython() noexcept {
+  try {
+    const PythonInterpreter* python = FindPython();
+    return python != nullptr && python->layout != nullptr ? python : nullptr;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+[[gnu::flatten]] uint64_t PythonFingerprint(size_t frames) noexcept {
+  const PythonInterpreter* python = ReadablePython();
+  if (python == nullptr) return 0;
+  uint64_t hash = 0;
+  ForEachFrame(*python, [&](const Frame& frame) {
+    const uint64_t generation =
+        PythonInterpreter::Generation(frame.code).load(std::memory_order_relaxed);
+    const uint64_t place = Mix(reinterpret_cast<uintptr_t>(frame.code), frame.position);
+    hash = Mix(hash ^ place, generation) | 1;
+    return --frames != 0;
+  });
+  return hash;
+}
+
+std::vector<PythonFrame> PythonStack(size_t limit) {
+  std::vector<PythonFrame> stack;
+  const PythonInterpreter* python = ReadablePython();
+  if (python == nullptr || limit == 0) return stack;
+  const PythonLayout& layout = *python->layout;
+  ForEachFrame(*python, [&](const Frame& frame) {
+    const int64_t offset = InstructionOffset(layout, frame);
+    if (IsHidden(layout, frame, offset)) return true;
+    stack.push_back({PythonText(layout, Field(frame.code, layout.code_file)),
+                     PythonText(layout, Field(frame.code, layout.code_name)),
+                     PythonLine(layout, frame.code, offset)});
+    // The shutdown may by now be collecting the code of the frames that are left.
+    return stack.size() < limit && python->is_finalizing() == 0;
+  });
+  return stack;
+}
+
+std::string UnsupportedPython() {
+  const PythonInterpreter* python = FindPython();
+  return python != nullptr && python->layout == nullptr ? python->version : std::string();
+}
+
+}  // namespace gpuguard::stacks

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace gpuguard::stacks {
+
+// Where one build of CPython keeps what we read, in bytes. Fields that it lacks stay 0.
+struct PythonLayout {
+  int minor = 0;
+  int header = 0;  // sizeof(PyObject): 16, or 32 when free-threaded.
+  int thread_frame = 0;
+  int cframe_frame = 0;  // 3.11 and 3.12 reach the frame through a _PyCFrame.
+  int frame_previous = 0;
+  int frame_code = 0;
+  int frame_position = 0;  // An index up to 3.10, then a pointer into the bytecode.
+  int frame_owner = 0;
+  int frame_copy_index = 0;  // 3.14t gives each thread its own copy of the bytecode.
+  int code_copies = 0;
+  int code_file = 0;
+  int code_name = 0;
+  int code_first_line = 0;
+  int code_lines = 0;
+  int code_first_traceable = 0;
+  int code_size = 0;  // From 3.11 on, the bytecode starts here.
+  int text_kind_shift = 0;
+  int text_ascii_size = 0;
+  int text_compact_size = 0;
+
+  constexpr int object_type() const { return header - 8; }
+  constexpr int object_length() const { return header; }
+  constexpr int bytes_data() const { return header + 16; }
+  constexpr int text_state() const { return header + 16; }
+  constexpr int type_size() const { return header + 16; }
+  constexpr int type_dealloc() const { return header + 32; }
+  constexpr int type_members() const { return header + 224; }
+};
+
+std::span<const PythonLayout> PythonLayouts();
+
+// The address of something in the interpreter.
+using PythonPointer = const char*;
+
+template <class T = PythonPointer>
+T Field(PythonPointer object, int64_t offset) {
+  T value;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T is often a pointer, and is meant to be.
+  std::memcpy(static_cast<void*>(&value), object + offset, sizeof(T));
+  return value;
+}
+
+}  // namespace gpuguard::stacks

@@ -1,0 +1,94 @@
+#include "preload/verdict/evidence.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "analysis/diagnose/alarm.h"
+#include "analysis/diagnose/in_flight.h"
+#include "analysis/diagnose/ranking.h"
+#include "base/descriptor.h"
+#include "base/large_stack.h"
+#include "base/text.h"
+#include "log/seal.h"
+#include "log/shared_memory.h"
+
+namespace gpuguard::preload {
+namespace {
+
+// An error tends to show soon after its fault, so the newest matter as much as the oldest.
+void CutTo(size_t room, diagnose::InFlight& work) {
+  auto& suspects = work.suspects;
+  if (suspects.size() <= room) return;
+  const auto from = suspects.begin() + static_cast<ptrdiff_t>(room / 2);
+  const auto to = from + static_cast<ptrdiff_t>(suspects.size() - room);
+  for (auto lost = from; lost != to; ++lost) work.lost += lost->calls.count;
+  suspects.erase(from, to);
+}
+
+void Store(diagnose::InFlight work, log::Writer& writer) {
+  const auto evidence = writer.Table<log::Unfinished>(log::kEvidence);
+  CutTo(evidence.size(), work);
+  std::vector<log::Hint> hints;
+  for (size_t i = 0; i < work.suspects.size(); ++i) {
+    const diagnose::Suspect& suspect = work.suspects[i];
+    evidence[i] = suspect.calls;
+    if (suspect.arguments.layout != log::kNone) {
+      evidence[i].layout = suspect.arguments.layout;
+      evidence[i].arguments = writer.heap().AddStackText(suspect.arguments.bytes);
+    }
+    for (const log::Hint& hint : suspect.hints) hints.emplace_back(hint).suspect = i;
+  }
+  log::Header& header = writer.header();
+  const auto table = writer.Table<log::Hint>(log::kHints);
+  std::ranges::stable_sort(hints, std::greater{}, [&](const log::Hint& hint) {
+    return diagnose::WeightOf(hint, header.fault.reporter.status);
+  });
+  hints.resize(std::min(hints.size(), table.size()));
+  std::ranges::copy(hints, table.begin());
+  header.sections[log::kHints].used = hints.size();
+  header.sections[log::kEvidence].used = work.suspects.size();
+  header.fault.lost = work.lost;
+}
+
+log::Snapshot ReadBack(log::Writer& writer) {
+  const std::lock_guard lock(writer.heap().mutex());
+  return log::Read(writer.memory(), log::Parts::kWithoutEvents);
+}
+
+}  // namespace
+
+// The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
+diagnose::HostMemory ReadHostMemory() {
+  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
+  diagnose::HostMemory ranges;
+  for (std::string_view rest = maps; Contains(rest, "\n");) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    const size_t dash = line.find('-');
+    const size_t space = line.find(' ');
+    if (space == std::string_view::npos || dash > space || !line.substr(space).starts_with(" r") ||
+        ContainsAny(line, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
+      continue;
+    }
+    auto& [begin, end] = ranges.emplace_back();
+    std::from_chars(line.data(), &line[dash], begin, 16);
+    std::from_chars(&line[dash + 1], &line[space], end, 16);
+  }
+  return ranges;
+}
+
+void FreezeEvidence(log::Writer& writer, const log::Event& reporter, bool blind) {
+  log::Fault& fault = writer.header().fault;
+  fault.reporter = reporter;
+  if (blind) fault.blind |= log::kBypassedHooks;
+  RunOnLargeStack([&] {
+    const log::Snapshot log = ReadBack(writer);
+    const diagnose::HostMemory host = ReadHostMemory();
+    diagnose::Survey(fault.alarm, log, host);
+    Store(diagnose::FindInFlight(log, &reporter, host), writer);
+    log::Publish(writer.header().fault_seal, log::SealOfFault(ReadBack(writer)));
+  });
+  log::Publish(fault.frozen, 1);
+}
+
+}  // namespace gpuguard::preload

@@ -1,0 +1,150 @@
+#include "preload/verdict/fault.h"
+
+#include <algorithm>
+
+#include "analysis/diagnose/diagnose.h"
+#include "base/clock.h"
+#include "log/shared_memory.h"
+#include "preload/engine/engine.h"
+#include "preload/engine/process.h"
+#include "preload/record/blind_spots.h"
+#include "preload/record/bypasses.h"
+#include "preload/verdict/evidence.h"
+#include "preload/verdict/exit_on.h"
+
+namespace gpuguard::preload {
+namespace {
+
+constexpr uint64_t kVerdictPatienceNs = 10'000'000'000;
+constexpr uint64_t kAbortPatienceNs = 2'000'000'000;
+
+// In one step: sync mode lets other threads launch freely as soon as they see `faulted`.
+bool FreezeIfFirst(Session& session, const log::Event& reporter, const log::Alarm& alarm) {
+  const std::lock_guard lock(session.mutex);
+  if (session.faulted.exchange(true)) return false;
+  StoreBlindSpots(session.writer.header().fault);
+  session.writer.header().fault.alarm = alarm;
+  session.MoveMarkersToLog();
+  FreezeEvidence(session.writer, reporter, MayMissLaunches(reporter.vendor));
+  return true;
+}
+
+// By the vendors' documents, a fault can come back from any later call of the process. So an error
+// is new only if its GPU has taken on work since it, or else any GPU, last gave one; or if it is a
+// GPU's first, and of another kind than all before.
+bool IsNew(Session& session, const log::Event& reporter) {
+  const log::Header& header = session.writer.header();
+  uint64_t since_ns = header.fault.reporter.end_ns;
+  bool same_gpu = false;
+  bool same_error = false;
+  const auto compare = [&](const log::Event& earlier) {
+    if (earlier.sequence == 0 || earlier.vendor != reporter.vendor) return;
+    same_error = same_error || earlier.status == reporter.status;
+    if (earlier.device != reporter.device) return;
+    same_gpu = true;
+    since_ns = earlier.end_ns;
+  };
+  compare(header.fault.reporter);
+  std::ranges::for_each(header.later_faults, compare);
+  return session.order.IsBusySince(reporter.vendor, reporter.device,
+                                   same_gpu || same_error ? since_ns : 0);
+}
+
+// Gives its place among the later faults, or nothing if it is an echo.
+std::optional<size_t> KeepIfNew(Session& session, const log::Event& reporter) {
+  const std::lock_guard lock(session.mutex);
+  log::Header& header = session.writer.header();
+  auto* const unused = std::ranges::find(header.later_faults, 0, &log::Event::sequence);
+  // ROCm goes on accepting work after an alarm, and loses every GPU at once.
+  if (unused == header.later_faults.end() || session.alarm.load() || !IsNew(session, reporter)) {
+    ++header.fault.echoes;
+    return std::nullopt;
+  }
+  log::Event hidden = reporter;
+  hidden.sequence = 0;
+  *unused = hidden;
+  log::Publish(unused->sequence, reporter.sequence);
+  return unused - header.later_faults.begin();
+}
+
+void AwaitVerdict(Session& session) {
+  for (const Deadline deadline(session.settings.exit_on.fault ? UINT64_MAX : kVerdictPatienceNs);
+       !session.verdict_printed && IsEnabled() && deadline.Pause();) {
+  }
+  session.verdict_printed = true;
+}
+
+}  // namespace
+
+void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
+             const log::Alarm& alarm) {
+  if (!session.faulted) {
+    CheckForBypasses();
+    if (reporter.vendor == Vendor::kCuda) LookForUnseenCudaWork();
+  }
+  if (!FreezeIfFirst(session, reporter, alarm)) {
+    const std::optional<size_t> later = KeepIfNew(session, reporter);
+    // This thread is likely to end the process as soon as it has the error.
+    AwaitVerdict(session);
+    if (!later) return;
+    session.CopyLogToFolder(false);
+    session.PrintVerdict(
+        thread,
+        [&](const log::Snapshot& log) {
+          return diagnose::DiagnoseLaterFault(log, log.header.later_faults.at(*later));
+        },
+        log::Parts::kAll);
+    return;
+  }
+  const bool ending = session.settings.exit_on.fault;
+  const LastResort last_resort(ending);
+  session.CopyLogToFolder(false);
+  session.PrintVerdict(thread, [](const log::Snapshot& log) {
+    return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
+  });
+  if (ending) EndProcess(session, Ending::kFault, std::unique_lock(session.mutex));
+  session.verdict_printed = true;
+}
+
+void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([&] {
+    Session& session = engine->session;
+    session.alarm = alarm.action;
+    ThreadState& thread = ThisThread(*engine);
+    const uint64_t now = Now(CLOCK_REALTIME);
+    log::Event event = {.start_ns = now,
+                        .end_ns = now,
+                        .launch = session.synced_launch,
+                        .address = alarm.address,
+                        .site = {},
+                        .api = session.writer.heap().AddText("ROCm"),
+                        .thread = thread.id,
+                        .status = status,
+                        .device = static_cast<int16_t>(device),
+                        .flags = log::kReturned,
+                        .op = Op::kAlarm,
+                        .vendor = Vendor::kHip};
+    {
+      const std::lock_guard lock(session.mutex);
+      session.writer.Append(event);
+    }
+    OnFault(session, thread, event, alarm);
+  });
+}
+
+void AwaitAlarm(Session& session) {
+  const std::optional<log::FaultAction> action = session.alarm;
+  if (!action) return;
+  AwaitVerdict(session);
+  // The program's own handler for that abort may be the one that exits.
+  const ThreadState* thread = Locals().state;
+  const bool aborted =
+      thread != nullptr && thread->id == session.writer.header().fault.reporter.thread;
+  if (aborted || !log::Aborts(*action)) return;
+  for (const Deadline deadline(kAbortPatienceNs); deadline.Pause();) {
+  }
+}
+
+}  // namespace gpuguard::preload

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "preload/record/session.h"
+
+namespace gpuguard::preload {
+
+// `reporter` returned a sticky error. The first one gets a verdict, and so does any later one that
+// the earlier ones cannot explain; the rest are echoes.
+void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
+             const log::Alarm& alarm = {});
+
+// ROCm has reported a fault on a thread of its own, and waits for us before it aborts.
+void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept;
+// At exit. The time that a verdict takes must not let a doomed program end as if all were well.
+void AwaitAlarm(Session& session);
+
+}  // namespace gpuguard::preload

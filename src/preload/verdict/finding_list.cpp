@@ -1,0 +1,72 @@
+#include "preload/verdict/finding_list.h"
+
+#include <memory>
+#include <utility>
+
+#include "analysis/diagnose/diagnose.h"
+#include "analysis/diagnose/gist.h"
+#include "analysis/render/text.h"
+#include "base/clock.h"
+#include "base/dl_error.h"
+#include "base/large_stack.h"
+
+namespace gpuguard::preload {
+namespace {
+
+// An entry that owns its texts.
+struct Entry : gpuguard_finding {
+  const char* Keep(std::string value) {
+    return value.empty() ? nullptr : (texts[used++] = std::move(value)).c_str();
+  }
+
+  std::array<std::string, 6> texts;
+  size_t used = 0;
+};
+
+std::unique_ptr<Entry> MakeEntry(const diagnose::Finding& finding, const log::Snapshot& log,
+                                 render::SiteNamer& namer) {
+  const diagnose::Gist gist = diagnose::GistOf(finding);
+  const log::Event& subject = gist.subject;
+  auto entry = std::make_unique<Entry>();
+  entry->kind = entry->Keep(std::string(gist.kind));
+  entry->error = entry->Keep(gist.error);
+  entry->kernel = entry->Keep(namer.KernelName(subject.kernel));
+  entry->site = entry->Keep(subject.site != log::Site() ? namer.Place(subject) : "");
+  entry->label = entry->Keep(namer.labels().Of(subject).value_or(log::EventLabel()).text);
+  entry->text = entry->Keep(render::FindingText(finding, log, namer, render::Length::kFull));
+  entry->certain = gist.certain ? 1 : 0;
+  return entry;
+}
+
+}  // namespace
+
+gpuguard_finding* ListFindings(Session& session, ThreadState& thread) {
+  std::vector<std::unique_ptr<Entry>> entries;
+  RunOnLargeStack([&] {
+    const DlErrorKeeper keeper;
+    // The log is read in place, so it must stand still; but naming a site may load a library.
+    std::unique_lock lock(session.mutex);
+    log::Snapshot log = session.ReadLocked(log::Parts::kWithoutEvents);
+    log.running = true;
+    log.read_ns = Now(CLOCK_REALTIME);
+    const std::vector<diagnose::Finding> findings = diagnose::Diagnose(log);
+    if (findings.empty()) return;
+    render::SiteNamer namer(thread.symbolizer(), log);
+    lock.unlock();
+    for (const diagnose::Finding& finding : findings) {
+      entries.push_back(MakeEntry(finding, log, namer));
+    }
+  });
+  gpuguard_finding* first = nullptr;
+  for (; !entries.empty(); entries.pop_back()) {
+    entries.back()->next = first;
+    first = entries.back().release();
+  }
+  return first;
+}
+
+void FreeFindings(gpuguard_finding* first) noexcept {
+  while (first != nullptr) delete static_cast<Entry*>(std::exchange(first, first->next));
+}
+
+}  // namespace gpuguard::preload

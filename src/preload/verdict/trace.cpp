@@ -1,0 +1,39 @@
+#include "preload/verdict/trace.h"
+
+#include "analysis/render/event_text.h"
+#include "analysis/render/live_text.h"
+#include "base/dl_error.h"
+#include "base/large_stack.h"
+
+namespace gpuguard::preload {
+namespace {
+
+render::SiteNamer NamerFor(Session& session, ThreadState& thread) {
+  return {thread.symbolizer(), log::HeapView(session.writer.heap().Bytes()), 0};
+}
+
+}  // namespace
+
+const std::string& SiteText(Session& session, ThreadState& thread, const log::Event& event) {
+  std::string& text = thread.traced_sites[uint64_t{event.site.native} << 32 | event.site.python];
+  if (text.empty()) {
+    RunOnLargeStack([&] {
+      const DlErrorKeeper keeper;
+      text = NamerFor(session, thread).Place(event);
+    });
+  }
+  return text;
+}
+
+void Trace(Session& session, ThreadState& thread) {
+  std::unique_lock lock(session.mutex);
+  const log::Labels labels = session.labels.Open();
+  lock.unlock();
+  const std::string site =
+      SiteText(session, thread, thread.event) + render::During(thread.event, labels);
+  RunOnLargeStack([&] {
+    session.output.Trace(render::EventLine(thread.event, NamerFor(session, thread), site));
+  });
+}
+
+}  // namespace gpuguard::preload

@@ -1,0 +1,87 @@
+"""Just enough of the log format to take logs apart, and runs that leave all kinds of record."""
+
+import struct
+from dataclasses import astuple, dataclass
+
+HEADER_SIZE = 4096
+FILE_SIZE, PARENT_PID, HOST, COMMAND, SECTIONS, SEALS = 16, 60, 72, 76, 608, 2000
+EVENTS, HELD, EVIDENCE, STREAMS, ALLOCATIONS, OOMS, HEAP, DETAILS = range(8)
+FREED, CLUES, MARKERS, MISTAKES, HANGS, USAGE, CHECKS, LIVE = range(8, 16)
+# Within an event.
+NATIVE_SITE, PYTHON_SITE, API, KERNEL, STATUS = 88, 92, 96, 100, 112
+
+# By name: a program in tests/preload/scenarios with its arguments, and its settings.
+SAMPLES = {
+    "healthy": (["every_kind_cuda"], {}),
+    "certain": (["out_of_bounds_cuda"], {"GPUGUARD_SYNC": "1"}),
+    "suspects": (["out_of_bounds_cuda"], {}),
+    "hints": (["graphs_cuda", "reallocates"], {}),
+    "graph": (["graphs_cuda", "child"], {"GPUGUARD_GRAPH_MARKERS": "1"}),
+    "rocm": (["graphs_hip", "child"], {}),
+    "oom": (["allocation_fails_cuda", "no-handler"], {}),
+    "killed": (["runs_ahead_cuda", "killed"], {"GPUGUARD_MARKERS": "1"}),
+    "stale": (["mistakes_cuda", "stale-launch"], {}),
+    "capture": (["mistakes_cuda", "capture-malloc"], {}),
+    "refused": (["checked_cuda", "freed"], {"GPUGUARD_CHECK": "args"}),
+    "overrun": (["checked_cuda", "overrun-free"], {"GPUGUARD_CHECK": "all", "GPUGUARD_SYNC": "1"}),
+    "hang": (["never_finishes_cuda"], {"GPUGUARD_HANG": "50ms", "GPUGUARD_EXIT_ON": "hang"}),
+    "leak": (["holds_memory_cuda", "leak"], {}),
+}
+
+
+@dataclass
+class Section:
+    offset: int
+    record_size: int
+    capacity: int
+    used: int
+    dropped: int
+
+    @property
+    def end(self):
+        return self.offset + self.capacity * self.record_size
+
+
+def sections_of(log):
+    return [Section(*struct.unpack_from("<QIIQQ", log, SECTIONS + 32 * i)) for i in range(16)]
+
+
+def put_section(log, index, section):
+    struct.pack_into("<QIIQQ", log, SECTIONS + 32 * index, *astuple(section))
+
+
+def remove_seals(log):
+    """As a forger would."""
+    log[SEALS : SEALS + 24] = bytes(24)
+
+
+def add_to_heap(log, record):
+    """Returns the reference to it."""
+    heap = sections_of(log)[HEAP]
+    reference, start = heap.used, heap.offset + heap.used
+    assert start + len(record) <= heap.end
+    log[start : start + len(record)] = record
+    heap.used += len(record)
+    put_section(log, HEAP, heap)
+    return reference
+
+
+def add_text(log, text):
+    data = str(text).encode()
+    return add_to_heap(log, struct.pack("<I", len(data)) + data)
+
+
+def change_events(log, field, value):
+    """Sets one 32-bit field in every event."""
+    ring = sections_of(log)[EVENTS]
+    for sequence in range(1, ring.used + 1):
+        slot = ring.offset + sequence % ring.capacity * ring.record_size
+        struct.pack_into("<I", log, slot + field, value)
+
+
+def record(guard, name):
+    """Runs one of SAMPLES, and returns its log."""
+    (program, *arguments), variables = SAMPLES[name]
+    guard.run(guard.scenario(program), *arguments, GPUGUARD_LOG_SIZE="256K", **variables)
+    (path,) = guard.log_files()
+    return path
