@@ -4,8 +4,8 @@
 
 #include "base/status.h"
 #include "hooks/describer.h"
-#include "hooks/hip_fault.h"
-#include "hooks/hip_parameters.h"
+#include "hooks/hip/fault.h"
+#include "hooks/hip/parameters.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
 #include "hooks/relink.h"

@@ -1,6 +1,6 @@
 // Input: an AMD code object, or a bundle of them.
 
-#include "hooks/code_object.h"
+#include "hooks/hip/code_object.h"
 #include "tests/fuzz/target.h"
 
 namespace gpuguard::fuzz {

@@ -7,7 +7,7 @@ else
 endif
 
 foreach name, parts : {
-  'code_objects': [files('../../hooks/code_object.cpp'), []],
+  'code_objects': [files('../../hooks/hip/code_object.cpp'), []],
   'exception_tables': [[], unwind_lib],
   'line_tables': [[], stacks_lib],
   'log_reader': [report_json_sources, render_lib],

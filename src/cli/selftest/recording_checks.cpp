@@ -29,7 +29,7 @@ Judgement JudgeRecording(std::span<const Evidence> runs) {
   return {};
 }
 
-// As hooks/cuda_gpu.cpp does with a handle of unknown kind: it is a CUfunction if cuFuncGetName
+// As hooks/cuda/gpu.cpp does with a handle of unknown kind: it is a CUfunction if cuFuncGetName
 // accepts it.
 void AskAbout(const Gpu& gpu, Address handle) {
   const char* name = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/diagnose/diagnose.h"
+#include "analysis/render/alarm_text.h"
 #include "base/clock.h"
 #include "log/shared_memory.h"
 #include "preload/engine/engine.h"
@@ -132,6 +133,11 @@ void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept {
     }
     OnFault(session, thread, event, alarm);
   });
+}
+
+void WarnThatRocmAborts(Session& session, log::FaultAction action) {
+  session.Notice(Cat("GPUGUARD_HIP_FAULT=error will have no effect. On a fault, ",
+                     render::FaultActionText(action)));
 }
 
 void AwaitAlarm(Session& session) {

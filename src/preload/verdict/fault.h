@@ -13,5 +13,7 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
 void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept;
 // At exit. The time that a verdict takes must not let a doomed program end as if all were well.
 void AwaitAlarm(Session& session);
+// GPUGUARD_HIP_FAULT=error is set, but a fault would lead to `action`.
+void WarnThatRocmAborts(Session& session, log::FaultAction action);
 
 }  // namespace gpuguard::preload

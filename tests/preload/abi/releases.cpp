@@ -137,9 +137,9 @@ using namespace gpuguard::hooks;
 
 const Declarations& StandIns() {
   static const Declarations all = ParseRows(R"(
-#include "hooks/cuda_driver.inc"
-#include "hooks/cuda_runtime.inc"
-#include "hooks/hip.inc"
+#include "hooks/cuda/driver.inc"
+#include "hooks/cuda/runtime.inc"
+#include "hooks/hip/runtime.inc"
 )");
   return all;
 }

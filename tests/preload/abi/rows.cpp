@@ -22,13 +22,13 @@ struct Literal {
 
 constexpr Literal kLiterals[] = {
 #define TABLE kDriver
-#include "hooks/cuda_driver.inc"
+#include "hooks/cuda/driver.inc"
 #undef TABLE
 #define TABLE kRuntime
-#include "hooks/cuda_runtime.inc"
+#include "hooks/cuda/runtime.inc"
 #undef TABLE
 #define TABLE kHip
-#include "hooks/hip.inc"
+#include "hooks/hip/runtime.inc"
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Kernel parameters from a code object that the real hipcc built, whole and damaged.
 
-#include "hooks/code_object.h"
+#include "hooks/hip/code_object.h"
 
 #include <elf.h>
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 
 #include "base/text.h"
-#include "hooks/hsa_abi.h"
+#include "hooks/hsa/abi.h"
 #include "tests/support/guarded.h"
 
 namespace gpuguard::test {

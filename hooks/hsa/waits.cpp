@@ -1,4 +1,4 @@
-#include "hooks/hsa_waits.h"
+#include "hooks/hsa/waits.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #include <unordered_set>
 
 #include "base/thread.h"
-#include "hooks/hsa_abi.h"
+#include "hooks/hsa/abi.h"
 #include "hooks/library.h"
 #include "preload/engine/engine.h"
 #include "preload/engine/process.h"

@@ -1,4 +1,4 @@
-#define TABLE "hooks/hip.inc"
+#define TABLE "hooks/hip/runtime.inc"
 #define TABLE_ROWS HipRows
 #define TABLE_VENDOR kHip
 #define TABLE_LAYER kRuntime

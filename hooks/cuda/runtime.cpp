@@ -1,4 +1,4 @@
-#define TABLE "hooks/cuda_runtime.inc"
+#define TABLE "hooks/cuda/runtime.inc"
 #define TABLE_ROWS CudaRuntimeRows
 #define TABLE_VENDOR kCuda
 #define TABLE_LAYER kRuntime

@@ -1,21 +1,22 @@
 // The few calls that we make ourselves on CUDA. They go to the driver, which has no last error.
 
+#include "preload/record/gpu.h"
+
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/status.h"
 #include "hooks/check_calls.h"
+#include "hooks/cuda/mps.h"
 #include "hooks/graph_calls.h"
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/marker_calls.h"
-#include "hooks/mps.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
 #include "hooks/usage_calls.h"
 #include "preload/engine/process.h"
-#include "preload/record/gpu.h"
 #include "preload/record/kernel_words.h"
 #include "preload/stacks/native.h"
 

@@ -1,6 +1,8 @@
 // The few calls that we make ourselves on HIP. Before ROCm 7 every call overwrites the last error,
 // so ours come just before the program's own, or after one of its own that succeeded.
 
+#include "preload/record/gpu.h"
+
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -9,15 +11,14 @@
 #include "base/text.h"
 #include "hooks/check_calls.h"
 #include "hooks/graph_calls.h"
-#include "hooks/hip_fault.h"
-#include "hooks/hip_parameters.h"
+#include "hooks/hip/fault.h"
+#include "hooks/hip/parameters.h"
 #include "hooks/library.h"
 #include "hooks/marker_calls.h"
 #include "hooks/provider.h"
 #include "hooks/row.h"
 #include "hooks/stream_query.h"
 #include "hooks/usage_calls.h"
-#include "preload/record/gpu.h"
 #include "preload/stacks/native.h"
 
 namespace gpuguard::hooks {

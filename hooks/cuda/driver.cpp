@@ -1,4 +1,4 @@
-#define TABLE "hooks/cuda_driver.inc"
+#define TABLE "hooks/cuda/driver.inc"
 #define TABLE_ROWS CudaDriverRows
 #define TABLE_VENDOR kCuda
 #define TABLE_LAYER kDriver

@@ -1,4 +1,4 @@
-#include "hooks/mps.h"
+#include "hooks/cuda/mps.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "hooks/code_object.h"
+#include "hooks/hip/code_object.h"
 
 #include <elf.h>
 

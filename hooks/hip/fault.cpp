@@ -1,4 +1,4 @@
-#include "hooks/hip_fault.h"
+#include "hooks/hip/fault.h"
 
 #include <sys/resource.h>
 
@@ -10,9 +10,8 @@
 #include <new>
 #include <vector>
 
-#include "analysis/render/alarm_text.h"
 #include "base/status.h"
-#include "hooks/hsa_waits.h"
+#include "hooks/hsa/waits.h"
 #include "hooks/library.h"
 #include "preload/engine/engine.h"
 #include "preload/engine/process.h"
@@ -165,9 +164,7 @@ void LearnAboutHip(const void* hip_function) {
   // Said now as well, while the run can still be started again.
   if (const FaultAction action = FaultActionOnHip7();
       hip7 && WantsError() && action != FaultAction::kErrorFromRocm) {
-    preload::RunningEngine()->session.Notice(
-        Cat("GPUGUARD_HIP_FAULT=error will have no effect. On a fault, ",
-            render::FaultActionText(action)));
+    preload::WarnThatRocmAborts(preload::RunningEngine()->session, action);
   }
 }
 

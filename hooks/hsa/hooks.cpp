@@ -6,10 +6,10 @@
 #include <new>
 
 #include "base/loader.h"
-#include "hooks/hip_fault.h"
-#include "hooks/hip_parameters.h"
-#include "hooks/hsa_abi.h"
-#include "hooks/hsa_waits.h"
+#include "hooks/hip/fault.h"
+#include "hooks/hip/parameters.h"
+#include "hooks/hsa/abi.h"
+#include "hooks/hsa/waits.h"
 #include "hooks/library.h"
 #include "hooks/side_hook.h"
 #include "preload/engine/engine.h"

@@ -2,14 +2,14 @@
 // fat binary is read in place, when one of its kernels is first launched. All other code is read as
 // HIP hands it to the HSA runtime, by which time HIP has opened, unpacked and chosen it.
 
-#include "hooks/hip_parameters.h"
+#include "hooks/hip/parameters.h"
 
 #include <memory>
 #include <unordered_map>
 #include <utility>
 
 #include "base/loader.h"
-#include "hooks/code_object.h"
+#include "hooks/hip/code_object.h"
 #include "hooks/side_hook.h"
 #include "preload/engine/engine.h"
 #include "preload/engine/process.h"
