@@ -4,7 +4,6 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/values.h"
-#include "cli/commands/colour.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/doctor/doctor.h"
 #include "cli/commands/set/assignments.h"
@@ -191,8 +190,6 @@ int Run(int argc, char** argv) {
   options.run = ParseWhole(run).value_or(0);
   if (*doctor) return Doctor(program);
   if (*list) return List(options);
-  std::optional<ReportColours> colours;
-  if ((*report || *memory) && !options.json && !options.output) colours.emplace();
   if (*report) return Report(options);
   if (*events) return Events(options);
   if (*trace) return Export(options);

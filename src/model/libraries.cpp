@@ -34,7 +34,7 @@ constexpr CachingAllocator kCachingAllocators[] = {
     {"/libonnxruntime", "ONNX Runtime", "its verbose log", "lower gpu_mem_limit"},
 };
 
-constexpr Disguise kDisguises[] = {
+constexpr MaskingLibrary kMaskingLibraries[] = {
     {"libcublas", "cublas", "cuBLAS",
      "CUBLAS_STATUS_ALLOC_FAILED or CUBLAS_STATUS_NOT_INITIALIZED"},
     {"libcudnn", "cudnn", "cuDNN", "CUDNN_STATUS_INTERNAL_ERROR or CUDNN_STATUS_NOT_INITIALIZED"},
@@ -51,7 +51,7 @@ constexpr Disguise kDisguises[] = {
 };
 
 // As in cublasCreate, but not in a program's own cublas_setup.
-bool IsEntryOf(const Disguise& library, std::string_view function) {
+bool IsEntryOf(const MaskingLibrary& library, std::string_view function) {
   const std::string_view prefix = library.function_prefix;
   if (prefix.empty() || !function.starts_with(prefix) || function == prefix) return false;
   const char next = function[prefix.size()];
@@ -77,8 +77,8 @@ const CachingAllocator* FindCachingAllocator(std::string_view path) {
   return nullptr;
 }
 
-const Disguise* FindDisguise(std::string_view path, std::string_view function) {
-  for (const Disguise& library : kDisguises) {
+const MaskingLibrary* FindMaskingLibrary(std::string_view path, std::string_view function) {
+  for (const MaskingLibrary& library : kMaskingLibraries) {
     if (BaseName(path).starts_with(library.file_prefix) || IsEntryOf(library, function)) {
       return &library;
     }

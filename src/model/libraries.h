@@ -21,12 +21,12 @@ struct CachingAllocator {
 const CachingAllocator* FindCachingAllocator(std::string_view path);
 
 // Reports a failed allocation as an error of its own.
-struct Disguise {
+struct MaskingLibrary {
   std::string_view file_prefix;
   std::string_view function_prefix;  // For a copy that was linked statically.
   std::string_view name;
   std::string_view errors;
 };
-const Disguise* FindDisguise(std::string_view path, std::string_view function);
+const MaskingLibrary* FindMaskingLibrary(std::string_view path, std::string_view function);
 
 }  // namespace gpuguard

@@ -10,7 +10,6 @@
 #include "analysis/render/job_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/memory_text.h"
-#include "analysis/render/story.h"
 #include "analysis/render/text.h"
 #include "base/text.h"
 #include "log/live.h"
@@ -28,7 +27,7 @@ void ShowFindings(const log::Snapshot& log, render::SiteNamer& namer) {
   const std::vector<diagnose::Finding> findings = diagnose::Diagnose(log);
   const diagnose::Member member = render::Describe(log, findings, namer);
   Require(log.damage.empty() || member.role != diagnose::Role::kFinished, "damage is not all well");
-  RequirePrintable(render::JobText(diagnose::MergeJob({member, member})));
+  RequirePrintable(render::JobDocument(diagnose::MergeJob({member, member})).Text());
   for (const diagnose::Finding& finding : findings) {
     for (const auto length : {render::Length::kVerdict, render::Length::kFull}) {
       RequirePrintable(render::FindingText(finding, log, namer, length));
@@ -62,7 +61,7 @@ void Show(const log::Snapshot& log) {
   ShowFindings(log, namer);
   ShowCalls(log, namer);
   if (const auto usage = log::ReadUsage(log)) {
-    RequirePrintable(render::MemoryText(*usage, log, namer));
+    RequirePrintable(render::MemoryDocument(*usage, log, namer).Text());
     render::MemoryJson(*usage, log, namer);
   }
 }

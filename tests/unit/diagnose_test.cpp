@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "analysis/diagnose/gist.h"
+#include "analysis/diagnose/summary.h"
 #include "analysis/render/text.h"
 #include "base/text.h"
 #include "preload/verdict/evidence.h"
@@ -49,8 +49,8 @@ TEST_F(Diagnosis, NotIfUnfinishedWorkHasFallenOutOfTheLog) {
   for (int i = 0; i < 5000; ++i) Submit(stream, "same");
   const auto fault = Fault();
   EXPECT_EQ(fault.proof, Proof::kNone);
-  EXPECT_THAT(fault.doubts, ElementsAre(HasSubstr(Cat(5000 - fault.suspects.at(0).calls.count,
-                                                      " more unfinished calls"))));
+  EXPECT_THAT(fault.caveats, ElementsAre(HasSubstr(Cat(5000 - fault.suspects.at(0).calls.count,
+                                                       " more unfinished calls"))));
 }
 
 TEST_F(Diagnosis, NotIfACopyIsUnfinishedToo) {
@@ -101,7 +101,7 @@ TEST_F(Diagnosis, AFindingNamesAKernelOnlyIfAHintSinglesItOut) {
   const auto named = [this] {
     diagnose::FaultFinding fault = Fault();
     fault.reporter.kernel = writer.heap().AddText("returned the error");
-    return Read().heap.Text(diagnose::GistOf(fault).subject.kernel);
+    return Read().heap.Text(diagnose::Summarise(fault).subject.kernel);
   };
   const auto submit_new = [this](std::string_view kernel) {
     log::Event launch = Submit(stream, kernel);

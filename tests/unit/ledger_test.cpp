@@ -215,10 +215,10 @@ TEST_F(LedgerTest, WhatDoesNotFitIsOwnedUpTo) {
               HasSubstr("1 more block of 2 KiB in all went untracked"));
 }
 
-TEST(Libraries, ThatDisguiseAFailureAreKnownByFileOrByEntry) {
-  EXPECT_EQ(FindDisguise("/lib/libcudnn_graph.so.9", "")->name, "cuDNN");
-  EXPECT_EQ(FindDisguise("/bin/app", "ncclCommInitRank")->name, "NCCL");
-  EXPECT_EQ(FindDisguise("/libnccl/app", "cublas_setup"), nullptr);
+TEST(Libraries, ThatMaskAFailureAreKnownByFileOrByEntry) {
+  EXPECT_EQ(FindMaskingLibrary("/lib/libcudnn_graph.so.9", "")->name, "cuDNN");
+  EXPECT_EQ(FindMaskingLibrary("/bin/app", "ncclCommInitRank")->name, "NCCL");
+  EXPECT_EQ(FindMaskingLibrary("/libnccl/app", "cublas_setup"), nullptr);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "analysis/diagnose/alarm.h"
-#include "analysis/diagnose/doubts.h"
+#include "analysis/diagnose/caveats.h"
 #include "analysis/diagnose/hangs.h"
 #include "analysis/diagnose/ignored_failure.h"
 #include "analysis/diagnose/in_flight.h"
@@ -25,7 +25,7 @@ std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
   if (!WasInterrupted(log) || header.stopped != 0 || header.fault.frozen != 0) return std::nullopt;
   UnfinishedFinding finding = DiagnoseInFlight(log);
   // Damage is no sign that there was work.
-  const bool doubtful = !finding.doubts.empty() && log.damage.empty();
+  const bool doubtful = !finding.caveats.empty() && log.damage.empty();
   if (finding.suspects.empty() && !doubtful && finding.open_calls.empty()) return std::nullopt;
   return finding;
 }
@@ -92,7 +92,7 @@ bool IsLaterFault(const log::Event& reporter) {
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log) {
   InFlight work = FindInFlight(log);
   Rank(work.suspects, kSuccess, -1, log.heap);
-  return {std::move(work.suspects), OpenCalls(log), DoubtsAboutLog(work.lost, log),
+  return {std::move(work.suspects), OpenCalls(log), CaveatsAboutLog(work.lost, log),
           log.header.last_ns};
 }
 
@@ -103,7 +103,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
     return FaultFinding{fault.reporter, Proof::kNone, {}, {}, fault.echoes, true, fault.alarm};
   }
   FaultFinding finding{fault.reporter, Proof::kNone, FrozenSuspects(log),
-                       DoubtsAboutLog(fault.lost, log), fault.echoes};
+                       CaveatsAboutLog(fault.lost, log), fault.echoes};
   if (fault.alarm.cause == log::AlarmCause::kTrap) {
     // The kernels with which HIP copies and sets have no trap in them.
     std::erase_if(finding.suspects,
@@ -113,9 +113,9 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   finding.alarm = fault.alarm;
   ExplainAddress(finding, log.heap);
   TraceToIgnoredFailure(log, finding);
-  AddDoubts(finding, log);
+  AddCaveats(finding, log);
 
-  if (finding.doubts.empty() && finding.suspects.size() == 1) {
+  if (finding.caveats.empty() && finding.suspects.size() == 1) {
     Suspect& only = finding.suspects[0];
     finding.proof = ProofAgainst(only.calls, log);
     if (finding.proof != Proof::kNone) {
@@ -130,7 +130,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
 FaultFinding DiagnoseLaterFault(const log::Snapshot& log, const log::Event& reporter) {
   FaultFinding finding{.reporter = reporter,
                        .suspects = {},
-                       .doubts = {},
+                       .caveats = {},
                        .hardware = IsHardwareError(reporter),
                        .later = true};
   if (finding.hardware) return finding;
@@ -140,9 +140,9 @@ FaultFinding DiagnoseLaterFault(const log::Snapshot& log, const log::Event& repo
     return device >= 0 && device != reporter.device;
   });
   finding.suspects = std::move(work.suspects);
-  finding.doubts = DoubtsAboutLog(work.lost, log);
+  finding.caveats = CaveatsAboutLog(work.lost, log);
   Rank(finding.suspects, reporter.status, reporter.device, log.heap);
-  AddDoubts(finding, log);
+  AddCaveats(finding, log);
   return finding;
 }
 

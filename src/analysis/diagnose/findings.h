@@ -50,8 +50,8 @@ struct IgnoredFailure {
 struct FaultFinding {
   log::Event reporter;
   Proof proof = Proof::kNone;
-  std::vector<Suspect> suspects;    // The weightiest first.
-  std::vector<std::string> doubts;  // Why the cause may not be among them, or cannot be told.
+  std::vector<Suspect> suspects;     // The weightiest first.
+  std::vector<std::string> caveats;  // Why the cause may not be among them, or cannot be told.
   uint64_t echoes = 0;
   bool hardware = false;  // There are then no suspects.
   log::Alarm alarm = {};
@@ -81,7 +81,7 @@ struct OomFinding {
 struct UnfinishedFinding {
   std::vector<Suspect> suspects;
   std::vector<log::Event> open_calls;
-  std::vector<std::string> doubts;
+  std::vector<std::string> caveats;
   uint64_t time_ns = 0;
 
   uint64_t time() const { return time_ns; }
@@ -99,7 +99,7 @@ struct Waiter {
 struct HangFinding {
   std::vector<Waiter> waiters;  // The longest wait first.
   std::vector<Suspect> suspects;
-  std::vector<std::string> doubts;
+  std::vector<std::string> caveats;
   uint64_t limit_ns = 0;
   bool watched = false;  // The limit is the user's own.
 

@@ -90,10 +90,11 @@ std::optional<HangFinding> DiagnoseHang(const log::Snapshot& log) {
 
   UnfinishedFinding work = DiagnoseInFlight(log);
   hang.suspects = std::move(work.suspects);
-  hang.doubts = std::move(work.doubts);
+  hang.caveats = std::move(work.caveats);
   OrderByWaits(hang.suspects, hang.waiters);
   if (log.header.sections[log::kHangs].dropped != 0) {
-    hang.doubts.emplace_back("More threads may be waiting; a larger GPUGUARD_LOG_SIZE shows more.");
+    hang.caveats.emplace_back(
+        "More threads may be waiting; a larger GPUGUARD_LOG_SIZE shows more.");
   }
   return hang;
 }

@@ -70,7 +70,7 @@ std::vector<Group> Fold(const std::vector<Member>& members, const std::vector<si
   std::map<std::pair<Role, std::string_view>, size_t> index;
   for (const size_t i : order) {
     const auto [known, fresh] =
-        index.try_emplace({members[i].role, members[i].story}, groups.size());
+        index.try_emplace({members[i].role, members[i].description}, groups.size());
     if (fresh) groups.emplace_back();
     groups[known->second].push_back(i);
   }

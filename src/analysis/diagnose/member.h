@@ -35,7 +35,7 @@ struct Member {
   std::optional<size_t> failure;
   std::optional<size_t> wait;
   // Printable, and free of all that differs between ranks that did the same; see render::Describe.
-  std::string story;
+  std::string description;
 };
 
 // Whether work that is in flight at the log's end is worth a finding.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/diagnose/findings.h"
+#include "analysis/render/sites.h"
 #include "log/reader.h"
 
 // What a finding means and what to do next, shared by the text and the JSON.
@@ -14,6 +15,12 @@ namespace gpuguard::render {
 using Advice = std::vector<std::string_view>;
 Advice AdviceOn(Vendor vendor, int status);
 Advice AdviceOn(const diagnose::MisuseFinding& finding);
+
+// The settings that would name the faulting kernel on the next run, as NAME=value words that need
+// no quotes; empty if it is named already, or none would.
+std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
+                          const SiteNamer& namer);
+bool IsInGraph(const diagnose::Suspect& suspect);
 
 // As nvidia-smi or rocminfo gives it; empty if it is not known.
 std::string GpuUuid(const log::Event& event, const log::Snapshot& log);

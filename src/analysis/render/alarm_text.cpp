@@ -118,15 +118,18 @@ std::string_view FaultActionText(log::FaultAction action) {
   return "ROCm aborts the process; GPUGUARD_HIP_FAULT=error (experimental) gives an error instead.";
 }
 
-void WriteAlarm(Page& page, const diagnose::FaultFinding& fault) {
+void WriteAlarm(FindingWriter& out, const diagnose::FaultFinding& fault) {
   const log::Alarm& alarm = fault.alarm;
-  if (fault.places.empty()) return page.Line("  ROCm reported ", CauseText(alarm), '.');
-  std::string lead =
-      Cat("  Faulting address ", Hex(alarm.address),
-          (alarm.flags & log::kImprecise) != 0 ? " (which may be inexact): " : " (its page): ");
+  if (fault.places.empty()) out.Item("ROCm reported ", CauseText(alarm), '.');
   for (const Place& place : fault.places) {
-    page.Line(lead, PlaceText(place, fault, page.log(), page.namer()));
-    lead = "    and also ";
+    const std::string text = PlaceText(place, fault, out.log(), out.namer());
+    if (&place == &fault.places.front()) {
+      out.Item("Faulting address ", Hex(alarm.address),
+               (alarm.flags & log::kImprecise) != 0 ? " (which may be inexact): " : " (its page): ",
+               text);
+    } else {
+      out.Detail("and also ", text);
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/render/page.h"
+#include "analysis/render/finding_writer.h"
 
 // What a verdict adds when ROCm has reported the fault by a callback.
 namespace gpuguard::render {
@@ -15,6 +15,6 @@ std::string PlaceText(const diagnose::Place& place, const diagnose::FaultFinding
                       const log::Snapshot& log, SiteNamer& namer);
 std::string_view FaultActionText(log::FaultAction action);
 
-void WriteAlarm(Page& page, const diagnose::FaultFinding& fault);
+void WriteAlarm(FindingWriter& out, const diagnose::FaultFinding& fault);
 
 }  // namespace gpuguard::render

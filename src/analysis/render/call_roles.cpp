@@ -17,7 +17,7 @@ std::string_view RoleText(CallRole role, const log::Event& event) {
   switch (role) {
     case CallRole::kUnproved:
       return "not proved finished";
-    case CallRole::kMessenger:
+    case CallRole::kReporter:
       return "reported the error";
     case CallRole::kWaiting:
       return "waiting";
@@ -51,16 +51,16 @@ CallRoles::CallRoles(const log::Snapshot& log, const std::vector<diagnose::Findi
   using namespace diagnose;
   for (const Finding& finding : findings) {
     if (const auto* fault = std::get_if<FaultFinding>(&finding)) {
-      Cast(fault->reporter.sequence, CallRole::kMessenger);
-      CastWork(log, fault->suspects,
-               fault->proof != Proof::kNone ? CallRole::kCulprit : CallRole::kSuspect);
+      Assign(fault->reporter.sequence, CallRole::kReporter);
+      AssignWork(log, fault->suspects,
+                 fault->proof != Proof::kNone ? CallRole::kCulprit : CallRole::kSuspect);
     } else if (const auto* hang = std::get_if<HangFinding>(&finding)) {
-      for (const Waiter& waiter : hang->waiters) Cast(waiter.call.sequence, CallRole::kWaiting);
-      CastWork(log, hang->suspects, CallRole::kUnproved);
+      for (const Waiter& waiter : hang->waiters) Assign(waiter.call.sequence, CallRole::kWaiting);
+      AssignWork(log, hang->suspects, CallRole::kUnproved);
     } else if (const auto* unfinished = std::get_if<UnfinishedFinding>(&finding)) {
-      CastWork(log, unfinished->suspects, CallRole::kUnproved);
+      AssignWork(log, unfinished->suspects, CallRole::kUnproved);
     } else if (const auto* check = std::get_if<CheckFinding>(&finding)) {
-      CastWork(log, check->suspects, CallRole::kSuspect);
+      AssignWork(log, check->suspects, CallRole::kSuspect);
     }
   }
 }
@@ -74,19 +74,19 @@ CallRole CallRoles::Of(const log::Event& event) const {
                              : CallRole::kNone;
 }
 
-void CallRoles::Cast(uint64_t sequence, CallRole role) {
+void CallRoles::Assign(uint64_t sequence, CallRole role) {
   CallRole& known = by_sequence_[sequence];
   known = std::max(known, role);
 }
 
 // A suspect stands for all its repeats, and a node of a graph for that graph's launches.
-void CallRoles::CastWork(const log::Snapshot& log, const std::vector<diagnose::Suspect>& suspects,
-                         CallRole role) {
+void CallRoles::AssignWork(const log::Snapshot& log, const std::vector<diagnose::Suspect>& suspects,
+                           CallRole role) {
   std::map<std::tuple<uint32_t, Op, log::Ref, log::Site>, log::Unfinished> repeated;
   for (const diagnose::Suspect& suspect : suspects) {
     const log::Unfinished& calls = suspect.calls;
     const log::Event& shown = calls.shown;
-    Cast(shown.sequence, role);
+    Assign(shown.sequence, role);
     if (calls.count <= 1) continue;
     repeated[calls.nodes != 0 ? std::tuple(shown.stream, Op::kGraphLaunch, log::kNone, calls.replay)
                               : std::tuple(shown.stream, shown.op, shown.kernel, shown.site)] =
@@ -102,7 +102,7 @@ void CallRoles::CastWork(const log::Snapshot& log, const std::vector<diagnose::S
                            : event.sequence >= calls.shown.sequence;
     if (!among || calls.count == 0) continue;
     --calls.count;
-    Cast(event.sequence, role);
+    Assign(event.sequence, role);
   }
 }
 

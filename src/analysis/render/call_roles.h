@@ -14,7 +14,7 @@ inline bool HasReturned(const log::Event& event) { return (event.flags & log::kR
 bool HasFailed(const log::Event& event);
 
 // The part that a call plays in the findings. Where it has two, the later in this list counts.
-enum class CallRole { kNone, kFailed, kOpen, kUnproved, kMessenger, kWaiting, kSuspect, kCulprit };
+enum class CallRole { kNone, kFailed, kOpen, kUnproved, kReporter, kWaiting, kSuspect, kCulprit };
 
 // Empty where the call's result says it all.
 std::string_view RoleText(CallRole role, const log::Event& event);
@@ -31,9 +31,9 @@ class CallRoles {
   CallRole Of(const log::Event& event) const;
 
  private:
-  void Cast(uint64_t sequence, CallRole role);
-  void CastWork(const log::Snapshot& log, const std::vector<diagnose::Suspect>& suspects,
-                CallRole role);
+  void Assign(uint64_t sequence, CallRole role);
+  void AssignWork(const log::Snapshot& log, const std::vector<diagnose::Suspect>& suspects,
+                  CallRole role);
 
   std::unordered_map<uint64_t, CallRole> by_sequence_;
 };

@@ -2,7 +2,7 @@
 
 #include "analysis/render/argument_text.h"
 #include "analysis/render/event_text.h"
-#include "analysis/render/page.h"
+#include "analysis/render/finding_writer.h"
 #include "base/status.h"
 
 namespace gpuguard::render {
@@ -21,58 +21,57 @@ std::string_view PointerText(const log::Hint& hint) {
   return hint.kind == kNull ? "a null pointer" : "a pointer that is in no allocation";
 }
 
-void WriteBadArgument(Page& page, const diagnose::CheckFinding& finding) {
+void WriteBadArgument(FindingWriter& out, const diagnose::CheckFinding& finding) {
   const log::Violation& violation = finding.violation;
   const log::Event& call = violation.call;
   const bool launch = log::HasKernel(violation);
-  page.Line("gpuguard: refused a ", call.op == Op::kGraph ? "kernel node" : KindOf(call.op),
-            " with a bad argument", call.device >= 0 ? Cat(" on GPU ", call.device) : "", ", ",
-            ProcessText(page.log()));
-  page.Work(launch ? "  Kernel: " : "  Call: ", finding.suspects[0]);
-  page.Line("    ", ProblemText(violation, page.namer()));
+  out.Headline(Style::kFailure, call.device,
+               Cat("refused a ", call.op == Op::kGraph ? "kernel node" : KindOf(call.op),
+                   " with a bad argument"));
+  out.Work(Style::kPlain, launch ? "Kernel: " : "Call: ", finding.suspects[0]);
+  out.Detail(ProblemText(violation, out.namer()));
   if (violation.failure.sequence != 0) {
-    page.Line("  T", FailureText(violation.failure, page.namer()), ", and this ",
-              launch ? "kernel" : "call", " got ",
-              violation.hint.kind == kNull ? "a null pointer." : "the pointer that it left unset.");
+    out.Item("T", FailureText(violation.failure, out.namer()), ", and this ",
+             launch ? "kernel" : "call", " got ",
+             violation.hint.kind == kNull ? "a null pointer." : "the pointer that it left unset.");
   }
-  page.Line("  It did not run, and the program got ",
-            violation.thrown != 0 ? "gpuguard::OutOfMemory" : ErrorName(call.vendor, call.status),
-            ". The context lives.");
+  out.Item("It did not run, and the program got ",
+           violation.thrown != 0 ? "gpuguard::OutOfMemory" : ErrorName(call.vendor, call.status),
+           ". The context lives.");
   if (call.status == kOutOfMemory) {
-    page.Line("  Check the allocation's result. GPUGUARD_OOM=return lets such a launch go ahead.");
+    out.Item("Check the allocation's result. GPUGUARD_OOM=return lets such a launch go ahead.");
   }
 }
 
-std::string OccasionText(Page& page, const log::Violation& overrun) {
+std::string OccasionText(FindingWriter& out, const log::Violation& overrun) {
   const log::Event& call = overrun.call;
   if (overrun.occasion == log::Occasion::kExit) return "at exit";
   const std::string work =
-      Cat(WorkName(call, page.namer(), kVerdictNameWidth), " at ", page.Place(call));
+      Cat(WorkName(call, out.namer(), kVerdictNameWidth), " at ", out.Place(call));
   if (overrun.occasion == log::Occasion::kBeforeWork) return "before " + work;
   return (overrun.occasion == log::Occasion::kAfterWork ? "after " : "by ") + work;
 }
 
-void WriteOverrun(Page& page, const diagnose::CheckFinding& finding) {
+void WriteOverrun(FindingWriter& out, const diagnose::CheckFinding& finding) {
   const log::Violation& overrun = finding.violation;
   const log::Allocation& block = overrun.hint.where.block;
   const uint64_t first = overrun.hint.value - block.address;
-  page.Line("gpuguard: write past the end of a block",
-            block.device >= 0 ? Cat(" on GPU ", block.device) : "", ", ", ProcessText(page.log()));
-  page.Line("  Bytes ", first, " to ", block.bytes + overrun.excess - 1,
-            overrun.truncated != 0 ? " or further" : "", " of a block of ", block.bytes,
-            " bytes were written",
-            overrun.count > 1 ? Cat(" (", overrun.count, " such writes)") : "");
-  page.Site("    allocated at ", {.site = block.site, .flags = block.flags});
+  out.Headline(Style::kFailure, block.device, "write past the end of a block");
+  out.Item("Bytes ", first, " to ", block.bytes + overrun.excess - 1,
+           overrun.truncated != 0 ? " or further" : "", " of a block of ", block.bytes,
+           " bytes were written",
+           overrun.count > 1 ? Cat(" (", overrun.count, " such writes)") : "");
+  out.Site("allocated at", {.site = block.site, .flags = block.flags});
   if (overrun.certain != 0 && !finding.suspects.empty()) {
-    return page.Work("  Writer (certain, by sync mode): ", finding.suspects[0]);
+    return out.Work(Style::kHeading, "Writer (certain, by sync mode): ", finding.suspects[0]);
   }
-  page.Line("  Found ", OccasionText(page, overrun), '.');
-  if (!finding.suspects.empty()) page.Line("  Suspects, the newest first:");
-  page.Suspects(finding.suspects);
-  if (page.log().heap.Text(page.log().header.sync_setting) != "1") {
-    page.ClosingLine("  To name the writer, rerun with GPUGUARD_SYNC=1");
+  out.Item("Found ", OccasionText(out, overrun), '.');
+  if (!finding.suspects.empty()) out.Item("Suspects, the newest first:");
+  out.Suspects(finding.suspects);
+  if (out.log().heap.Text(out.log().header.sync_setting) != "1") {
+    out.NextStep("To name the writer, rerun with GPUGUARD_SYNC=1");
   } else {
-    page.Line("  The host, another process or work that sync mode skipped may have written it.");
+    out.Item("The host, another process or work that sync mode skipped may have written it.");
   }
 }
 
@@ -114,11 +113,11 @@ std::string IgnoredFailureText(const diagnose::FaultFinding& fault, SiteNamer& n
              PointerText(*pointer), " as argument ", pointer->argument + 1, '.');
 }
 
-void Write(Page& page, const diagnose::CheckFinding& finding) {
+void Write(FindingWriter& out, const diagnose::CheckFinding& finding) {
   if (finding.violation.kind == log::ViolationKind::kOverrun) {
-    WriteOverrun(page, finding);
+    WriteOverrun(out, finding);
   } else {
-    WriteBadArgument(page, finding);
+    WriteBadArgument(out, finding);
   }
 }
 

@@ -147,12 +147,19 @@ std::string ResultText(const log::Event& event) {
   return event.status == 0 ? "ok" : ErrorName(event.vendor, event.status);
 }
 
-std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site) {
+std::string EventStamp(const log::Event& event) {
+  return Cat(TimeText(event.start_ns), " #", event.sequence, " thread ", event.thread);
+}
+
+std::string CallText(const log::Event& event, const SiteNamer& namer, std::string_view site) {
   std::vector<std::string> facts = CallFacts(event);
   if (event.op == Op::kLaunch) facts.insert(facts.begin(), WorkName(event, namer, 120));
-  return Cat(TimeText(event.start_ns), " #", event.sequence, " thread ", event.thread, ' ',
-             Printable(namer.heap().Text(event.api)), '(', Join(facts, ", "), ") -> ",
+  return Cat(' ', Printable(namer.heap().Text(event.api)), '(', Join(facts, ", "), ") -> ",
              ResultText(event), " at ", site, During(event, namer.labels()));
+}
+
+std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site) {
+  return EventStamp(event) + CallText(event, namer, site);
 }
 
 }  // namespace gpuguard::render

@@ -30,7 +30,11 @@ std::string LaneName(const log::Event& event);
 std::vector<std::string> CallFacts(const log::Event& event);
 // "ok", the error's name, or "has not returned".
 std::string ResultText(const log::Event& event);
-// One call on one line, with its site.
+// When a call was made, and by which thread.
+std::string EventStamp(const log::Event& event);
+// The call with its result and site. It begins with a space, to follow the stamp.
+std::string CallText(const log::Event& event, const SiteNamer& namer, std::string_view site);
+// Both, as one line.
 std::string EventLine(const log::Event& event, const SiteNamer& namer, std::string_view site);
 
 }  // namespace gpuguard::render

@@ -4,7 +4,6 @@
 #include "analysis/render/argument_text.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/json.h"
-#include "analysis/render/settling.h"
 #include "analysis/render/suspect_list.h"
 #include "base/text.h"
 
@@ -94,11 +93,11 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
 
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
   const log::Event& reporter = fault.reporter;
-  const std::string settings = SettlingSettings(fault, log, namer);
+  const std::string settings = RerunSettings(fault, log, namer);
   return {{"device", IndexOrNull(reporter.device)},
           {"proof", ProofJson(fault.proof)},
           {"suspects", SuspectsJson(fault.suspects, namer)},
-          {"doubts", fault.doubts},
+          {"doubts", fault.caveats},
           {"cause", TextOrNull(NameOf(fault.alarm.cause))},
           {"address", AddressJson(fault, log, namer)},
           {"aborts", reporter.op == Op::kAlarm && log::Aborts(fault.alarm.action)},
@@ -118,7 +117,7 @@ Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& /*l
   Json open_calls = Json::array();
   for (const log::Event& call : finding.open_calls) open_calls.push_back(EventJson(call, namer));
   return {{"suspects", SuspectsJson(finding.suspects, namer)},
-          {"doubts", finding.doubts},
+          {"doubts", finding.caveats},
           {"open_calls", open_calls}};
 }
 

@@ -4,9 +4,7 @@
 #include "analysis/render/advice.h"
 #include "analysis/render/alarm_text.h"
 #include "analysis/render/check_text.h"
-#include "analysis/render/page.h"
-#include "analysis/render/process_ending.h"
-#include "analysis/render/settling.h"
+#include "analysis/render/finding_writer.h"
 
 namespace gpuguard::render {
 namespace {
@@ -27,77 +25,88 @@ std::string OrderText(const std::vector<diagnose::Suspect>& suspects) {
                                                        : ", and single out none.");
 }
 
-void WriteNextStep(Page& page, const diagnose::FaultFinding& fault) {
+void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
   if (fault.proof != diagnose::Proof::kNone || fault.later) return;
-  if (const std::string settings = SettlingSettings(fault, page.log(), page.namer());
+  if (const std::string settings = RerunSettings(fault, out.log(), out.namer());
       !settings.empty()) {
     // A graph's parallel branches stay suspects whatever is set.
     const bool in_graph = std::ranges::any_of(fault.suspects, IsInGraph);
-    const bool blind = page.log().header.fault.blind != 0;
-    page.ClosingLine(in_graph ? "  To find the node"
-                     : blind  ? "  To narrow the suspects down"
-                              : "  To name the kernel for certain",
-                     ", rerun with ", settings);
+    const bool blind = out.log().header.fault.blind != 0;
+    out.NextStep(in_graph ? "To find the node"
+                 : blind  ? "To narrow the suspects down"
+                          : "To name the kernel for certain",
+                 ", rerun with ", settings);
   } else if (std::ranges::any_of(fault.suspects, IsInGraph)) {
-    page.ClosingLine(
-        "  Markers cannot tell these nodes apart; rerun without graphs and with GPUGUARD_SYNC=1");
-  } else if (fault.suspects.size() > 1 && fault.doubts.empty()) {
-    page.ClosingLine(
-        "  Sync mode could not wait for all of these; a longer GPUGUARD_SYNC_TIMEOUT may help.");
+    out.NextStep(
+        "Markers cannot tell these nodes apart; rerun without graphs and with GPUGUARD_SYNC=1");
+  } else if (fault.suspects.size() > 1 && fault.caveats.empty()) {
+    out.NextStep(
+        "Sync mode could not wait for all of these; a longer GPUGUARD_SYNC_TIMEOUT may help.");
   }
 }
 
 }  // namespace
 
-void Write(Page& page, const diagnose::FaultFinding& fault) {
-  page.Headline(fault.reporter, "");
+void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
+  out.ErrorHeadline(fault.reporter, "");
   if (fault.hardware) {
-    const std::string uuid = Printable(GpuUuid(fault.reporter, page.log()));
-    page.Line("  This is a hardware error", uuid.empty() ? "" : ", seen by ", uuid,
-              ". No kernel is to blame.");
+    const std::string uuid = Printable(GpuUuid(fault.reporter, out.log()));
+    out.Item("This is a hardware error", uuid.empty() ? "" : ", seen by ", uuid,
+             ". No kernel is to blame.");
   } else if (fault.proof != diagnose::Proof::kNone) {
-    page.Work(Cat("  Faulting kernel (certain, ", ProofText(fault.proof), "): "),
-              fault.suspects[0]);
+    out.Work(Style::kHeading, Cat("Faulting kernel (certain, ", ProofText(fault.proof), "): "),
+             fault.suspects[0]);
   } else if (fault.suspects.empty()) {
-    page.Line(page.log().damage.empty() ? "  No suspect: gpuguard knows of no unfinished work."
-                                        : "  No suspect can be read from what is left.");
+    out.Item(out.log().damage.empty() ? "No suspect: gpuguard knows of no unfinished work."
+                                      : "No suspect can be read from what is left.");
   } else {
-    page.Line("  Suspects: the work that was not proved finished", OrderText(fault.suspects));
-    page.Suspects(fault.suspects);
+    out.Item("Suspects: the work that was not proved finished", OrderText(fault.suspects));
+    out.Suspects(fault.suspects);
   }
-  if (fault.ignored_failure) page.Line("  ", IgnoredFailureText(fault, page.namer()));
-  for (const std::string& doubt : fault.doubts) page.Line("  ", doubt);
+  if (fault.ignored_failure) out.Item(IgnoredFailureText(fault, out.namer()));
+  for (const std::string& caveat : fault.caveats) out.Item(caveat);
 
   const log::Event& reporter = fault.reporter;
   const bool alarmed = reporter.op == Op::kAlarm;
   if (alarmed) {
-    WriteAlarm(page, fault);
+    WriteAlarm(out, fault);
   } else if (reporter.op != Op::kGuardWait) {
     const bool suspected =
         fault.suspects.empty() || (IsWork(reporter.op) && (reporter.flags & log::kNoSuspect) == 0);
-    page.Line("  Reported ", suspected ? "" : "later ", "by ", page.Api(reporter), " at ",
-              page.Place(reporter), suspected ? "." : ", which is not the cause.");
+    out.Item("Reported ", suspected ? "" : "later ", "by ", out.Api(reporter), " at ",
+             out.Place(reporter), suspected ? "." : ", which is not the cause.");
   }
-  if (fault.echoes != 0 && page.full()) {
-    page.Line("  ", Count(fault.echoes, "later error was an echo", "later errors were echoes"),
-              " of this one.");
+  if (fault.echoes != 0 && out.full()) {
+    out.Item(Count(fault.echoes, "later error was an echo", "later errors were echoes"),
+             " of this one.");
   }
-  for (const auto line : AdviceOn(reporter.vendor, reporter.status)) page.Line("  ", line);
+  for (const auto line : AdviceOn(reporter.vendor, reporter.status)) out.Item(line);
   if (fault.hardware) return;
-  if (alarmed) page.Line("  ", FaultActionText(fault.alarm.action));
-  WriteNextStep(page, fault);
+  if (alarmed) out.Item(FaultActionText(fault.alarm.action));
+  WriteNextStep(out, fault);
 }
 
-void Write(Page& page, const diagnose::UnfinishedFinding& finding) {
-  page.Line("gpuguard: ", UnfinishedHeadline(page.log()), ", ", ProcessText(page.log()));
-  page.Line("  ", UnfinishedCause(page.log()), " No GPU error had been seen.");
-  for (const log::Event& call : finding.open_calls) {
-    page.Line("  Thread ", call.thread, " was inside ", page.Api(call));
-    page.Site("    called at    ", call);
+void Write(FindingWriter& out, const diagnose::UnfinishedFinding& finding) {
+  const log::Header& header = out.log().header;
+  const log::State state = log::StateOf(out.log());
+  if (state == log::State::kUnknown) {
+    out.Headline(Style::kFailure, -1, "the job was told to end with GPU work in flight");
+    out.Item("This is the last copy of the log after signal ", header.end_signal, '.');
+  } else if (state == log::State::kExited) {
+    out.Headline(Style::kFailure, -1, "the process exited in the middle of a GPU call");
+    out.Item("It called _exit(", header.origin.exit_status, ").");
+  } else {
+    out.Headline(Style::kWarning, -1, "the process vanished with GPU work in flight");
+    out.Item("It was killed or crashed.");
   }
-  if (!finding.suspects.empty()) page.Line("  Not proved finished", OrderText(finding.suspects));
-  page.Suspects(finding.suspects);
-  for (const std::string& doubt : finding.doubts) page.Line("  ", doubt);
+  out.lines.back().text += " No GPU error had been seen.";
+  for (const log::Event& call : finding.open_calls) {
+    out.Item("Thread ", call.thread, " was inside ", out.Api(call));
+    out.Site("called at", call);
+  }
+  if (!finding.suspects.empty()) out.Item("Not proved finished", OrderText(finding.suspects));
+  out.Suspects(finding.suspects);
+  for (const std::string& caveat : finding.caveats) out.Item(caveat);
 }
 
 }  // namespace gpuguard::render

@@ -15,7 +15,7 @@ Json ToJson(const diagnose::HangFinding& hang, const log::Snapshot& /*log*/, Sit
           {"watchdog", hang.watched},
           {"threads", threads},
           {"suspects", SuspectsJson(hang.suspects, namer)},
-          {"doubts", hang.doubts}};
+          {"doubts", hang.caveats}};
 }
 
 }  // namespace gpuguard::render

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "analysis/render/event_text.h"
-#include "analysis/render/page.h"
+#include "analysis/render/finding_writer.h"
 #include "model/parameters.h"
 
 namespace gpuguard::render {
@@ -40,80 +40,78 @@ std::string ThreadsText(const Group& group, bool full) {
              ids.size() < group.size() ? Cat(" and ", group.size() - ids.size(), " more") : "");
 }
 
-void WriteGroup(Page& page, const Group& group) {
+void WriteGroup(FindingWriter& out, const Group& group) {
   const Waiter& longest = *group[0];
   const log::Event& call = longest.call;
   std::vector<std::string> facts;
-  if (call.op == Op::kLaunch) facts.push_back(WorkName(call, page.namer(), kVerdictNameWidth));
+  if (call.op == Op::kLaunch) facts.push_back(WorkName(call, out.namer(), kVerdictNameWidth));
   if (group.size() == 1) {
     if (call.op == Op::kCopy && call.bytes != 0) facts.push_back(HumanBytes(call.bytes));
     if (std::string stream = StreamText(call); !stream.empty()) facts.push_back(std::move(stream));
     if (longest.polls != 0) facts.push_back(Cat(Count(longest.polls, "poll"), ", none ready"));
   }
-  page.Line("  ", ThreadsText(group, page.full()),
-            longest.polls != 0 ? ": polling " : ": blocked in ", page.Api(call),
-            longest.waited_ns != 0 ? " for " + HumanDuration(longest.waited_ns) : "",
-            facts.empty() ? "" : "   ", Join(facts, ", "));
-  page.Site("    called at    ", call);
+  out.Item(ThreadsText(group, out.full()), longest.polls != 0 ? ": polling " : ": blocked in ",
+           out.Api(call), longest.waited_ns != 0 ? " for " + HumanDuration(longest.waited_ns) : "")
+      .aside = Join(facts, ", ");
+  out.Site("called at", call);
 }
 
-void Advise(Page& page, const HangFinding& hang) {
+void Advise(FindingWriter& out, const HangFinding& hang) {
   uint64_t launched = 0;
   bool collective = false;
   for (const Suspect& suspect : hang.suspects) {
     const log::Event& work = suspect.calls.shown;
     if (!IsLaunch(work.op) || (work.flags & log::kReturned) == 0) continue;
     ++launched;
-    collective = collective || IsCollective(page.log().heap.Text(work.kernel));
+    collective = collective || IsCollective(out.log().heap.Text(work.kernel));
   }
   const bool loading = std::ranges::any_of(hang.waiters, [](const Waiter& waiter) {
     return waiter.call.vendor == Vendor::kCuda &&
            (waiter.call.op == Op::kNameKernel || (waiter.call.flags & log::kFirstLaunch) != 0);
   });
-  if (collective) page.Line("  A collective waits for every rank, so the cause may be in another.");
-  const std::string markers = page.log().heap.Text(page.log().header.markers_setting);
+  if (collective) out.Item("A collective waits for every rank, so the cause may be in another.");
+  const std::string markers = out.log().heap.Text(out.log().header.markers_setting);
   if (loading && launched != 0) {
-    page.Line("  CUDA loads a kernel at its first use, and may wait for running kernels to do so.");
-    page.ClosingLine("  To load every kernel at the start, rerun with CUDA_MODULE_LOADING=EAGER");
+    out.Item("CUDA loads a kernel at its first use, and may wait for running kernels to do so.");
+    out.NextStep("To load every kernel at the start, rerun with CUDA_MODULE_LOADING=EAGER");
   } else if (launched > 1 && (markers.empty() || markers == log::kAtTimes)) {
-    page.ClosingLine("  To see which of them is running, rerun with GPUGUARD_MARKERS=1");
+    out.NextStep("To see which of them is running, rerun with GPUGUARD_MARKERS=1");
   }
 }
 
 }  // namespace
 
-void Write(Page& page, const HangFinding& hang) {
+void Write(FindingWriter& out, const HangFinding& hang) {
   if (hang.waiters.empty()) return;
   const Waiter& longest = hang.waiters[0];
-  page.Line("gpuguard: ", hang.watched ? "hang: " : "possible hang: ", page.Api(longest.call),
-            longest.polls != 0 ? " has shown no progress for " : " has not returned for ",
-            HumanDuration(longest.waited_ns),
-            longest.call.device >= 0 ? Cat(" on GPU ", longest.call.device) : "", ", ",
-            ProcessText(page.log()));
+  out.Headline(hang.watched ? Style::kFailure : Style::kWarning, longest.call.device,
+               Cat(hang.watched ? "hang: " : "possible hang: ", out.Api(longest.call),
+                   longest.polls != 0 ? " has shown no progress for " : " has not returned for ",
+                   HumanDuration(longest.waited_ns)));
   const std::vector<Group> groups = GroupByCall(hang.waiters);
-  const size_t shown = page.full() ? groups.size() : std::min(groups.size(), kVerdictGroups);
-  for (const Group& group : std::span(groups).first(shown)) WriteGroup(page, group);
+  const size_t shown = out.full() ? groups.size() : std::min(groups.size(), kVerdictGroups);
+  for (const Group& group : std::span(groups).first(shown)) WriteGroup(out, group);
   if (shown < groups.size()) {
-    page.Line("  Threads wait at ", Count(groups.size() - shown, "more place"),
-              "; the full report has them all.");
+    out.Item("Threads wait at ", Count(groups.size() - shown, "more place"),
+             "; the full report has them all.");
   }
 
   if (hang.suspects.empty()) {
-    page.Line("  No unfinished kernel is known. A host function, another process or the driver ",
-              "may be the cause.");
+    out.Item("No unfinished kernel is known. A host function, another process or the driver ",
+             "may be the cause.");
   } else {
-    page.Line("  Not proved finished:");
-    page.Suspects(hang.suspects);
+    out.Item("Not proved finished:");
+    out.Suspects(hang.suspects);
   }
-  for (const std::string& doubt : hang.doubts) page.Line("  ", doubt);
-  Advise(page, hang);
+  for (const std::string& caveat : hang.caveats) out.Item(caveat);
+  Advise(out, hang);
   if (!hang.watched) {
-    page.Line("  Slow work looks the same. Without GPUGUARD_HANG, a wait is shown from ",
-              HumanDuration(hang.limit_ns), " on.");
+    out.Item("Slow work looks the same. Without GPUGUARD_HANG, a wait is shown from ",
+             HumanDuration(hang.limit_ns), " on.");
   }
-  const log::State state = log::StateOf(page.log());
-  if (page.full() && (state == log::State::kExited || state == log::State::kVanished)) {
-    page.Line("  The process ended before the wait did.");
+  const log::State state = log::StateOf(out.log());
+  if (out.full() && (state == log::State::kExited || state == log::State::kVanished)) {
+    out.Item("The process ended before the wait did.");
   }
 }
 

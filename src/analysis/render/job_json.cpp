@@ -28,7 +28,7 @@ Json FailureJson(const Member& member) {
   Json json = ProcessJson(member.identity);
   json.update({{"log", member.identity.path},
                {"role", diagnose::NameOf(member.role)},
-               {"story", member.story},
+               {"story", member.description},
                {"time", TimeText(member.time_ns)}});
   return json;
 }
@@ -42,7 +42,7 @@ Json GroupJson(const Job& job, const diagnose::Group& group) {
   }
   const Member& first = job.members[group[0]];
   return {{"role", diagnose::NameOf(first.role)},
-          {"story", first.story},
+          {"story", first.description},
           {"ranks", RanksJson(diagnose::RanksOf(job, group))},
           {"hosts", hosts},
           {"logs", logs}};

@@ -52,17 +52,18 @@ std::string OffsetsNote(const Job& job) {
              ". Times there are counted from the job's start.");
 }
 
-std::string Table(const Job& job) {
+void AddTable(Document& document, const Job& job) {
   struct Row {
     std::string who;
     std::string_view role;
-    std::string story;
+    std::string description;
   };
   std::vector<Row> rows;
   for (const diagnose::Group& group : job.groups) {
     const Member& first = job.members[group[0]];
-    rows.push_back({MembersText(job, group), diagnose::NameOf(first.role),
-                    Cat(first.story, job.hosts > 1 ? Cat(" (", HostsText(job, group), ')') : "")});
+    rows.push_back(
+        {MembersText(job, group), diagnose::NameOf(first.role),
+         Cat(first.description, job.hosts > 1 ? Cat(" (", HostsText(job, group), ')') : "")});
   }
   if (!job.missing.empty()) rows.push_back({RanksText(job.missing), "missing", "no log"});
   size_t who_width = 0;
@@ -71,12 +72,10 @@ std::string Table(const Job& job) {
     if (row.who.size() <= kWidestColumn) who_width = std::max(who_width, row.who.size());
     role_width = std::max(role_width, row.role.size());
   }
-  std::string text;
   for (const Row& row : rows) {
-    text += Cat("  ", Padded(row.who, who_width), "  ", Padded(row.role, role_width), "  ",
-                row.story, '\n');
+    document.Item(Padded(row.who, who_width), "  ", Padded(row.role, role_width), "  ",
+                  row.description);
   }
-  return text;
 }
 
 }  // namespace
@@ -147,20 +146,24 @@ std::string HostsText(const Job& job, const diagnose::Group& group) {
   return Abridged({hosts.begin(), hosts.end()});
 }
 
-std::string JobLead(const Job& job) {
+Document JobLead(const Job& job) {
+  Document lead;
   if (job.first_failure) {
     const Member& first = job.members[*job.first_failure];
-    return Cat("First failure: ", ProcessText(first.identity), ", at ", TimeText(first.time_ns),
-               "\n  ", first.story, '\n');
+    lead.Add(Style::kFailure, "First failure: ", ProcessText(first.identity), ", at ",
+             TimeText(first.time_ns));
+    lead.Item(first.description);
+  } else if (Any(job, Role::kWaiting) || Any(job, Role::kKilled)) {
+    lead.Add(Style::kWarning,
+             "No log shows a failure of its own: ranks only waited or were killed.");
+  } else if (job.has_findings()) {
+    lead.Plain("No finding stopped a rank.");
+  } else if (job.running() || (job.missing.empty() && !Any(job, Role::kUnknown))) {
+    lead.Add(Style::kGood, job.running() ? "No failure so far." : "No failure found.");
+  } else {
+    lead.Add(Style::kWarning, "No failure found in the logs that are here.");
   }
-  if (Any(job, Role::kWaiting) || Any(job, Role::kKilled)) {
-    return "No log shows a failure of its own: ranks only waited or were killed.\n";
-  }
-  if (job.has_findings()) return "No finding stopped a rank.\n";
-  const bool whole = job.missing.empty() && !Any(job, Role::kUnknown);
-  return job.running() ? "No failure so far.\n"
-         : whole       ? "No failure found.\n"
-                       : "No failure found in the logs that are here.\n";
+  return lead;
 }
 
 std::string JobSize(const Job& job) {
@@ -168,12 +171,16 @@ std::string JobSize(const Job& job) {
              Count(job.members.size(), "log"), " from ", Count(job.hosts, "host"));
 }
 
-std::string JobText(const Job& job) {
-  std::string text = Cat("Run: ", JobName(job), JobSize(job), '\n', JobLead(job), '\n', Table(job));
+Document JobDocument(const Job& job) {
+  Document document;
+  document.Add(Style::kHeading, "Run: ", JobName(job), JobSize(job));
+  document.Append(JobLead(job));
+  document.Blank();
+  AddTable(document, job);
   const std::vector<std::string> notes = JobNotes(job);
-  if (!notes.empty()) text += '\n';
-  for (const std::string& note : notes) text += Cat("Note: ", note, '\n');
-  return text;
+  if (!notes.empty()) document.Blank();
+  document.Notes(notes);
+  return document;
 }
 
 }  // namespace gpuguard::render

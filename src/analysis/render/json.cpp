@@ -1,7 +1,7 @@
 #include "analysis/render/json.h"
 
 #include "analysis/diagnose/diagnose.h"
-#include "analysis/diagnose/gist.h"
+#include "analysis/diagnose/summary.h"
 #include "analysis/render/event_text.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -92,12 +92,12 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
 }
 
 Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer) {
-  const diagnose::Gist gist = diagnose::GistOf(finding);
-  const std::optional<log::EventLabel> label = namer.labels().Of(gist.subject);
-  Json json = {{"kind", gist.kind},
-               {"error", TextOrNull(gist.error)},
+  const diagnose::Summary summary = diagnose::Summarise(finding);
+  const std::optional<log::EventLabel> label = namer.labels().Of(summary.subject);
+  Json json = {{"kind", summary.kind},
+               {"error", TextOrNull(summary.error)},
                {"time", TimeText(diagnose::TimeOf(finding))},
-               {"certain", gist.certain},
+               {"certain", summary.certain},
                {"label", label ? Json(label->text) : Json()}};
   json.update(std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding));
   // Even the kinds that need no proof are only as good as their record.

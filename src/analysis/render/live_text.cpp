@@ -44,30 +44,30 @@ std::string AssignmentText(std::string_view variable, std::string_view value) {
   return Cat(ShortSettingName(variable), '=', Printable(ShellQuote(value)));
 }
 
-std::string LiveText(const log::Snapshot& log, const log::Labels& labels) {
+Document LiveDocument(const log::Snapshot& log, const log::Labels& labels) {
   const auto changes = log::ReadChanges(log::FindLiveSection(log.memory, log.header));
-  std::string text;
+  Document document;
   uint64_t shown = 0;
   for (size_t i = 0; i < changes.size(); ++i) {
     const log::Change& record = changes[i].record;
     if (!changes[i].newest && i + kMostLines < changes.size()) continue;
     ++shown;
-    text += Cat("Set:     ", AssignmentText(log::TextIn(record.name), log::TextIn(record.value)),
-                ' ', OutcomeText(changes[i], log.running), '\n');
+    document.Property("Set", AssignmentText(log::TextIn(record.name), log::TextIn(record.value)),
+                      ' ', OutcomeText(changes[i], log.running));
   }
   if (const uint64_t all = changes.empty() ? 0 : changes.back().record.number; all > shown) {
-    text += Cat("Set:     ", Count(all - shown, "earlier change"), " left out; --json has ",
-                changes.size(), " of the ", all, '\n');
+    document.Property("Set", Count(all - shown, "earlier change"), " left out; --json has ",
+                      changes.size(), " of the ", all);
   }
   const std::vector<log::Label> open = labels.Open();
   for (const log::Label& label : std::span(open).first(std::min(open.size(), kMostLines))) {
-    text += Cat("Label:   ", LabelText({std::string(log::TextIn(label.text))}), " in thread ",
-                label.thread, '\n');
+    document.Property("Label", LabelText({std::string(log::TextIn(label.text))}), " in thread ",
+                      label.thread);
   }
   if (open.size() > kMostLines) {
-    text += Cat("Label:   ", open.size() - kMostLines, " more; --json has all\n");
+    document.Property("Label", open.size() - kMostLines, " more; --json has all");
   }
-  return text;
+  return document;
 }
 
 void JobChanges::Add(const log::Snapshot& log) {
@@ -81,14 +81,14 @@ void JobChanges::Add(const log::Snapshot& log) {
   }
 }
 
-std::string JobChanges::Text() const {
-  std::string text;
+Document JobChanges::Summary() const {
+  Document document;
   for (const auto& [assignment, tally] : tallies_) {
-    text += Cat("Set:     ", assignment, " in ", tally.given, " of ",
-                Count(processes_, "process", "processes"),
-                tally.not_taken != 0 ? Cat("; not taken by ", tally.not_taken) : "", '\n');
+    document.Property("Set", assignment, " in ", tally.given, " of ",
+                      Count(processes_, "process", "processes"),
+                      tally.not_taken != 0 ? Cat("; not taken by ", tally.not_taken) : "");
   }
-  return text;
+  return document;
 }
 
 }  // namespace gpuguard::render

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "analysis/render/document.h"
 #include "log/labels.h"
 #include "log/reader.h"
 
@@ -20,14 +21,14 @@ std::string ShortSettingName(std::string_view variable);
 // As it would be typed: sync='*attention*'
 std::string AssignmentText(std::string_view variable, std::string_view value);
 
-// For the top of a report: a line for each change and each open label, ended by a newline.
-std::string LiveText(const log::Snapshot& log, const log::Labels& labels);
+// For the top of a report: a line for each change and each open label.
+Document LiveDocument(const log::Snapshot& log, const log::Labels& labels);
 
 // The same for a job, whose processes are not all shown: how many were given each newest change.
 class JobChanges {
  public:
   void Add(const log::Snapshot& log);
-  std::string Text() const;
+  Document Summary() const;
 
  private:
   struct Tally {

@@ -60,37 +60,36 @@ std::string Figures(const log::Balance& held, bool peak_is_exact = true) {
              Right(Cat(peak_is_exact ? "" : ">=", HumanBytes(held.peak)), 13), "  ");
 }
 
-std::string PlaceText(const PlaceHoldings& place, const log::Snapshot& log, SiteNamer& namer) {
+void AddPlace(Document& document, const PlaceHoldings& place, const log::Snapshot& log,
+              SiteNamer& namer) {
   const log::Total& total = place.total;
   const uint64_t peak_after = total.peak_ns - std::min(total.peak_ns, log.header.start_ns);
-  std::string text =
-      Cat(PlaceTitle(total), ": ", HumanBytes(total.held.bytes), " in ",
-          Count(total.held.blocks, "block"), "; peak ", HumanBytes(total.held.peak),
-          total.held.peak != 0 ? Cat(", ", HumanDuration(peak_after), " into the run") : "", '\n');
+  document.Plain(PlaceTitle(total), ": ", HumanBytes(total.held.bytes), " in ",
+                 Count(total.held.blocks, "block"), "; peak ", HumanBytes(total.held.peak),
+                 total.held.peak != 0 ? Cat(", ", HumanDuration(peak_after), " into the run") : "");
   const std::string heads = Cat(Right("Held", 12), Right("Blocks", 9), Right("Peak", 13), "  ");
 
-  if (!place.libraries.empty()) text += heads + "Library\n";
+  if (!place.libraries.empty()) document.Plain(heads, "Library");
   for (const log::Total& library : place.libraries) {
     const auto* cache = FindCachingAllocator(log.heap.Text(library.library));
-    text += Cat(Figures(library.held), LibraryName(log.heap, library.library),
-                cache != nullptr && total.place == log::Place::kGpu
-                    ? Cat(" (", cache->name, "'s cache; look inside with ", cache->look_inside, ')')
-                    : "",
-                '\n');
+    document.Plain(
+        Figures(library.held), LibraryName(log.heap, library.library),
+        cache != nullptr && total.place == log::Place::kGpu
+            ? Cat(" (", cache->name, "'s cache; look inside with ", cache->look_inside, ')')
+            : "");
   }
 
   const std::vector<SiteRow> rows = RowsOf(place, namer);
   if (!rows.empty())
-    text += Cat(heads, Padded("Over the run", kChartWidth + 2), Padded("Kind", 14), "Site\n");
+    document.Plain(heads, Padded("Over the run", kChartWidth + 2), Padded("Kind", 14), "Site");
   for (const SiteRow& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
-    text +=
-        Cat(Figures(row.held, row.stacks == 1), Chart(row), "  ", Padded(NameOf(row.holding), 14),
-            row.site, row.growing ? "  (keeps growing)" : "", '\n');
+    document.Plain(Figures(row.held, row.stacks == 1), Chart(row), "  ",
+                   Padded(NameOf(row.holding), 14), row.site,
+                   row.growing ? "  (keeps growing)" : "");
   }
   if (rows.size() > kMostRows) {
-    text += Cat("  and ", Count(rows.size() - kMostRows, "smaller site"), "; --json has all\n");
+    document.Item("and ", Count(rows.size() - kMostRows, "smaller site"), "; --json has all");
   }
-  return text;
 }
 
 }  // namespace
@@ -154,16 +153,18 @@ std::string PlaceTitle(const log::Total& total) {
   }
 }
 
-std::string MemoryText(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {
-  std::vector<std::string> parts;
+Document MemoryDocument(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {
+  Document document;
   for (const PlaceHoldings& place : diagnose::FindHoldings(usage, log.heap)) {
-    parts.push_back(PlaceText(place, log, namer));
+    if (!document.lines.empty()) document.Blank();
+    AddPlace(document, place, log, namer);
   }
-  if (parts.empty()) return "Nothing was allocated.\n";
+  if (document.lines.empty()) return {{{.text = "Nothing was allocated."}}};
   for (const diagnose::LeakFinding& leak : diagnose::FindLeaks(usage, log.heap)) {
-    parts.push_back(FindingText(leak, log, namer, Length::kFull));
+    document.Blank();
+    document.Append(FindingDocument(leak, log, namer, Length::kFull));
   }
-  return Join(parts, "\n");
+  return document;
 }
 
 }  // namespace gpuguard::render

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/diagnose/holdings.h"
+#include "analysis/render/document.h"
 #include "analysis/render/sites.h"
 #include "log/usage.h"
 
@@ -32,6 +33,6 @@ std::vector<SiteRow> LargestRows(std::vector<SiteRow> rows, size_t limit);
 std::string PlaceTitle(const log::Total& total);
 
 // A table for each place, and then the leaks.
-std::string MemoryText(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer);
+Document MemoryDocument(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer);
 
 }  // namespace gpuguard::render

@@ -27,7 +27,7 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
   const auto if_known = [&](uint64_t bytes) {
     return shortage.total_bytes != 0 ? Json(bytes) : Json();
   };
-  const Disguise* disguise = DisguiseOf(oom, namer);
+  const MaskingLibrary* masking = MaskingLibraryOf(oom, namer);
   return {{"device", IndexOrNull(oom.call.device)},
           {"suspects", Json::array()},
           {"api", log.heap.Text(oom.call.api)},
@@ -47,7 +47,7 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
           {"free_bytes", if_known(shortage.free_bytes)},
           {"total_bytes", if_known(shortage.total_bytes)},
           {"unattributed_bytes", if_known(finding.unattributed())},
-          {"disguised_by", disguise != nullptr ? Json(disguise->name) : Json()}};
+          {"disguised_by", masking != nullptr ? Json(masking->name) : Json()}};
 }
 
 }  // namespace gpuguard::render

@@ -6,6 +6,6 @@
 namespace gpuguard::render {
 
 // The library that will report this failure as an error of its own, or null.
-const Disguise* DisguiseOf(const log::Oom& oom, SiteNamer& namer);
+const MaskingLibrary* MaskingLibraryOf(const log::Oom& oom, SiteNamer& namer);
 
 }  // namespace gpuguard::render

@@ -12,21 +12,20 @@
 namespace gpuguard::render {
 namespace {
 
-std::string OtherErrorsText(const log::Snapshot& log, SiteNamer& namer) {
+void AddOtherErrors(Document& document, const log::Snapshot& log, SiteNamer& namer) {
   constexpr size_t kMostLines = 20;
   const std::vector<diagnose::FailedCalls> errors = ErrorsToShow(log);
-  if (errors.empty()) return {};
-  std::string text = "Calls that returned an error, which the program may have expected:\n";
-  if (errors.size() > kMostLines) text += Cat("  (the newest ", kMostLines, "; --json has all)\n");
+  if (errors.empty()) return;
+  document.Plain("Calls that returned an error, which the program may have expected:");
+  if (errors.size() > kMostLines) document.Item("(the newest ", kMostLines, "; --json has all)");
   std::set<int> advised;
   for (const auto& calls : std::span(errors).last(std::min(errors.size(), kMostLines))) {
     const auto& [event, count] = calls;
-    text += Cat("  ", WorkName(event, namer, 100), ": ", ErrorName(event.vendor, event.status),
-                " at ", namer.Place(event), Repeats(count), '\n');
+    document.Item(WorkName(event, namer, 100), ": ", ErrorName(event.vendor, event.status), " at ",
+                  namer.Place(event), Repeats(count));
     if (!advised.insert(event.status).second) continue;
-    for (const std::string_view line : AdviceOn(calls)) text += Cat("    ", line, '\n');
+    for (const std::string_view line : AdviceOn(calls)) document.Detail(line);
   }
-  return text;
 }
 
 }  // namespace
@@ -37,10 +36,11 @@ std::string CallsText(const log::Snapshot& log) {
              log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "");
 }
 
-std::string_view NoFailureText(const log::Snapshot& log) {
-  if (!log.damage.empty()) return "No failure in what is left of a damaged log";
+Line NoFailure(const log::Snapshot& log) {
+  if (!log.damage.empty())
+    return {.style = Style::kWarning, .text = "No failure in what is left of a damaged log"};
   const bool whole = log::StateOf(log) != log::State::kUnknown && !log.running;
-  return whole ? "No failure found" : "No failure so far";
+  return {.style = Style::kGood, .text = whole ? "No failure found" : "No failure so far"};
 }
 
 std::vector<log::Event> CallsInProgress(const log::Snapshot& log) {
@@ -86,22 +86,30 @@ std::vector<std::string> NotesToShow(const log::Snapshot& log, const SiteNamer& 
   return notes;
 }
 
-std::string WholeProcessText(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
-                             SiteNamer& namer) {
-  std::string text = Cat("Process: ", ProcessText(log), " (", NameOf(log::StateOf(log)), ")\n");
-  text += Cat("Command: ", Printable(Shorten(log::CommandOf(log), 200)), '\n');
-  text += Cat("Log:     ", Printable(log.path), "\nCalls:   ", CallsText(log), '\n');
-  text += LiveText(log, namer.labels()) + '\n';
+Document ProcessHeading(const log::Snapshot& log) {
+  Document document;
+  document.Property("Process", ProcessText(log), " (", NameOf(log::StateOf(log)), ')').style =
+      Style::kHeading;
+  document.Property("Command", Printable(Shorten(log::CommandOf(log), 200)));
+  return document;
+}
+
+Document ProcessDocument(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
+                         SiteNamer& namer) {
+  Document document = ProcessHeading(log);
+  document.Property("Log", Printable(log.path));
+  document.Property("Calls", CallsText(log));
+  document.Append(LiveDocument(log, namer.labels()));
+  document.Blank();
   for (const diagnose::Finding& finding : findings) {
-    text += FindingText(finding, log, namer, Length::kFull) + '\n';
+    document.Append(FindingDocument(finding, log, namer, Length::kFull));
+    document.Blank();
   }
-  if (findings.empty()) text += Cat(NoFailureText(log), ".\n");
-  for (const std::string& line : OpenCallLines(log, findings, namer)) text += line + '\n';
-  text += OtherErrorsText(log, namer);
-  for (const std::string& note : NotesToShow(log, namer)) {
-    text += Cat("Note: ", Printable(note), '\n');
-  }
-  return text;
+  if (findings.empty()) document.lines.emplace_back(NoFailure(log)).text += '.';
+  for (const std::string& line : OpenCallLines(log, findings, namer)) document.Plain(line);
+  AddOtherErrors(document, log, namer);
+  document.Notes(NotesToShow(log, namer));
+  return document;
 }
 
 }  // namespace gpuguard::render

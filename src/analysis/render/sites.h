@@ -28,7 +28,7 @@ struct SiteLine {
   bool inferred = false;
 
   std::string Text() const;
-  std::string WithSource() const { return source.empty() ? Text() : Text() + "    " + source; }
+  bool operator==(const SiteLine&) const = default;
 };
 
 // Turns the stacks of one log into names, and picks the frames that a user cares about.

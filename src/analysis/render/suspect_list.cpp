@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kScreenLines = 48;
 constexpr size_t kPackedWidth = 200;
+constexpr size_t kNameDepth = 4;
 
 struct Group {
   SiteLine line;
@@ -35,20 +36,20 @@ std::vector<Group> GroupByLine(std::span<const diagnose::Suspect> suspects, Site
   return groups;
 }
 
-std::vector<std::string> LayOut(const std::vector<Group>& groups, bool packed) {
-  std::vector<std::string> lines;
+Document LayOut(const std::vector<Group>& groups, bool packed) {
+  Document list;
   for (const Group& group : groups) {
-    lines.push_back(Cat("    at ", packed ? group.line.Text() : group.line.WithSource()));
+    list.Detail("at ", group.line.Text()).aside = packed ? "" : group.line.source;
     for (const auto& [name, count] : group.names) {
       const std::string item = name + Repeats(count);
-      if (packed && lines.back().size() + item.size() + 3 <= kPackedWidth) {
-        lines.back() += " | " + item;
+      if (packed && list.lines.back().Text().size() + item.size() + 3 <= kPackedWidth) {
+        list.lines.back().text += " | " + item;
       } else {
-        lines.push_back("        " + item);
+        list.Detail(item).depth = kNameDepth;
       }
     }
   }
-  return lines;
+  return list;
 }
 
 }  // namespace
@@ -60,23 +61,25 @@ std::string SuspectName(const log::Unfinished& calls, const SiteNamer& namer, si
                                 : Cat("a graph's ", KindOf(op));
 }
 
-std::vector<std::string> SuspectsByLine(std::span<const diagnose::Suspect> suspects,
-                                        SiteNamer& namer) {
+Document SuspectsByLine(std::span<const diagnose::Suspect> suspects, SiteNamer& namer) {
   const std::vector<Group> groups = GroupByLine(suspects, namer);
-  std::vector<std::string> lines = LayOut(groups, false);
-  if (lines.size() > kScreenLines) lines = LayOut(groups, true);
-  if (lines.size() <= kScreenLines) return lines;
+  Document list = LayOut(groups, false);
+  std::vector<Line>& lines = list.lines;
+  if (lines.size() > kScreenLines) list = LayOut(groups, true);
+  if (lines.size() <= kScreenLines) return list;
 
   // An error tends to show soon after its fault, so the newest matter as much as the oldest. The
   // cut ends at a heading if it can, so that no name seems to belong to another line.
   const auto from = lines.begin() + kScreenLines / 2;
   const auto earliest = lines.end() - kScreenLines / 2;
   auto to =
-      std::find_if(earliest, lines.end(), [](auto& line) { return line.starts_with("    at "); });
+      std::find_if(earliest, lines.end(), [](const Line& line) { return line.depth < kNameDepth; });
   if (to == lines.end()) to = earliest;
-  *from = Cat("    ... ", Count(to - from, "line"), " left out here; the full report has them all");
+  *from = {.depth = 2,
+           .text = Cat("... ", Count(to - from, "line"),
+                       " left out here; the full report has them all")};
   lines.erase(from + 1, to);
-  return lines;
+  return list;
 }
 
 }  // namespace gpuguard::render

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/diagnose/findings.h"
+#include "analysis/render/document.h"
 #include "analysis/render/sites.h"
 
 namespace gpuguard::render {
@@ -14,7 +15,6 @@ std::string SuspectName(const log::Unfinished& calls, const SiteNamer& namer, si
 
 // A training step leaves dozens of suspects. These lines group them by the user's source line, and
 // get denser to keep them all on one screen for as long as they can.
-std::vector<std::string> SuspectsByLine(std::span<const diagnose::Suspect> suspects,
-                                        SiteNamer& namer);
+Document SuspectsByLine(std::span<const diagnose::Suspect> suspects, SiteNamer& namer);
 
 }  // namespace gpuguard::render

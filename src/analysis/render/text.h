@@ -3,6 +3,7 @@
 #include <string>
 
 #include "analysis/diagnose/findings.h"
+#include "analysis/render/document.h"
 #include "analysis/render/sites.h"
 #include "log/identity.h"
 #include "log/reader.h"
@@ -18,7 +19,10 @@ enum class Length {
 std::string ProcessText(const log::Identity& process);
 std::string ProcessText(const log::Snapshot& log);
 
-// Lines of printable text, each ended by a newline.
+// Its first line is the headline.
+Document FindingDocument(const diagnose::Finding& finding, const log::Snapshot& log,
+                         SiteNamer& namer, Length length);
+// The same as plain text.
 std::string FindingText(const diagnose::Finding& finding, const log::Snapshot& log,
                         SiteNamer& namer, Length length);
 

@@ -167,11 +167,11 @@ void TraceWriter::Process::WriteLabels(std::span<const log::Event> events) {
 
 void TraceWriter::Process::WriteFindings() {
   for (const diagnose::Finding& finding : findings_) {
-    const std::string text = FindingText(finding, log_, namer_, Length::kFull);
-    Json record = Record("i", text.substr(0, text.find('\n')), TrackNamed("Findings").id,
-                         KnownUntil(finding));
+    const Document verdict = FindingDocument(finding, log_, namer_, Length::kFull);
+    Json record =
+        Record("i", verdict.lines.at(0).Text(), TrackNamed("Findings").id, KnownUntil(finding));
     record.update({{"s", "t"}, {"cat", "finding"}});
-    record["args"] = {{"verdict", Shorten(text, kLongestVerdict)}};
+    record["args"] = {{"verdict", Shorten(verdict.Text(), kLongestVerdict)}};
     trace_.Emit(record);
   }
 }

@@ -16,9 +16,9 @@ std::string_view Variable(const char* name) {
 }
 
 // Only the basic colours, which a terminal's theme keeps readable on its own background.
-std::string_view CodeOf(render::Tone tone) {
-  using enum render::Tone;
-  switch (tone) {
+std::string_view CodeOf(render::Style style) {
+  using enum render::Style;
+  switch (style) {
     case kFaint:
       return "2";
     case kHeading:
@@ -36,41 +36,23 @@ std::string_view CodeOf(render::Tone tone) {
   }
 }
 
-}  // namespace
-
 bool WantsColour() {
   const std::string_view terminal = Variable("TERM");
   return isatty(STDOUT_FILENO) != 0 && Variable("NO_COLOR").empty() && !terminal.empty() &&
          terminal != "dumb";
 }
 
-std::string Paint(std::string_view text, render::Tone tone) {
-  const std::string_view code = CodeOf(tone);
+}  // namespace
+
+std::string Paint(std::string_view text, render::Style style) {
+  static const bool wanted = WantsColour();
+  const std::string_view code = wanted ? CodeOf(style) : "";
   return code.empty() ? std::string(text) : Cat("\x1b[", code, 'm', text, "\x1b[0m");
 }
 
-ReportColours::ReportColours() {
-  if (WantsColour()) terminal_ = std::cout.rdbuf(this);
-}
-
-ReportColours::~ReportColours() {
-  if (terminal_ == nullptr) return;
-  // Changing a stream's buffer clears its errors.
-  const bool failed = !Send("") || !std::cout;
-  std::cout.rdbuf(terminal_);
-  if (failed) std::cout.setstate(std::ios::badbit);
-}
-
-int ReportColours::overflow(int letter) {
-  if (letter == '\n') return Send("\n") ? letter : traits_type::eof();
-  if (letter != traits_type::eof()) line_ += traits_type::to_char_type(letter);
-  return traits_type::not_eof(letter);
-}
-
-bool ReportColours::Send(std::string_view ending) {
-  const std::string text = Cat(Paint(line_, render::ToneOf(line_)), ending);
-  line_.clear();
-  return terminal_->sputn(text.data(), std::ssize(text)) == std::ssize(text);
+void Print(const render::Document& document) {
+  for (const render::Line& line : document.lines)
+    std::cout << Paint(line.Text(), line.style) << '\n';
 }
 
 }  // namespace gpuguard::cli

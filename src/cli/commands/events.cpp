@@ -14,21 +14,17 @@
 namespace gpuguard::cli {
 namespace {
 
-using render::Tone;
+using render::Style;
 
-std::string PaintEvent(const log::Event& event, std::string_view line) {
-  const size_t call = line.find(' ', line.find(" thread ") + sizeof " thread");
-  const Tone tone = render::HasFailed(event)      ? Tone::kFailure
-                    : !render::HasReturned(event) ? Tone::kWarning
-                                                  : Tone::kPlain;
-  return Paint(line.substr(0, call), Tone::kFaint) + Paint(line.substr(call), tone);
+Style StyleOf(const log::Event& event) {
+  if (render::HasFailed(event)) return Style::kFailure;
+  return render::HasReturned(event) ? Style::kPlain : Style::kWarning;
 }
 
 }  // namespace
 
 int Events(const Options& options) {
   const EventFilter filter(options);
-  const bool colour = WantsColour();
   bool none_chosen = true;
   Logs logs(options);
   symbols::Symbolizer symbolizer;
@@ -37,8 +33,7 @@ int Events(const Options& options) {
     const std::vector<log::Event> events = filter.Choose(log);
     none_chosen = none_chosen && events.empty();
     if (!options.json && logs.size() > 1 && !(events.empty() && filter.narrows())) {
-      std::cout << Paint("== " + render::ProcessText(log), colour ? Tone::kHeading : Tone::kPlain)
-                << '\n';
+      std::cout << Paint("== " + render::ProcessText(log), Style::kHeading) << '\n';
     }
 
     const render::Json process = render::ProcessJson(log);
@@ -52,8 +47,8 @@ int Events(const Options& options) {
       }
       std::string& site = sites[event.site];
       if (site.empty()) site = namer.Place(event);
-      const std::string line = render::EventLine(event, namer, site);
-      std::cout << (colour ? PaintEvent(event, line) : line) << '\n';
+      std::cout << Paint(render::EventStamp(event), Style::kFaint)
+                << Paint(render::CallText(event, namer, site), StyleOf(event)) << '\n';
     }
 
     PrintNotes(log, render::NotesOn(log, namer));

@@ -6,7 +6,6 @@
 #include "analysis/render/event_text.h"
 #include "analysis/render/job_json.h"
 #include "analysis/render/job_text.h"
-#include "analysis/render/story.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/logs.h"
@@ -63,7 +62,8 @@ void PrintRun(const Job& job, size_t number) {
             << HumanBytes(SizeOf(job).on_disk)
             << (job.missing.empty() ? "" : "; no log of " + render::RanksText(job.missing)) << '\n';
   if (lead.role < diagnose::Role::kRunning) {
-    std::cout << margin << render::MembersText(job, job.groups[0]) << ": " << lead.story << '\n';
+    std::cout << margin << render::MembersText(job, job.groups[0]) << ": " << lead.description
+              << '\n';
   }
 }
 

@@ -3,8 +3,10 @@
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/render/json.h"
 #include "analysis/render/memory_text.h"
+#include "analysis/render/process_text.h"
 #include "analysis/render/text.h"
 #include "base/text.h"
+#include "cli/commands/colour.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/logs.h"
 #include "log/usage.h"
@@ -25,21 +27,22 @@ int Memory(const Options& options) {
     }
     if (!usage) throw log::ReadError("the gpuguard that wrote it kept no accounts of memory");
     render::SiteNamer namer(symbolizer, log);
-    const std::string command = log::CommandOf(log);
     if (options.json) {
       render::Json json = render::ProcessJson(log);
-      json.update({{"command", command}, {"log", log.path}, {"state", NameOf(log::StateOf(log))}});
+      json.update({{"command", log::CommandOf(log)},
+                   {"log", log.path},
+                   {"state", NameOf(log::StateOf(log))}});
       json.update(render::MemoryJson(*usage, log, namer));
       json["notices"] = render::NotesOn(log, namer);
       processes.push_back(std::move(json));
       return;
     }
-    std::cout << (read++ != 0 ? "\n" : "") << "Process: " << render::ProcessText(log) << " ("
-              << NameOf(log::StateOf(log)) << ")\nCommand: " << Printable(Shorten(command, 200))
-              << "\n\n"
-              << render::MemoryText(*usage, log, namer);
-    for (const std::string& note : render::NotesOn(log, namer))
-      std::cout << "Note: " << Printable(note) << '\n';
+    if (read++ != 0) std::cout << '\n';
+    render::Document document = render::ProcessHeading(log);
+    document.Blank();
+    document.Append(render::MemoryDocument(*usage, log, namer));
+    document.Notes(render::NotesOn(log, namer));
+    Print(document);
   });
 
   if (!processes.empty()) {

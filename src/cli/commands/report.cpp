@@ -4,16 +4,16 @@
 
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/diagnose/job.h"
-#include "analysis/render/html/document.h"
+#include "analysis/render/html/page.h"
 #include "analysis/render/job_json.h"
 #include "analysis/render/job_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/live_text.h"
 #include "analysis/render/process_json.h"
 #include "analysis/render/process_text.h"
-#include "analysis/render/story.h"
 #include "analysis/render/text.h"
 #include "base/text.h"
+#include "cli/commands/colour.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/logs.h"
 #include "cli/commands/open_waits.h"
@@ -97,9 +97,12 @@ class Reporter {
     ProgressLine::Clear();
     const std::optional<log::Identity> first = first_.get();
     if (first && parts_ > 1) {
-      std::cout << "\nFirst failure"
-                << (logs_.runs().size() > 1 ? Cat(" in ", logs_.runs().size(), " runs") : "")
-                << ": " << render::ProcessText(*first) << '\n';
+      const size_t runs = logs_.runs().size();
+      render::Document ending;
+      ending.Blank();
+      ending.Add(render::Style::kFailure, "First failure",
+                 runs > 1 ? Cat(" in ", runs, " runs") : "", ": ", render::ProcessText(*first));
+      Print(ending);
     }
   }
 
@@ -116,7 +119,7 @@ class Reporter {
     }
     ProgressLine::Clear();
     if (jobs.empty()) return;
-    render::html::Document page(std::move(jobs), first_.get());
+    render::html::Page page(std::move(jobs), first_.get());
     for (const std::string& path : page.wanted()) {
       logs_.Read(path, [&](const log::Snapshot& log) {
         render::SiteNamer namer(symbolizer_, log);
@@ -173,7 +176,7 @@ class Reporter {
       Examine(i, members,
               [&](const log::Snapshot& log, const Findings& findings, auto& namer, const Member&) {
                 BeginPart();
-                std::cout << render::WholeProcessText(log, findings, namer);
+                Print(render::ProcessDocument(log, findings, namer));
               });
     }
     if (!members.empty()) first_.Add(diagnose::MergeJob(std::move(members)));
@@ -201,12 +204,14 @@ class Reporter {
     const Job job = diagnose::MergeJob(std::move(members));
     first_.Add(job);
     BeginPart();
-    std::cout << render::JobText(job) << changes.Text();
+    Print(render::JobDocument(job));
+    Print(changes.Summary());
     const std::vector<size_t> shown = ShownInFull(job);
     for (const size_t i : shown) {
       logs_.Read(job.members[i].identity.path, [&](const log::Snapshot& log) {
         render::SiteNamer namer(symbolizer_, log);
-        std::cout << '\n' << render::WholeProcessText(log, diagnose::Diagnose(log), namer);
+        std::cout << '\n';
+        Print(render::ProcessDocument(log, diagnose::Diagnose(log), namer));
       });
     }
     if (shown.size() < job.members.size()) {

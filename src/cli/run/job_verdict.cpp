@@ -10,7 +10,6 @@
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/diagnose/job.h"
 #include "analysis/render/job_text.h"
-#include "analysis/render/story.h"
 #include "analysis/render/text.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -102,7 +101,7 @@ class Judge {
     if (status_ == 0 && !job.first_failure) return;
     if (job.first_failure) TellOf(job.members[*job.first_failure]);
     if (!job.first_failure && !job.has_findings()) return;
-    text_ += "gpuguard: " + render::JobText(job);
+    text_ += "gpuguard: " + render::JobDocument(job).Text();
     PointTo(job.members);
   }
 

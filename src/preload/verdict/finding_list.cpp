@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "analysis/diagnose/diagnose.h"
-#include "analysis/diagnose/gist.h"
+#include "analysis/diagnose/summary.h"
 #include "analysis/render/text.h"
 #include "base/clock.h"
 #include "base/dl_error.h"
@@ -25,16 +25,16 @@ struct Entry : gpuguard_finding {
 
 std::unique_ptr<Entry> MakeEntry(const diagnose::Finding& finding, const log::Snapshot& log,
                                  render::SiteNamer& namer) {
-  const diagnose::Gist gist = diagnose::GistOf(finding);
-  const log::Event& subject = gist.subject;
+  const diagnose::Summary summary = diagnose::Summarise(finding);
+  const log::Event& subject = summary.subject;
   auto entry = std::make_unique<Entry>();
-  entry->kind = entry->Keep(std::string(gist.kind));
-  entry->error = entry->Keep(gist.error);
+  entry->kind = entry->Keep(std::string(summary.kind));
+  entry->error = entry->Keep(summary.error);
   entry->kernel = entry->Keep(namer.KernelName(subject.kernel));
   entry->site = entry->Keep(subject.site != log::Site() ? namer.Place(subject) : "");
   entry->label = entry->Keep(namer.labels().Of(subject).value_or(log::EventLabel()).text);
   entry->text = entry->Keep(render::FindingText(finding, log, namer, render::Length::kFull));
-  entry->certain = gist.certain ? 1 : 0;
+  entry->certain = summary.certain ? 1 : 0;
   return entry;
 }
 

@@ -204,21 +204,21 @@ class Certainty : public Guarded {
     arguments.insert(arguments.begin(), Program("blind_spots"));
     return Run(arguments, environment, {"--fault", "bad_*"});
   }
-  Names Doubts() const { return OnlyFinding("fault")["doubts"]; }
+  Names Caveats() const { return OnlyFinding("fault")["doubts"]; }
 };
 
 TEST_F(Certainty, IsLostWithOptixOrAGraphicsContext) {
   Fault({"plain"});
   EXPECT_EQ(OnlyFinding("fault")["certain"], true);
   Fault({"library", Program("libnvoptix.so.1")});
-  EXPECT_THAT(Doubts(), ElementsAre(HasSubstr("OptiX")));
+  EXPECT_THAT(Caveats(), ElementsAre(HasSubstr("OptiX")));
   Fault({"graphics"});
-  EXPECT_THAT(Doubts(), ElementsAre(HasSubstr("graphics API")));
+  EXPECT_THAT(Caveats(), ElementsAre(HasSubstr("graphics API")));
 }
 
 TEST_F(Certainty, IsLostWhereNvccHasLinkedTheDeviceRuntime) {
   EXPECT_EQ(Run({Program("nests")}, {}, {"--fault", "parent"}).status, 0);
-  EXPECT_THAT(Doubts(), ElementsAre(HasSubstr("dynamic parallelism")));
+  EXPECT_THAT(Caveats(), ElementsAre(HasSubstr("dynamic parallelism")));
   EXPECT_EQ(Run({Program("separate")}, {}, {"--fault", "parent"}).status, 0);
   EXPECT_EQ(OnlyFinding("fault")["certain"], true);
 }
@@ -227,7 +227,7 @@ TEST_F(Certainty, AnUnknownErrorFromAWaitGetsSuspects) {
   const Result result = Fault({"plain"}, {{"SIMGPU_FAULT_CODE", "999"}});
   EXPECT_THAT(result.err, StartsWith("gpuguard: unknown error (cudaErrorUnknown) on GPU 0"));
   EXPECT_THAT(SuspectsOf(OnlyFinding("fault")), ElementsAre("bad_first"));
-  EXPECT_THAT(Doubts(), ElementsAre(HasSubstr("outside the process")));
+  EXPECT_THAT(Caveats(), ElementsAre(HasSubstr("outside the process")));
 }
 
 TEST_F(Certainty, AGpuThatWorkedOnAfterAFaultGetsAVerdictOfItsOwn) {

@@ -4,9 +4,9 @@ configure_file(input: 'style.h.in', output: 'style.h',
 
 report_view_sources += files(
   'axis.cpp',
-  'document.cpp',
   'markup.cpp',
   'memory_chart.cpp',
+  'page.cpp',
   'process.cpp',
   'ranks.cpp',
   'timeline.cpp',

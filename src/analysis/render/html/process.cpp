@@ -36,10 +36,8 @@ Html Facts(const log::Snapshot& log, std::span<const diagnose::Finding> findings
   Html facts = Fact("Process", {Cat(ProcessText(log), " (", NameOf(log::StateOf(log)), ')')});
   facts.Add(Fact("Command", {log::CommandOf(log)}), Fact("Log", {log.path}),
             Fact("Calls", {CallsText(log)}));
-  const std::string live = LiveText(log, namer.labels());
-  for (const std::string_view line : LinesOf(live)) {
-    const size_t colon = line.find(':');
-    facts.Add(Fact(line.substr(0, colon), {std::string(Trim(line.substr(colon + 1)))}));
+  for (const Line& line : LiveDocument(log, namer.labels()).lines) {
+    facts.Add(Fact(line.label, {line.text}));
   }
 
   std::vector<std::string> errors;
@@ -65,16 +63,17 @@ std::vector<diagnose::Finding> LeadingFirst(std::vector<diagnose::Finding> findi
 Process Describe(const log::Snapshot& log, SiteNamer& namer, std::string_view heading,
                  std::string_view id) {
   const std::vector<diagnose::Finding> findings = LeadingFirst(diagnose::Diagnose(log));
-  std::vector<std::string> texts;
+  std::vector<Document> verdicts;
   for (const auto& finding : std::span(findings).first(std::min(findings.size(), kMostFindings))) {
-    texts.push_back(FindingText(finding, log, namer, Length::kFull));
+    verdicts.push_back(FindingDocument(finding, log, namer, Length::kFull));
   }
   Process process;
   process.name = ProcessText(log);
-  if (texts.empty()) texts.push_back(Cat(NoFailureText(log), ", ", process.name, '\n'));
-  process.headline = Headline(texts[0], process.name);
-  for (const std::string& text : texts) {
-    process.verdicts.Add(Verdict(text, process.name, process.verdicts.empty() ? heading : "h3"));
+  if (verdicts.empty())
+    verdicts.emplace_back().lines.emplace_back(NoFailure(log)).aside = process.name;
+  process.headline = verdicts[0].lines.at(0).text;
+  for (const Document& verdict : verdicts) {
+    process.verdicts.Add(Verdict(verdict, process.verdicts.empty() ? heading : "h3"));
   }
   if (findings.size() > kMostFindings) {
     process.verdicts.Add(Tag("p", "note", Count(findings.size() - kMostFindings, "more finding"),

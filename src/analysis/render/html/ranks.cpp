@@ -80,7 +80,7 @@ Html Ranks(const Job& job) {
       const std::string who = group.size() > 1 ? ": " + MembersText(job, {group[0]}) : "";
       story.Add(Tag("b", "badge", "first failure", who), " ");
     }
-    story.Add(first.story,
+    story.Add(first.description,
               job.hosts > 1 ? Tag("small", "", " on ", HostsText(job, group)) : Html());
     card.Add(Story(MembersText(job, group), StyleOf(first.role), NameOf(first.role), story));
   }

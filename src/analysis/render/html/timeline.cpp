@@ -48,7 +48,7 @@ std::string_view StyleOf(const ShownCall& call) {
       return "suspect";
     case CallRole::kUnproved:
       return "unproved";
-    case CallRole::kMessenger:
+    case CallRole::kReporter:
     case CallRole::kFailed:
       return "error";
     case CallRole::kWaiting:

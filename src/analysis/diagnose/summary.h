@@ -8,13 +8,13 @@
 namespace gpuguard::diagnose {
 
 // What every kind of finding has.
-struct Gist {
+struct Summary {
   std::string_view kind;
   std::string error;  // The vendor's name for it; empty if no call failed.
   bool certain = false;
   log::Event subject;  // The suspect that is singled out, or else the call that it is about.
 };
 
-Gist GistOf(const Finding& finding);
+Summary Summarise(const Finding& finding);
 
 }  // namespace gpuguard::diagnose

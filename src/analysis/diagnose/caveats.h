@@ -10,9 +10,9 @@
 namespace gpuguard::diagnose {
 
 // What the log may lack. `lost` counts the unfinished work that has left it.
-std::vector<std::string> DoubtsAboutLog(uint64_t lost, const log::Snapshot& log);
+std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log);
 // Adds what else than a recorded launch can have caused the fault, and what keeps markers from
 // telling its suspects apart.
-void AddDoubts(FaultFinding& fault, const log::Snapshot& log);
+void AddCaveats(FaultFinding& fault, const log::Snapshot& log);
 
 }  // namespace gpuguard::diagnose

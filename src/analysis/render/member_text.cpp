@@ -1,6 +1,5 @@
-#include "analysis/render/story.h"
-
 #include "analysis/render/event_text.h"
+#include "analysis/render/job_text.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -18,7 +17,7 @@ std::string ErrorOf(const log::Event& event) {
   return error != nullptr ? std::string(error->description) : ErrorName(event.vendor, event.status);
 }
 
-std::string Tell(const diagnose::FaultFinding& fault, SiteNamer& namer) {
+std::string InBrief(const diagnose::FaultFinding& fault, SiteNamer& namer) {
   const log::Event& reporter = fault.reporter;
   if (fault.proof != diagnose::Proof::kNone) {
     return Cat(ErrorOf(reporter), " in ", At(fault.suspects.at(0).calls.shown, namer));
@@ -27,25 +26,25 @@ std::string Tell(const diagnose::FaultFinding& fault, SiteNamer& namer) {
   return Cat(ErrorOf(reporter), ", reported by ", At(reporter, namer));
 }
 
-std::string Tell(const diagnose::OomFinding& finding, SiteNamer& namer) {
+std::string InBrief(const diagnose::OomFinding& finding, SiteNamer& namer) {
   return Cat("out of memory in ", At(finding.oom.call, namer));
 }
 
-std::string Tell(const diagnose::MisuseFinding& finding, SiteNamer& namer) {
+std::string InBrief(const diagnose::MisuseFinding& finding, SiteNamer& namer) {
   return Cat(ErrorOf(finding.headline()), " from ", At(finding.headline(), namer));
 }
 
-std::string Tell(const diagnose::CheckFinding& finding, SiteNamer& namer) {
+std::string InBrief(const diagnose::CheckFinding& finding, SiteNamer& namer) {
   const bool overrun = finding.violation.kind == log::ViolationKind::kOverrun;
   return Cat(overrun ? "write past a block, found by " : "bad argument to ",
              At(finding.violation.call, namer));
 }
 
-std::string Tell(const diagnose::LeakFinding& leak, SiteNamer& namer) {
+std::string InBrief(const diagnose::LeakFinding& leak, SiteNamer& namer) {
   return Cat("possible leak at ", namer.Place(leak.account.site, 0));
 }
 
-std::string TellWait(const diagnose::Finding& finding, SiteNamer& namer) {
+std::string DescribeWait(const diagnose::Finding& finding, SiteNamer& namer) {
   const log::Event* call = diagnose::WaitingCall(finding);
   const log::Event* collective = diagnose::OpenCollective(finding, namer.heap());
   if (call == nullptr) {
@@ -55,13 +54,13 @@ std::string TellWait(const diagnose::Finding& finding, SiteNamer& namer) {
              collective != nullptr ? ", behind " + WorkName(*collective, namer, kNameWidth) : "");
 }
 
-std::string TellFinding(const diagnose::Finding& finding, SiteNamer& namer) {
+std::string DescribeFinding(const diagnose::Finding& finding, SiteNamer& namer) {
   return std::visit(
       [&](const auto& which) {
-        if constexpr (requires { Tell(which, namer); }) {
-          return Tell(which, namer);
+        if constexpr (requires { InBrief(which, namer); }) {
+          return InBrief(which, namer);
         } else {
-          return TellWait(finding, namer);
+          return DescribeWait(finding, namer);
         }
       },
       finding);
@@ -89,13 +88,13 @@ diagnose::Member Describe(const log::Snapshot& log, std::span<const diagnose::Fi
   diagnose::Member member = diagnose::MemberOf(log, findings);
   std::vector<std::string> parts;
   if (member.failure) {
-    parts.push_back(Cat(TellFinding(findings[*member.failure], namer),
+    parts.push_back(Cat(DescribeFinding(findings[*member.failure], namer),
                         member.role == diagnose::Role::kFailed ? "" : ", but worked on"));
   }
-  if (member.wait) parts.push_back(TellFinding(findings[*member.wait], namer));
+  if (member.wait) parts.push_back(DescribeFinding(findings[*member.wait], namer));
   parts.push_back(Ending(member.identity));
   if (!log.damage.empty()) parts.emplace_back("its log is damaged");
-  member.story = Join(parts, "; ");
+  member.description = Join(parts, "; ");
   return member;
 }
 

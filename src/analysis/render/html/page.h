@@ -10,10 +10,10 @@
 namespace gpuguard::render::html {
 
 // The report as one page, which has no script and loads nothing.
-class Document {
+class Page {
  public:
   // `jobs` are oldest first; there is at least one.
-  Document(std::vector<diagnose::Job> jobs, const std::optional<log::Identity>& first_failure);
+  Page(std::vector<diagnose::Job> jobs, const std::optional<log::Identity>& first_failure);
 
   // The few logs that are shown in full. Give each to Add, in this order.
   const std::vector<std::string>& wanted() const { return wanted_; }

@@ -1,4 +1,4 @@
-#include "analysis/render/html/document.h"
+#include "analysis/render/html/page.h"
 
 #include <algorithm>
 #include <functional>
@@ -44,7 +44,7 @@ bool IsAlone(const Job& job) { return job.members.size() == 1 && job.missing.emp
 
 }  // namespace
 
-Document::Document(std::vector<Job> jobs, const std::optional<log::Identity>& first_failure)
+Page::Page(std::vector<Job> jobs, const std::optional<log::Identity>& first_failure)
     : jobs_(std::move(jobs)) {
   const auto holds_first = [&](const Job& job) {
     return first_failure && std::ranges::any_of(job.members, [&](const diagnose::Member& member) {
@@ -70,17 +70,17 @@ Document::Document(std::vector<Job> jobs, const std::optional<log::Identity>& fi
 }
 
 // Where a rank only waited for another, or others are missing, its verdict is not the job's.
-bool Document::ProcessLeads() const {
+bool Page::ProcessLeads() const {
   const Job& job = jobs_[0];
   return IsAlone(job) || (job.first_failure && job.members[*job.first_failure].has_findings);
 }
 
-void Document::Add(const log::Snapshot& log, SiteNamer& namer) {
+void Page::Add(const log::Snapshot& log, SiteNamer& namer) {
   const bool leads = processes_.empty() && ProcessLeads();
   processes_.push_back(Describe(log, namer, leads ? "h1" : "h3", Cat('p', processes_.size())));
 }
 
-Html Document::Runs() const {
+Html Page::Runs() const {
   if (jobs_.size() == 1 && IsAlone(jobs_[0])) return {};
   Html runs;
   for (const Job& job : std::span(jobs_).first(std::min(jobs_.size(), kMostRuns))) {
@@ -93,7 +93,7 @@ Html Document::Runs() const {
   return runs;
 }
 
-Html Document::Others() const {
+Html Page::Others() const {
   Html others;
   for (size_t i = 1; i < processes_.size(); ++i) {
     const Process& process = processes_[i];
@@ -103,13 +103,13 @@ Html Document::Others() const {
   return others;
 }
 
-std::string Document::Finish(bool some_logs_unread) const {
+std::string Page::Finish(bool some_logs_unread) const {
   const Process lead = processes_.empty() ? Process() : processes_[0];
   const Job& job = jobs_[0];
-  const std::string job_lead = JobLead(job);
+  const Document job_lead = JobLead(job);
   Html links;
   Html main;
-  if (!ProcessLeads()) main.Add(Verdict(job_lead, "", "h1"));
+  if (!ProcessLeads()) main.Add(Verdict(job_lead, "h1"));
   if (job.has_findings() || IsAlone(job)) main.Add(lead.verdicts);
   if (some_logs_unread) {
     main.Add(Tag("p", "card warning remark", "Some logs could not be read, and are left out."));
@@ -132,7 +132,7 @@ std::string Document::Finish(bool some_logs_unread) const {
   const Html body = Tag(
       "body", "", Tag("header", "", Tag("strong", "", "gpuguard report"), Tag("nav", "", links)),
       Tag("main", "", main));
-  return Cat(Head(ProcessLeads() ? lead.headline : Headline(job_lead, "")), body.markup(),
+  return Cat(Head(ProcessLeads() ? lead.headline : job_lead.lines[0].text), body.markup(),
              "</html>\n");
 }
 

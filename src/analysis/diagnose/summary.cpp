@@ -1,4 +1,4 @@
-#include "analysis/diagnose/gist.h"
+#include "analysis/diagnose/summary.h"
 
 #include "analysis/diagnose/ranking.h"
 #include "base/status.h"
@@ -22,37 +22,37 @@ std::string_view KindOf(log::MisuseKind kind) {
   return kind == kSpoiledCapture ? "spoiled-capture" : "fork-after-init";
 }
 
-Gist Of(const FaultFinding& fault) {
+Summary Of(const FaultFinding& fault) {
   return {"fault", ErrorOf(fault.reporter), fault.proof != Proof::kNone,
           SubjectOf(fault.suspects, fault.reporter)};
 }
 
-Gist Of(const OomFinding& finding) {
+Summary Of(const OomFinding& finding) {
   return {"oom", ErrorOf(finding.oom.call), true, finding.oom.call};
 }
 
-Gist Of(const HangFinding& hang) {
+Summary Of(const HangFinding& hang) {
   return {"hang", "", false, SubjectOf(hang.suspects, hang.waiters.at(0).call)};
 }
 
-Gist Of(const CheckFinding& finding) {
+Summary Of(const CheckFinding& finding) {
   const log::Violation& violation = finding.violation;
   const log::Event subject = SubjectOf(finding.suspects, violation.call);
   return violation.kind == log::ViolationKind::kOverrun
-             ? Gist{"overrun", "", violation.certain != 0, subject}
-             : Gist{"bad-argument", ErrorOf(violation.call), true, subject};
+             ? Summary{"overrun", "", violation.certain != 0, subject}
+             : Summary{"bad-argument", ErrorOf(violation.call), true, subject};
 }
 
-Gist Of(const UnfinishedFinding& finding) {
+Summary Of(const UnfinishedFinding& finding) {
   const log::Event open = finding.open_calls.empty() ? log::Event() : finding.open_calls[0];
   return {"unfinished", "", false, SubjectOf(finding.suspects, open)};
 }
 
-Gist Of(const LeakFinding& leak) {
+Summary Of(const LeakFinding& leak) {
   return {"leak", "", false, {.site = leak.account.site, .flags = leak.account.flags}};
 }
 
-Gist Of(const MisuseFinding& finding) {
+Summary Of(const MisuseFinding& finding) {
   const log::Misuse& misuse = finding.misuse;
   return {KindOf(misuse.kind), ErrorOf(finding.headline()), misuse.certain != 0,
           misuse.cause.api != log::kNone ? misuse.cause : misuse.reader};
@@ -60,7 +60,7 @@ Gist Of(const MisuseFinding& finding) {
 
 }  // namespace
 
-Gist GistOf(const Finding& finding) {
+Summary Summarise(const Finding& finding) {
   return std::visit([](const auto& which) { return Of(which); }, finding);
 }
 

@@ -1,4 +1,4 @@
-#include "analysis/diagnose/doubts.h"
+#include "analysis/diagnose/caveats.h"
 
 #include <algorithm>
 
@@ -25,44 +25,44 @@ constexpr std::pair<log::BlindSpot, std::string_view> kBlindSpots[] = {
      "A context is shared with a graphics API, whose work is out of gpuguard's sight."},
 };
 
-void AddBlindSpots(uint32_t blind, std::vector<std::string>& doubts) {
+void AddBlindSpots(uint32_t blind, std::vector<std::string>& caveats) {
   // That sets this bit as well, and says more.
   if ((blind & log::kUnfollowedLaunch) != 0) blind &= ~log::kBypassedHooks;
   for (const auto& [spot, text] : kBlindSpots) {
-    if ((blind & spot) != 0) doubts.emplace_back(text);
+    if ((blind & spot) != 0) caveats.emplace_back(text);
     blind &= ~spot;
   }
   if (blind != 0) {
-    doubts.emplace_back(
+    caveats.emplace_back(
         "Some launches may have been out of gpuguard's sight; the report's notes say which.");
   }
 }
 
 }  // namespace
 
-std::vector<std::string> DoubtsAboutLog(uint64_t lost, const log::Snapshot& log) {
-  std::vector<std::string> doubts;
+std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log) {
+  std::vector<std::string> caveats;
   if (!log.damage.empty()) {
-    doubts.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
+    caveats.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
   } else if (lost != 0) {
-    doubts.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
-                         "; a larger GPUGUARD_LOG_SIZE keeps more."));
+    caveats.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
+                          "; a larger GPUGUARD_LOG_SIZE keeps more."));
   }
   if (log.header.sections[log::kStreams].dropped != 0) {
-    doubts.emplace_back("There were more streams than the log can follow.");
+    caveats.emplace_back("There were more streams than the log can follow.");
   }
-  return doubts;
+  return caveats;
 }
 
-void AddDoubts(FaultFinding& fault, const log::Snapshot& log) {
-  AddBlindSpots(log.header.fault.blind, fault.doubts);
+void AddCaveats(FaultFinding& fault, const log::Snapshot& log) {
+  AddBlindSpots(log.header.fault.blind, fault.caveats);
   const Error* error = FindError(fault.reporter.vendor, fault.reporter.status);
   if (error == nullptr || error->type != ErrorClass::kKernelFault ||
       fault.alarm.cause == log::AlarmCause::kReset) {
-    fault.doubts.emplace_back("This error can come from outside the process.");
+    fault.caveats.emplace_back("This error can come from outside the process.");
   }
   if (fault.later) {
-    fault.doubts.emplace_back("An earlier fault has a verdict of its own, and may be the cause.");
+    fault.caveats.emplace_back("An earlier fault has a verdict of its own, and may be the cause.");
   }
   if (fault.suspects.size() < 2 || log.header.markers_setting == log::kNone) return;
   const auto any_has = [&](log::EventFlag flag) {
@@ -70,12 +70,12 @@ void AddDoubts(FaultFinding& fault, const log::Snapshot& log) {
         fault.suspects, [flag](const Suspect& one) { return (one.calls.shown.flags & flag) != 0; });
   };
   if (any_has(log::kProgrammatic)) {
-    fault.doubts.emplace_back(
+    fault.caveats.emplace_back(
         "A programmatic launch may overlap the kernel before it, so markers cannot tell them "
         "apart.");
   }
   if (any_has(log::kAnyOrder)) {
-    fault.doubts.emplace_back(
+    fault.caveats.emplace_back(
         "An any-order launch may overlap the work before it, so markers cannot tell them apart.");
   }
 }

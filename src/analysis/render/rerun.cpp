@@ -1,8 +1,7 @@
-#include "analysis/render/settling.h"
-
 #include <algorithm>
 #include <set>
 
+#include "analysis/render/advice.h"
 #include "base/function_name.h"
 #include "base/text.h"
 
@@ -92,8 +91,8 @@ bool IsInGraph(const Suspect& suspect) {
   return suspect.calls.nodes != 0 || suspect.calls.shown.op == Op::kGraphLaunch;
 }
 
-std::string SettlingSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
-                             const SiteNamer& namer) {
+std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
+                          const SiteNamer& namer) {
   if (fault.proof != diagnose::Proof::kNone || fault.hardware || fault.later) return {};
   const std::vector<Suspect>& suspects = fault.suspects;
   if (std::ranges::any_of(suspects, IsInGraph)) return ForGraphs(suspects, log);
@@ -104,7 +103,7 @@ std::string SettlingSettings(const diagnose::FaultFinding& fault, const log::Sna
   const std::string in_force = log.heap.Text(log.header.sync_setting);
   if (in_force == "1" || (!any_kernel && log.header.fault.lost == 0)) return {};
   std::string selector;
-  if (fault.doubts.empty() && in_force.empty() && AreWithinReach(suspects, log)) {
+  if (fault.caveats.empty() && in_force.empty() && AreWithinReach(suspects, log)) {
     selector = ByName(suspects, namer);
     if (selector.empty()) selector = ByNumber(suspects);
   }
