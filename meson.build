@@ -41,6 +41,9 @@ preload = shared_library('gpuguard',
   link_whole: [hooks_lib, preload_lib],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,now',
               '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions', '-Wl,--exclude-libs,libstdc++.a:libgcc_eh.a:libgcc.a',
+              # Only the unused long double part of std::to_chars calls these. Renamed, they do not
+              # make every process load libm; if they were used after all, the link would fail.
+              '-Wl,--wrap=fegetround,--wrap=fesetround',
               '-Wl,--version-script=' + meson.current_source_dir() / 'hooks/exports.map'],
   link_depends: 'hooks/exports.map',
   dependencies: system_deps,
