@@ -3,12 +3,11 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
-#include <map>
 #include <memory>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "base/dynamic_section.h"
@@ -39,13 +38,18 @@ struct Bypass {
   std::string text;
 };
 
-// What is slow to learn about an object.
+// What is slow to learn about an object, and does not change while it is loaded.
 struct Digest {
-  std::vector<std::pair<size_t, size_t>> imports;  // A table of relocations, and an index in it.
-  std::array<std::optional<bool>, kVendors.size()> mentions;
+  const link_map* map = nullptr;
+  std::array<bool, kVendors.size()> provides{};
+  std::array<std::optional<bool>, kVendors.size()> mentions{};
+  // Its imports of dlsym and of GPU functions, once a vendor's library is loaded.
+  std::optional<std::vector<const Elf64_Rela*>> imports{};
 };
-// A new library can take the address of an old one.
-using Digests = std::map<std::tuple<const void*, std::string, size_t, size_t>, Digest>;
+struct Digests {
+  uint64_t loads = 0;            // LinkMaps::loads() at the last search.
+  std::vector<Digest> by_place;  // As the objects were then.
+};
 
 constinit std::atomic<bool> dlsym_reached = false;
 
@@ -57,18 +61,39 @@ std::optional<Vendor> VendorIfNeeded(std::string_view name) {
   return needed && IsOnlyView(*row) ? std::optional(row->api.vendor) : std::nullopt;
 }
 
-Digest MakeDigest(const DynamicSection& dynamic) {
-  Digest digest;
-  const auto tables = dynamic.Relocations();
-  for (size_t table = 0; table < tables.size(); ++table) {
-    for (size_t index = 0; index < tables[table].size(); ++index) {
+std::vector<const Elf64_Rela*> ImportsOfInterest(const link_map& map) {
+  const DynamicSection dynamic(map);
+  std::vector<const Elf64_Rela*> imports;
+  for (const auto table : dynamic.Relocations()) {
+    for (const Elf64_Rela& relocation : table) {
       // A vendor's calls to itself are no imports.
-      if (!dynamic.IsImport(tables[table][index])) continue;
-      const std::string_view name = dynamic.NameOf(tables[table][index]);
-      if (name == "dlsym" || VendorIfNeeded(name)) digest.imports.emplace_back(table, index);
+      if (!dynamic.IsImport(relocation)) continue;
+      const std::string_view name = dynamic.NameOf(relocation);
+      if (name == "dlsym" || VendorIfNeeded(name)) imports.push_back(&relocation);
     }
   }
-  return digest;
+  return imports;
+}
+
+// Drops the digests of objects that have gone, and reads only the objects that are new.
+void Update(Digests& digests, const Objects& objects) {
+  std::vector<Digest>& list = digests.by_place;
+  const size_t older = objects.list().CountOlderThan(digests.loads, objects.size());
+  size_t place = 0;
+  for (Digest& digest : list) {
+    if (place == older || digest.map != &objects[place]) continue;
+    if (&digest != &list[place]) list[place] = std::move(digest);
+    ++place;
+  }
+  list.resize(place);
+  for (; place < objects.size(); ++place) {
+    Digest& digest = list.emplace_back(Digest{&objects[place]});
+    const DynamicSection dynamic(objects[place]);
+    for (size_t i = 0; i < kVendors.size(); ++i) {
+      digest.provides[i] = place > objects.ours() && dynamic.Find(kVendors[i].own_symbol, "");
+    }
+  }
+  digests.loads = objects.list().loads();
 }
 
 bool Mentions(const link_map& map, std::string_view text) {
@@ -89,11 +114,7 @@ __attribute__((no_sanitize("thread"))) void* ReadSlot(uintptr_t slot) {
 
 class Search {
  public:
-  explicit Search(const Objects& objects) : objects_(objects) {
-    for (size_t i = 0; i < kVendors.size(); ++i) {
-      providers_[i] = objects.Providers(kVendors[i].own_symbol, "");
-    }
-  }
+  explicit Search(const Objects& objects) : objects_(objects) {}
 
   std::vector<Bypass> Run(Digests& digests);
 
@@ -103,7 +124,7 @@ class Search {
   void Add(size_t place, Vendor vendor, bool hides_work, std::string_view how);
 
   const Objects& objects_;
-  std::array<std::vector<size_t>, kVendors.size()> providers_;
+  std::array<bool, kVendors.size()> vendor_is_loaded_{};
   std::vector<Bypass> found_;
 };
 
@@ -118,7 +139,7 @@ void Search::Add(size_t place, Vendor vendor, bool hides_work, std::string_view 
 // Most users of dlsym have nothing to do with a GPU. One that has must name the library to open.
 void Search::ExamineDlsym(size_t place, Digest& digest) {
   for (size_t i = 0; i < kVendors.size(); ++i) {
-    if (providers_[i].empty() || std::ranges::count(providers_[i], place) != 0) continue;
+    if (!vendor_is_loaded_[i] || digest.provides[i]) continue;
     std::optional<bool>& mentions = digest.mentions[i];
     if (!mentions) mentions = Mentions(objects_[place], kVendors[i].file);
     if (*mentions) {
@@ -129,15 +150,13 @@ void Search::ExamineDlsym(size_t place, Digest& digest) {
 }
 
 void Search::Examine(size_t place, Digest& digest) {
-  const DynamicSection dynamic(objects_[place]);
-  const auto tables = dynamic.Relocations();
-  for (const auto& [table, index] : digest.imports) {
-    const Elf64_Rela& relocation = tables[table][index];
-    void* bound = ReadSlot(objects_[place].l_addr + relocation.r_offset);
+  if (!digest.imports) digest.imports = ImportsOfInterest(objects_[place]);
+  for (const Elf64_Rela* relocation : *digest.imports) {
+    void* bound = ReadSlot(objects_[place].l_addr + relocation->r_offset);
     const auto target = IsOurs(bound) ? std::nullopt : objects_.Holding(bound);
     // A lazy slot points into its own object until its first call.
     if (!target || *target == place) continue;
-    const char* name = dynamic.NameOf(relocation);
+    const char* name = DynamicSection(objects_[place]).NameOf(*relocation);
     const bool in_front = *target < objects_.ours();
     if (std::strcmp(name, "dlsym") == 0) {
       if (!in_front || !dlsym_reached) ExamineDlsym(place, digest);
@@ -153,20 +172,14 @@ void Search::Examine(size_t place, Digest& digest) {
 }
 
 std::vector<Bypass> Search::Run(Digests& digests) {
-  if (std::ranges::all_of(providers_, &std::vector<size_t>::empty)) return {};
-  Digests current;
-  for (size_t place = 0; place < objects_.size(); ++place) {
-    if (place == objects_.ours()) continue;
-    const link_map& map = objects_[place];
-    const DynamicSection dynamic(map);
-    const auto tables = dynamic.Relocations();
-    const Digests::key_type key(map.l_ld, map.l_name, tables[0].size(), tables[1].size());
-    auto known = digests.extract(key);
-    const auto entry = known ? current.insert(std::move(known)).position
-                             : current.emplace(key, MakeDigest(dynamic)).first;
-    Examine(place, entry->second);
+  Update(digests, objects_);
+  for (const Digest& digest : digests.by_place) {
+    for (size_t i = 0; i < kVendors.size(); ++i) vendor_is_loaded_[i] |= digest.provides[i];
   }
-  digests = std::move(current);
+  if (std::ranges::count(vendor_is_loaded_, true) == 0) return {};
+  for (size_t place = 0; place < objects_.size(); ++place) {
+    if (place != objects_.ours()) Examine(place, digests.by_place[place]);
+  }
   return std::move(found_);
 }
 

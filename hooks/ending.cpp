@@ -4,56 +4,47 @@
 #include "preload/engine/ending.h"
 
 #include <alloca.h>
-#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cstdarg>
 #include <cstdlib>
 
-#include "base/dl_error.h"
-#include "hooks/library.h"
+#include "hooks/next.h"
 
 namespace gpuguard::hooks {
 namespace {
 
-enum Function { kExit, kQuickExit, kExecve, kExecv, kExecvp, kExecvpe, kFexecve, kFunctions };
-constexpr std::array<const char*, kFunctions> kNames = {"_exit",  "quick_exit", "execve", "execv",
-                                                        "execvp", "execvpe",    "fexecve"};
-constinit std::array<std::atomic<void*>, kFunctions> next_functions{};
+using Words = char* const*;
+constinit Next<void(int)> next_exit{"_exit"};
+constinit Next<void(int)> next_quick_exit{"quick_exit"};
+constinit Next<int(const char*, Words, Words)> next_execve{"execve"};
+constinit Next<int(const char*, Words)> next_execv{"execv"};
+constinit Next<int(const char*, Words)> next_execvp{"execvp"};
+constinit Next<int(const char*, Words, Words)> next_execvpe{"execvpe"};
+constinit Next<int(int, Words, Words)> next_fexecve{"fexecve"};
 constinit std::atomic<int> quick_status = 0;
 
-void* Next(Function which) {
-  if (next_functions[which] == nullptr) next_functions[which] = Lookup(RTLD_NEXT, kNames[which]);
-  return next_functions[which];
-}
-
-// A look-up is not safe in a signal handler, or after a fork.
 [[gnu::constructor]] void FindEndingsEarly() {
-  const DlErrorKeeper keeper;
-  for (int which = 0; which < kFunctions; ++which) Next(static_cast<Function>(which));
+  FindEarly(next_exit, next_quick_exit, next_execve, next_execv, next_execvp, next_execvpe,
+            next_fexecve);
   // The first to be registered runs last.
   at_quick_exit([] { preload::BeforeImmediateExit(quick_status.load()); });
 }
 
-[[noreturn]] void Leave(Function which, int status) {
-  reinterpret_cast<void (*)(int)>(Next(which))(status);
-  __builtin_unreachable();
-}
-
 template <class... Arguments>
-int Exec(Function which, Arguments... arguments) {
-  auto* next = reinterpret_cast<int (*)(Arguments...)>(Next(which));
+int Exec(Next<int(Arguments...)>& next, Arguments... arguments) {
   preload::BeforeExec();
-  const int result = next(arguments...);
+  const int result = next.Get()(arguments...);
   preload::AfterFailedExec();
   return result;
 }
 
 // For execl and its kin, whose arguments end at a null. For execve, the environment follows that.
-int ExecList(Function which, const char* path, const char* first, va_list rest) {
+template <class... Environment>
+int ExecList(Next<int(const char*, Words, Environment...)>& next, const char* path,
+             const char* first, va_list rest) {
   size_t count = 1;
   va_list counted;
   va_copy(counted, rest);
@@ -62,9 +53,11 @@ int ExecList(Function which, const char* path, const char* first, va_list rest) 
   auto* words = static_cast<const char**>(alloca(count * sizeof(char*)));
   words[0] = first;
   for (size_t i = 1; i < count; ++i) words[i] = va_arg(rest, const char*);
-  auto* const* list = const_cast<char* const*>(words);
-  return which == kExecve ? Exec(which, path, list, va_arg(rest, char* const*))
-                          : Exec(which, path, list);
+  if constexpr (sizeof...(Environment) == 0) {
+    return Exec(next, path, const_cast<Words>(words));
+  } else {
+    return Exec(next, path, const_cast<Words>(words), va_arg(rest, Words));
+  }
 }
 
 }  // namespace
@@ -74,30 +67,32 @@ extern "C" {
 
 void _exit(int status) {
   preload::BeforeImmediateExit(status);
-  Leave(kExit, status);
+  next_exit.Get()(status);
+  __builtin_unreachable();
 }
 
 void _Exit(int status) noexcept { _exit(status); }
 
 void quick_exit(int status) noexcept {
   quick_status = status;
-  Leave(kQuickExit, status);
+  next_quick_exit.Get()(status);
+  __builtin_unreachable();
 }
 
 int execve(const char* path, char* const* argv, char* const* envp) noexcept {
-  return Exec(kExecve, path, argv, envp);
+  return Exec(next_execve, path, argv, envp);
 }
 
-int execv(const char* path, char* const* argv) noexcept { return Exec(kExecv, path, argv); }
+int execv(const char* path, char* const* argv) noexcept { return Exec(next_execv, path, argv); }
 
-int execvp(const char* file, char* const* argv) noexcept { return Exec(kExecvp, file, argv); }
+int execvp(const char* file, char* const* argv) noexcept { return Exec(next_execvp, file, argv); }
 
 int execvpe(const char* file, char* const* argv, char* const* envp) noexcept {
-  return Exec(kExecvpe, file, argv, envp);
+  return Exec(next_execvpe, file, argv, envp);
 }
 
 int fexecve(int fd, char* const* argv, char* const* envp) noexcept {
-  return Exec(kFexecve, fd, argv, envp);
+  return Exec(next_fexecve, fd, argv, envp);
 }
 
 // By system call, since glibc has it only from 2.34.
@@ -108,17 +103,17 @@ int execveat(int fd, const char* path, char* const* argv, char* const* envp, int
   return static_cast<int>(result);
 }
 
-#define LIST_HOOK(name, which)                                \
+#define LIST_HOOK(name, next)                                 \
   int name(const char* path, const char* arg, ...) noexcept { \
     va_list rest;                                             \
     va_start(rest, arg);                                      \
-    const int result = ExecList(which, path, arg, rest);      \
+    const int result = ExecList(next, path, arg, rest);       \
     va_end(rest);                                             \
     return result;                                            \
   }
-LIST_HOOK(execl, kExecv)
-LIST_HOOK(execle, kExecve)
-LIST_HOOK(execlp, kExecvp)
+LIST_HOOK(execl, next_execv)
+LIST_HOOK(execle, next_execve)
+LIST_HOOK(execlp, next_execvp)
 
 }  // extern "C"
 #pragma GCC visibility pop

@@ -18,7 +18,6 @@
 #include "hooks/scope.h"
 #include "hooks/weak_references.h"
 #include "preload/engine/engine.h"
-#include "preload/stacks/native.h"
 #include "preload/throw/module.h"
 
 namespace gpuguard::hooks {
@@ -153,12 +152,12 @@ gpuguard_route_dlsym(void* handle, const char* name, uintptr_t caller) {
 extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const int saved_errno = errno;
   FinishPinning();
-  // The evidence goes with the library.
+  // A library that has bypassed us can be found out only while it is loaded.
   if (preload::IsEnabled()) FindBypasses();
   errno = saved_errno;
-  const uint64_t before = ObjectsUnloaded();
+  const LoadCounts before = CountLoads();
   const int result = NextDlclose(handle);
-  if (ObjectsUnloaded() != before) stacks::ForgetUnloadedCode();
+  NoteDlclose(before);
   return result;
 }
 

@@ -60,16 +60,10 @@ void* ChooseCopy(const char* name, const char* version, uintptr_t caller) {
 
 // Narrows `binding` to the loaded segment that holds `caller`.
 void NarrowTo(uintptr_t caller, Export::Binding& binding) {
-  binding.begin = caller;
-  binding.end = caller + 1;
   const auto object = ObjectAt(caller);
-  if (!object) return;
-  for (const Elf64_Phdr& segment : object->segments) {
-    const uintptr_t begin = object->bias + segment.p_vaddr;
-    if (segment.p_type != PT_LOAD || caller - begin >= segment.p_memsz) continue;
-    binding.begin = begin;
-    binding.end = begin + segment.p_memsz;
-  }
+  const Elf64_Phdr* segment = object ? object->SegmentAt(caller) : nullptr;
+  binding.begin = segment != nullptr ? object->bias + segment->p_vaddr : caller;
+  binding.end = binding.begin + (segment != nullptr ? segment->p_memsz : 1);
 }
 
 [[gnu::noinline]] void* Bind(Export& symbol, uintptr_t caller) noexcept {
@@ -82,7 +76,7 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
   if (!survey.first_is_for_all) {
     binding.unloads = unloads;
     NarrowTo(caller, binding);
-    // With none in sight, the true caller made a tail call or is generated code.
+    // A caller that can see no copy is generated code, or was reached by a tail call.
     if (void* chosen = survey.alone ? nullptr : ChooseCopy(name, symbol.version, caller)) {
       binding.real = chosen;
     }
@@ -90,6 +84,8 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
     // not depend on it.
     if (preload::IsEnabled() || InLocalScope(name, symbol.version, caller) != binding.real) {
       Pin(binding.real);
+    } else {
+      ObjectAt(reinterpret_cast<uintptr_t>(binding.real));  // So that its unloading is counted.
     }
   }
 

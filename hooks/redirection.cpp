@@ -2,27 +2,14 @@
 
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 
 #include "base/standard_error.h"
-#include "hooks/provider.h"
+#include "hooks/next.h"
 
 namespace gpuguard::hooks {
 namespace {
-
-// The function that the host would have called without us.
-template <class Function>
-struct Next {
-  Function* Get() {
-    if (found == nullptr) found = InAnyLibrary(name, "");
-    return reinterpret_cast<Function*>(found.load());
-  }
-
-  const char* name;
-  std::atomic<void*> found = nullptr;
-};
 
 using Reopen = FILE*(const char*, const char*, FILE*);
 constinit Next<int(int, int)> next_dup2{"dup2"};
@@ -30,12 +17,8 @@ constinit Next<int(int, int, int)> next_dup3{"dup3"};
 constinit Next<Reopen> next_freopen{"freopen"};
 constinit Next<Reopen> next_freopen64{"freopen64"};
 
-// These are called in signal handlers and just after a fork, where no search is safe.
 [[gnu::constructor]] void FindRedirectorsEarly() {
-  next_dup2.Get();
-  next_dup3.Get();
-  next_freopen.Get();
-  next_freopen64.Get();
+  FindEarly(next_dup2, next_dup3, next_freopen, next_freopen64);
 }
 
 int Noted(int descriptor) noexcept {

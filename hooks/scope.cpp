@@ -7,7 +7,7 @@
 
 namespace gpuguard::hooks {
 
-Objects::Objects(const LinkMaps& maps) {
+Objects::Objects(const LinkMaps& maps) : list_(maps) {
   for (const link_map* map = maps.First(); map != nullptr; map = maps.After(map)) {
     if (map->l_ld == _DYNAMIC) ours_ = maps_.size();
     maps_.push_back(map);
@@ -17,9 +17,8 @@ Objects::Objects(const LinkMaps& maps) {
 std::optional<size_t> Objects::Holding(const void* address) const {
   const auto at = reinterpret_cast<uintptr_t>(address);
   if (const auto object = ObjectAt(at)) {
-    for (size_t place = 0; place < size(); ++place) {
-      if (object->Maps(reinterpret_cast<uintptr_t>(maps_[place]->l_ld))) return place;
-    }
+    const auto found = std::ranges::find(maps_, object->Dynamic(), &link_map::l_ld);
+    if (found != maps_.end()) return found - maps_.begin();
   }
   if (at == 0 || !LoaderIsStuck()) return std::nullopt;
   // The segments cannot be had then, before glibc 2.35. Code lies below the dynamic section.

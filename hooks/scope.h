@@ -19,6 +19,7 @@ class Objects {
  public:
   explicit Objects(const LinkMaps& maps);
 
+  const LinkMaps& list() const { return list_; }
   size_t size() const { return maps_.size(); }
   const link_map& operator[](size_t place) const { return *maps_[place]; }
   // The place of this library. Those before it are the executable and earlier preloads.
@@ -41,6 +42,7 @@ class Objects {
  private:
   const std::vector<size_t>& NeededBy(size_t place) const;
 
+  LinkMaps list_;
   std::vector<const link_map*> maps_;
   size_t ours_ = 0;
   mutable std::vector<std::string_view> sonames_;

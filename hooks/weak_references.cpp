@@ -15,7 +15,7 @@ namespace {
 
 // Another library may have its address after an unload.
 uint64_t KeyOf(const link_map& object) {
-  return reinterpret_cast<uintptr_t>(object.l_ld) ^ uint64_t { UnloadCount() } << 48;
+  return reinterpret_cast<uintptr_t>(object.l_ld) ^ uint64_t { DlcloseCount() } << 48;
 }
 
 // A cache that needs no malloc, which may be what dlsym is looking up.
@@ -26,7 +26,7 @@ std::atomic<uint64_t>& Seen(const link_map& object) {
 
 void ClearIn(const link_map& object) {
   const DynamicSection dynamic(object);
-  // A function's address is taken from among the data.
+  // Code that tests a weak function for null reads its address from a data relocation.
   const std::span<const Elf64_Rela> relocations = dynamic.Relocations()[1];
   for (const Elf64_Rela& relocation : relocations) {
     if (!dynamic.IsWeakImport(relocation)) continue;

@@ -1,6 +1,6 @@
 """Usage: gather.py FOLDER CONDA_PREFIX COMPILER...
 
-Gathers what the Python package takes from others: libunwind, libdw and what they need into
+Gathers what the Python package takes from others: libdw and what it needs into
 FOLDER/lib, libiberty into FOLDER/static, and all the licences into FOLDER/licenses. Prints the
 folders of any headers that the compiler would not find by itself. An empty CONDA_PREFIX stands for
 this system's packages.
@@ -24,13 +24,13 @@ HEADERS = {
     "elfutils/libdw.h": "libdw-dev",
     "gelf.h": "libelf-dev",
 }
-LIBRARIES = {"libunwind.so.8": "libunwind8", "libdw.so.1": "libdw1", "libelf.so.1": "libelf1"}
+LIBRARIES = {"libdw.so.1": "libdw1", "libelf.so.1": "libelf1"}
 GLIBC = re.compile(r"(ld-linux.*|lib(c|dl|m|pthread|rt))\.so\.\d+")
 
 ADVICE = """Install them, and run pip again:
   Debian, Ubuntu  apt-get install libspdlog-dev libcli11-dev nlohmann-json3-dev libdw-dev
-  Fedora, RHEL    dnf install spdlog-devel cli11-devel json-devel elfutils-devel libunwind
-  conda           conda install -c conda-forge spdlog cli11 nlohmann_json elfutils libunwind=1.6
+  Fedora, RHEL    dnf install spdlog-devel cli11-devel json-devel elfutils-devel
+  conda           conda install -c conda-forge spdlog cli11 nlohmann_json elfutils
                   and give pip -Csetup-args=-Dconda_prefix=$CONDA_PREFIX
 A wheel needs none of this."""
 
@@ -69,11 +69,8 @@ def exports_of(file: Path) -> list[str]:
 
 
 def bundle(files: dict[str, Path], folder: Path) -> None:
-    """Under names of their own, so that they and the host's copies never bind to each other.
-
-    libunwind keeps its symbols: the preload hooks its imports, and looks for a host's copy first.
-    """
-    names = {n for name, file in files.items() if "unwind" not in name for n in exports_of(file)}
+    """Under names of their own, so that they and the host's copies never bind to each other."""
+    names = {name for file in files.values() for name in exports_of(file)}
     renaming = folder.parent / "symbols.map"
     renaming.write_text("".join(f"{name} bundled_{name}\n" for name in sorted(names)))
     needs = [word for name in files for word in ("--replace-needed", name, private_name(name))]
@@ -110,7 +107,7 @@ def copy_licences(owners: list[Package | None], folder: Path) -> None:
     lines = [
         "gpuguard contains code from these packages, each under the licence in its folder here.",
         "The files lib/libgpuguard-*.so are their libraries, changed only in file and symbol names",
-        "and search path. Without those files, gpuguard uses the system's libdw and libunwind.",
+        "and search path. Without those files, gpuguard uses the system's libdw.",
         "",
     ]
     for name, package in sorted(packages.items()):
@@ -137,11 +134,10 @@ def gather(folder: Path, prefix: str, compiler: list[str]) -> None:
         raise Failure(f"gpuguard needs these headers: {', '.join(missing)}.\n{trouble}{ADVICE}")
 
     files: dict[str, Path] = {}
-    for name in ("libunwind.so.8", "libdw.so.1"):
-        try:
-            files.update(with_dependencies(origin, [name]))
-        except Failure as error:
-            print(f"{name} is not bundled, so the system's is used: {error}", file=sys.stderr)
+    try:
+        files = with_dependencies(origin, ["libdw.so.1"])
+    except Failure as error:
+        print(f"libdw.so.1 is not bundled, so the system's is used: {error}", file=sys.stderr)
     bundle(files, folder / "lib")
     headers = [file for file in map(origin.header, HEADERS) if file is not None]
     owners = [origin.package_of(file) for file in (*files.values(), *headers)]

@@ -30,7 +30,7 @@ unity_compiler() { printf '%q ' "${SYSTEM_PYTHON:-/usr/bin/python3}" "$ROOT/scri
 compile() { ninja -C "$BUILD_DIR" -j "$(nproc)" "$@" >&2; }
 
 need_product_packages() {
-  need_packages g++ meson ninja-build pkg-config libspdlog-dev libfmt-dev libunwind-dev libdw-dev \
+  need_packages g++ meson ninja-build pkg-config libspdlog-dev libfmt-dev libdw-dev \
     libcli11-dev nlohmann-json3-dev libiberty-dev
 }
 
@@ -47,6 +47,6 @@ configure_simulator() {
 
 configure_tests() {
   need_packages libgtest-dev libgmock-dev clang libclang-dev binutils dwz python3 hipcc libamdhip64-dev \
-    libhsa-runtime-dev python3-pytest libbenchmark-dev
+    libhsa-runtime-dev python3-pytest libbenchmark-dev libunwind-dev
   configure_simulator -Dtests=true "$@"
 }

@@ -88,7 +88,7 @@ std::optional<Definition> DynamicSection::Match(uint32_t index, const char* name
   if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) {
     address = reinterpret_cast<void* (*)(uint64_t)>(address)(getauxval(AT_HWCAP));
   }
-  return Definition{address, versioned, ELF64_ST_TYPE(symbol.st_info) == STT_FUNC};
+  return Definition{address, versioned, ELF64_ST_TYPE(symbol.st_info) == STT_FUNC, symbol.st_size};
 }
 
 std::optional<Definition> DynamicSection::Find(const char* name, const char* version) const {

@@ -14,6 +14,7 @@ struct Definition {
   void* address;
   bool versioned;
   bool is_function;
+  size_t size;
 };
 
 // What a loaded object tells the loader, read in place. Valid while the object stays loaded.

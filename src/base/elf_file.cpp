@@ -8,16 +8,13 @@
 #include <cstring>
 
 #include "base/build_id.h"
+#include "base/clock.h"
 
 namespace gpuguard {
 namespace {
 
 // A damaged size must not make us read a whole gigabyte library into the host's memory.
 constexpr uint64_t kLargestRead = uint64_t{64} << 20;
-
-uint64_t Nanoseconds(const timespec& time) {
-  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
-}
 
 FileStamp ToStamp(const struct stat& status) {
   return {status.st_ino, static_cast<uint64_t>(status.st_size), Nanoseconds(status.st_mtim),

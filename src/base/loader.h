@@ -19,21 +19,14 @@ struct LoadedObject {
   uintptr_t bias = 0;
   std::span<const Elf64_Phdr> segments;
 
+  // The loaded segment that holds `address`, or null.
+  const Elf64_Phdr* SegmentAt(uintptr_t address) const;
   bool Maps(uintptr_t address, size_t size = 1) const;
   // Null if it has none.
   const Elf64_Dyn* Dynamic() const;
 };
 
-// As dl_iterate_phdr would give it, up to dlpi_phnum.
-inline dl_phdr_info InfoOf(const LoadedObject& object) {
-  dl_phdr_info info = {};
-  info.dlpi_addr = object.bias;
-  info.dlpi_name = object.name;
-  info.dlpi_phdr = object.segments.data();
-  info.dlpi_phnum = object.segments.size();
-  return info;
-}
-
+// What a caller learns from the object holds until UnloadCount changes.
 std::optional<LoadedObject> ObjectAt(uintptr_t address) noexcept;
 
 // The names of the loaded objects whose file name starts with `prefix`.
@@ -42,14 +35,21 @@ std::vector<std::string> ObjectsNamed(std::string_view prefix);
 // The loader's list, less an object that dlclose had unmapped but not yet unlinked at a fork.
 class LinkMaps {
  public:
-  explicit LinkMaps(bool may_be_unmapped) : may_be_unmapped_(may_be_unmapped) {}
+  LinkMaps(uint64_t loads, bool may_be_unmapped)
+      : loads_(loads), may_be_unmapped_(may_be_unmapped) {}
 
   // The executable.
   const link_map* First() const { return _r_debug.r_map; }
   // Null after the last.
   const link_map* After(const link_map* map) const;
 
+  // How many objects have ever been loaded; 0 if the loader is stuck.
+  uint64_t loads() const { return loads_; }
+  // Of the list's `size` objects, this many at its start were there when loads() was `loads`.
+  size_t CountOlderThan(uint64_t loads, size_t size) const;
+
  private:
+  uint64_t loads_;
   bool may_be_unmapped_;
 };
 
@@ -74,17 +74,28 @@ bool LoaderIsBroken() noexcept;
 // True if every object in the list has finished loading, or is this thread's to finish.
 bool LoaderIsIdle() noexcept;
 
-// Waits a while for that. False if a dlopen could hang or crash. Hold a ForkDelay while loading.
+// False if a dlopen could hang or crash; waits up to a second for a busy loader. Hold a ForkDelay
+// while loading.
 bool CanLoadLibraries() noexcept;
 // Once the destructors have run, dlopen would start each dependency again, libc too.
 void NoteLibrariesEnded() noexcept;
 
-// By the loader's own count.
-uint64_t ObjectsUnloaded() noexcept;
+struct LoadCounts {
+  uint64_t loads = 0;
+  uint64_t unloads = 0;
+};
+// Since the process started. Takes the loader's lock.
+LoadCounts CountLoads() noexcept;
+// To be called after a dlclose, with the counts from before it.
+void NoteDlclose(const LoadCounts& before) noexcept;
 
 [[gnu::visibility("hidden")]] inline constinit std::atomic<uint32_t> unload_count = 0;
-inline void NoteUnload() noexcept { ++unload_count; }
+[[gnu::visibility("hidden")]] inline constinit std::atomic<uint32_t> dlclose_count = 0;
+// Changes when an object that ObjectAt has returned is unloaded, so that other code may come to lie
+// at addresses that we remember.
 inline uint32_t UnloadCount() noexcept { return unload_count; }
+// Changes when any object is unloaded.
+inline uint32_t DlcloseCount() noexcept { return dlclose_count; }
 
 // The loader's own count of the objects, once that has been found.
 [[gnu::visibility("hidden")]] inline constinit std::atomic<const volatile uint32_t*> object_count{};
@@ -93,7 +104,7 @@ uint32_t CountObjects() noexcept;
 // Changes when an object is loaded or unloaded, and is never 0. Cheap enough for every call.
 __attribute__((no_sanitize("thread"))) inline uint64_t LoaderStamp() noexcept {
   const volatile uint32_t* count = object_count;
-  return uint64_t{UnloadCount()} << 32 | (count != nullptr ? *count : CountObjects());
+  return uint64_t{DlcloseCount()} << 32 | (count != nullptr ? *count : CountObjects());
 }
 
 }  // namespace gpuguard

@@ -9,43 +9,38 @@
 #include <memory>
 
 #include "base/build_id.h"
-#include "base/descriptor.h"
+#include "base/clock.h"
+#include "base/elf_file.h"
 #include "base/loader.h"
+#include "base/mappings.h"
 
 namespace gpuguard {
 namespace {
 
-// The kernel's name for the file mapped at `address`. The loader's name may be relative to a folder
-// that the process has left, or lead through a link that has since been changed.
 std::string MappedPath(uintptr_t address) {
-  // Not through stdio, whose list of files another thread may hold locked for good.
-  const std::string maps = ReadStart("/proc/self/maps", SIZE_MAX);
-  std::string path;
-  for (size_t at = 0, end = 0; (end = maps.find('\n', at)) != std::string::npos; at = end + 1) {
-    char* rest = nullptr;
-    const uintptr_t begin = std::strtoull(&maps[at], &rest, 16);
-    if (address < begin || address >= std::strtoull(rest + 1, nullptr, 16)) continue;
-    if (const size_t slash = maps.find('/', at); slash < end)
-      path = maps.substr(slash, end - slash);
-    break;
+  for (const Mapping& mapping : ReadMappings()) {
+    if (mapping.begin <= address && address < mapping.end) return mapping.path;
   }
-  constexpr std::string_view kNewline = "\\012";
-  for (size_t at = 0; (at = path.find(kNewline, at)) != std::string::npos;) {
-    path.erase(at, kNewline.size() - 1)[at] = '\n';
-  }
-  return path;
+  return {};
 }
 
-// For a process with no /proc, or no descriptor to spare.
-std::string LoaderPath(const LoadedObject& object) {
-  const auto resolve = [](const char* name) -> std::string {
-    const std::unique_ptr<char, void (*)(void*)> path(realpath(name, nullptr), std::free);
-    return path ? path.get() : "";
-  };
+std::string RealPath(const char* name) {
+  const std::unique_ptr<char, void (*)(void*)> path(realpath(name, nullptr), std::free);
+  return path ? path.get() : "";
+}
+
+// The loader's name may be relative to a folder that the process has left, or lead through a link
+// that has since been changed. The kernel's name is sure, but takes milliseconds to find in a
+// process with thousands of mappings.
+std::string PathOf(const LoadedObject& object, uintptr_t begin, const std::string& build_id) {
+  const bool is_program = object.name[0] == '\0';
+  std::string named = RealPath(is_program ? "/proc/self/exe" : object.name);
+  if (!build_id.empty() && ElfFile(named).BuildId() == build_id) return named;
+  if (std::string mapped = MappedPath(begin); !mapped.empty()) return mapped;
+  // There is no /proc, or no descriptor to spare.
   if (object.name[0] == '/') return object.name;
-  if (object.name[0] != '\0') return resolve(object.name);
-  std::string path = resolve("/proc/self/exe");
-  return path.empty() ? resolve(reinterpret_cast<const char*>(getauxval(AT_EXECFN))) : path;
+  return is_program && named.empty() ? RealPath(reinterpret_cast<const char*>(getauxval(AT_EXECFN)))
+                                     : named;
 }
 
 std::string BuildId(const LoadedObject& object) {
@@ -75,14 +70,13 @@ std::optional<LoadedModule> ModuleAt(uintptr_t address) {
 
   Module& file = module.file;
   file.build_id = BuildId(*object);
-  file.path = MappedPath(module.begin);
-  if (file.path.empty()) file.path = LoaderPath(*object);
+  file.path = PathOf(*object, module.begin, file.build_id);
   if (file.path.empty()) return std::nullopt;  // The vDSO has no file.
 
   constexpr std::string_view kDeleted = " (deleted)";
   if (struct stat status; stat(file.path.c_str(), &status) == 0) {
     file.file_size = status.st_size;
-    file.modified_ns = status.st_mtim.tv_sec * uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
+    file.modified_ns = Nanoseconds(status.st_mtim);
   } else if (file.path.ends_with(kDeleted)) {
     // Size and time stay 0: whatever has this name now is not what was loaded.
     file.path.resize(file.path.size() - kDeleted.size());

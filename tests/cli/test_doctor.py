@@ -30,7 +30,7 @@ def test_a_healthy_machine(guard):
     assert result.returncode == 0, result.stdout
     assert "Nothing stands in gpuguard's way" in result.stdout
     assert os.path.samefile(row(result, "Library")[1].split()[0], guard.preload)
-    for subject in ("Header", "libunwind", "libdw"):
+    for subject in ("Header", "libdw"):
         assert os.path.isfile(row(result, subject)[1])
     assert "libcuda.so.1" in row(result, "CUDA")[1]
     assert row(result, "Python")[0] == "ok"
@@ -55,11 +55,10 @@ def test_a_log_folder_that_cannot_be_made(guard):
 
 
 def test_missing_helpers_are_only_notes(guard):
-    for name in ("libdw.so.1", "libunwind.so.8"):
-        (guard.folder / name).write_text("not a library")
+    (guard.folder / "libdw.so.1").write_text("not a library")
     result = guard.cli("doctor", LD_LIBRARY_PATH=guard.folder, PATH=guard.folder)
     assert result.returncode == 0
-    assert [row(result, name)[0] for name in ("libdw", "libunwind", "Python")] == ["note"] * 3
+    assert [row(result, name)[0] for name in ("libdw", "Python")] == ["note"] * 2
 
 
 def test_a_library_that_does_not_load(guard):

@@ -163,15 +163,14 @@ def test_only_the_bundled_libraries_are_used(guard, command, hosts_own):
     ]
     result = guard.run(*program, LD_PRELOAD="", GPUGUARD_VERBOSITY="info")
     assert "out_of_bounds.cu:21 in Step" in result.stderr
-    assert "libunwind" not in result.stderr
     text = "".join(file.read_text() for file in guard.folder.glob("trace.*"))
-    for name in ("unwind", "dw", "elf"):
+    for name in ("dw", "elf"):
         assert f"calling init: {library.parent}/libgpuguard-{name}.so" in text
-    assert bool(re.search(r"calling init: .*/lib(unwind|dw|elf)\.so", text)) == bool(hosts_own)
+    assert bool(re.search(r"calling init: .*/lib(dw|elf)\.so", text)) == bool(hosts_own)
     bound_to = set(re.findall(r"binding file \S+/libgpuguard-\S+ \S+ to \S*/(\S+)", text))
     assert "libgpuguard-elf.so" in bound_to
     assert not bound_to & set(hosts_own.split(":"))
-    assert check(command, "doctor").count("(bundled)") == 2
+    assert check(command, "doctor").count("(bundled)") == 1
 
 
 @by_pip
@@ -184,7 +183,7 @@ def test_the_library_needs_only_glibc_and_the_rest_has_its_licences(command):
         assert {"libc"} <= needed <= {"libc", "libdl", "libm", "libpthread", "librt"}
     licences = library.parents[1] / "licenses"
     notice = (licences / "NOTICE").read_text().lower()
-    for name in ("unwind", "elf", "lzma", "bz", "zlib", "spdlog", "fmt", "cli11", "nlohmann"):
+    for name in ("elf", "lzma", "bz", "zlib", "spdlog", "fmt", "cli11", "nlohmann"):
         assert name in notice
     for package in re.findall(r"^([\w.-]+): ", notice, re.MULTILINE):
         assert any((licences / package).iterdir())
@@ -239,7 +238,6 @@ def test_the_wheel_works_on_glibc_2_28(guard, from_wheel):
     settings = {"GPUGUARD_TRACE": "stderr", "GPUGUARD_VERBOSITY": "info"}
     result = guard.execute([*loader, program], LD_PRELOAD=library, **settings)
     assert re.search("cudaMalloc.*app.c:2", result.stderr)
-    assert "libunwind" not in result.stderr
     assert "app.c:2" in guard.execute([*loader, library.with_name("gpuguard"), "events"]).stdout
 
 

@@ -59,10 +59,7 @@ void Run(std::string_view input) {
   segment.p_flags = PF_R | PF_X;
   segment.p_vaddr = kBase;
   segment.p_memsz = input.size();
-  dl_phdr_info info{};
-  info.dlpi_phdr = &segment;
-  info.dlpi_phnum = 1;
-  const unwind::Module module(info);
+  const unwind::Module module({.segments = {&segment, 1}});
 
   const std::optional<unwind::FrameEntry> entry = unwind::ReadFrameEntry(module, kBase + offset);
   if (!entry) return;

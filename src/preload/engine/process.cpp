@@ -22,7 +22,6 @@
 #include "preload/engine/engine.h"
 #include "preload/policy/oom/oom.h"
 #include "preload/record/bypasses.h"
-#include "preload/stacks/native.h"
 #include "preload/stacks/python.h"
 #include "preload/verdict/fault.h"
 
@@ -191,10 +190,6 @@ void NoteLimitations(Session& session) {
   if (const std::string version = stacks::UnsupportedPython(); !version.empty()) {
     session.Notice(
         Cat("cannot read the frames of Python ", version, "; call sites are native only"));
-  }
-  if (!stacks::UsesLibunwind()) {
-    session.Notice("libunwind.so.8 is not installed, so call sites take longer to capture",
-                   Verbosity::kInfo);
   }
 }
 

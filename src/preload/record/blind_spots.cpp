@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "base/descriptor.h"
 #include "base/elf_file.h"
+#include "base/mappings.h"
 #include "base/text.h"
 
 namespace gpuguard::preload {
@@ -24,12 +24,9 @@ bool HoldsDeviceRuntime(const std::string& path) {
 void NoteUnseenWork(log::BlindSpot how) noexcept { known |= how; }
 
 void LookForUnseenCudaWork() {
-  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
-  for (std::string_view rest = maps; Contains(rest, "\n");) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(line.size() + 1);
-    if (!Contains(line, " r-xp ") || !Contains(line, "/")) continue;
-    const std::string path(line.substr(line.find('/')));
+  for (const Mapping& mapping : ReadMappings()) {
+    const std::string& path = mapping.path;
+    if (!mapping.executable || path.empty()) continue;
     // It runs the program's code in the program's context, through the driver's private interfaces.
     if (Contains(path, "/libnvoptix.so")) NoteUnseenWork(log::kOptix);
     if (HoldsDeviceRuntime(path)) NoteUnseenWork(log::kDynamicParallelism);

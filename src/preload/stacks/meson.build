@@ -1,11 +1,11 @@
 stacks_lib = static_library('stacks',
   'frame_rule.cpp',
   'native.cpp',
-  'private_libunwind.cpp',
   'python.cpp',
   'python_interpreter.cpp',
   'python_layout.cpp',
   'python_objects.cpp',
   'stack_memory.cpp',
+  'walk.cpp',
   include_directories: includes, link_with: [base_lib, unwind_lib], dependencies: system_deps,
   cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

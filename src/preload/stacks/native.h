@@ -13,10 +13,4 @@ namespace gpuguard::stacks {
 // whose return address is `caller`, and returns how many. Never fewer than one: `caller` itself.
 size_t CaptureNative(uintptr_t caller, std::span<uintptr_t> out) noexcept;
 
-// False if libunwind could not be loaded, so that the compiler's slower unwinder does the work.
-bool UsesLibunwind() noexcept;
-
-// To be called after a dlclose: other code may now come to live at the same addresses.
-void ForgetUnloadedCode() noexcept;
-
 }  // namespace gpuguard::stacks

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "preload/stacks/mix.h"
 #include "preload/stacks/python_interpreter.h"
 #include "preload/stacks/python_objects.h"
 
@@ -82,9 +83,25 @@ bool IsHidden(const PythonLayout& layout, const Frame& frame, int64_t offset) {
          offset < 2 * int64_t{Field<int>(frame.code, layout.code_first_traceable)};
 }
 
-uint64_t Mix(uint64_t left, uint64_t right) {
-  const __uint128_t product = __uint128_t{left ^ 0x9e3779b97f4a7c15} * (right ^ 0xd1b54a32d192ed03);
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+// str and bytes keep their hash once it is known. Computing it reads only the immutable content,
+// and stores what any other thread would store, so it needs no GIL.
+uint64_t HashOf(const PythonInterpreter& python, PythonPointer object, PythonHash compute) {
+  const auto cached = Field<int64_t>(object, python.layout->cached_hash());
+  if (cached != -1) [[likely]] {
+    return cached;
+  }
+  return python.is_finalizing() == 0 ? compute(object) : 0;
+}
+
+// By content, since a new code object often gets the address of one that has just died, and so do
+// its strings and its line table.
+uint64_t HashOfPlace(const PythonInterpreter& python, const Frame& frame) {
+  const PythonLayout& layout = *python.layout;
+  const uint64_t file = HashOf(python, Field(frame.code, layout.code_file), python.hash_text);
+  const uint64_t name = HashOf(python, Field(frame.code, layout.code_name), python.hash_text);
+  const uint64_t lines = HashOf(python, Field(frame.code, layout.code_lines), python.hash_bytes);
+  const uint64_t first_line = Field<uint32_t>(frame.code, layout.code_first_line);
+  return Mix(Mix(file, name) ^ lines, (first_line << 32) + InstructionOffset(layout, frame));
 }
 
 const PythonInterpreter* ReadablePython() noexcept {
@@ -103,10 +120,7 @@ const PythonInterpreter* ReadablePython() noexcept {
   if (python == nullptr) return 0;
   uint64_t hash = 0;
   ForEachFrame(*python, [&](const Frame& frame) {
-    const uint64_t generation =
-        PythonInterpreter::Generation(frame.code).load(std::memory_order_relaxed);
-    const uint64_t place = Mix(reinterpret_cast<uintptr_t>(frame.code), frame.position);
-    hash = Mix(hash ^ place, generation) | 1;
+    hash = Mix(hash, HashOfPlace(*python, frame)) | 1;
     return --frames != 0;
   });
   return hash;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <memory>
 #include <string_view>
@@ -15,8 +16,6 @@
 namespace gpuguard::stacks {
 namespace {
 
-using Deallocator = void (*)(PythonPointer object);
-
 // PyMemberDef, which is part of the stable ABI.
 struct Member {
   const char* name;
@@ -28,23 +27,8 @@ struct Member {
 
 constinit std::atomic<const PythonInterpreter*> found = nullptr;
 constinit std::atomic<uint64_t> searched_at = 0;
-constinit std::atomic<Deallocator> real_deallocator = nullptr;
-
-void DeallocateCode(PythonPointer code) {
-  ++PythonInterpreter::Generation(code);
-  real_deallocator.load()(code);
-}
-
-// Our one write into the interpreter. It needs no GIL: an object that is on its way through the old
-// function is dead already, and was never seen by us.
-void WatchCodeObjects(const PythonInterpreter& python) {
-  char* address = const_cast<char*>(python.code_type) + python.layout->type_dealloc();
-  auto* slot = reinterpret_cast<Deallocator*>(address);
-  Deallocator current = __atomic_load_n(slot, __ATOMIC_SEQ_CST);
-  if (current == DeallocateCode) return;
-  real_deallocator = current;
-  __atomic_store_n(slot, &DeallocateCode, __ATOMIC_SEQ_CST);
-}
+// LinkMaps::loads() at the last search that found no interpreter.
+constinit std::atomic<uint64_t> absent_at = 0;
 
 // N for "3.N.M" or "3.N.M+"; 0 for anything else, such as a pre-release.
 int ReleasedMinor(std::string_view version) {
@@ -106,16 +90,21 @@ std::unique_ptr<PythonInterpreter> Examine(const Scope& scope) {
 
   const auto code_type = scope.Find<PythonPointer>("PyCode_Type");
   const auto type_type = scope.Find<PythonPointer>("PyType_Type");
+  const auto text_type = scope.Find<PythonPointer>("PyUnicode_Type");
+  const auto bytes_type = scope.Find<PythonPointer>("PyBytes_Type");
   const auto thread_state = scope.Find<PythonPointer (*)()>("PyGILState_GetThisThreadState");
   const auto is_finalizing =
       scope.Find<int (*)()>(minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
-  if (!code_type || !type_type || !thread_state || !is_finalizing) return python;
+  if (!code_type || !type_type || !text_type || !bytes_type || !thread_state || !is_finalizing)
+    return python;
   for (const PythonLayout& layout : PythonLayouts()) {
     if (layout.minor != minor || !Matches(layout, code_type, type_type)) continue;
     python->layout = &layout;
     python->code_type = code_type;
     python->this_thread_state = thread_state;
     python->is_finalizing = is_finalizing;
+    python->hash_text = Field<PythonHash>(text_type, layout.type_hash());
+    python->hash_bytes = Field<PythonHash>(bytes_type, layout.type_hash());
   }
   return python;
 }
@@ -130,7 +119,12 @@ std::optional<Candidate> FindCandidate() {
   std::optional<Candidate> candidate;
   bool starved = false;
   HoldObjects([&](const LinkMaps& maps) {
+    size_t size = 0;
+    for (const link_map* map = maps.First(); map != nullptr; map = maps.After(map)) ++size;
+    const size_t searched = maps.CountOlderThan(absent_at, size);
+    size_t index = 0;
     for (const link_map* map = maps.First(); map != nullptr && !candidate; map = maps.After(map)) {
+      if (index++ < searched) continue;
       const DynamicSection dynamic(*map);
       const auto entry = dynamic.Find("Py_GetVersion", "");
       if (!entry || !entry->is_function || !dynamic.Find("PyType_Type", "")) continue;
@@ -143,6 +137,7 @@ std::optional<Candidate> FindCandidate() {
         starved = true;
       }
     }
+    if (!candidate && !starved) absent_at = maps.loads();
   });
   if (starved) throw std::bad_alloc();
   return candidate;
@@ -169,7 +164,6 @@ const link_map* Pin(const std::string& name) {
     if (library == nullptr) library = Pin(candidate->name);
   }
   PythonInterpreter* python = library != nullptr ? Examine(Scope(*library)).release() : nullptr;
-  if (python != nullptr && python->layout != nullptr) WatchCodeObjects(*python);
   const PythonInterpreter* none = nullptr;
   if (!found.compare_exchange_strong(none, python)) delete python;
   searched_at = stamp;

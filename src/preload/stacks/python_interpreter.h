@@ -1,13 +1,14 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <cstdint>
 #include <string>
 
 #include "preload/stacks/python_layout.h"
 
 namespace gpuguard::stacks {
+
+// A type's tp_hash.
+using PythonHash = int64_t (*)(PythonPointer object);
 
 // The CPython in this process. Never destroyed.
 struct PythonInterpreter {
@@ -16,14 +17,8 @@ struct PythonInterpreter {
   PythonPointer code_type = nullptr;
   PythonPointer (*this_thread_state)() = nullptr;
   int (*is_finalizing)() = nullptr;
-
-  // Goes up when a code object at this address dies, so that the pair names one code object for
-  // good. Nothing that can be read cheaply does: a successor gets the same address at once, often
-  // for its strings and line table too, and co_version (3.12) starts again with each interpreter.
-  static std::atomic<uint32_t>& Generation(PythonPointer code) {
-    static constinit std::array<std::atomic<uint32_t>, 8192> generations = {};
-    return generations[(reinterpret_cast<uintptr_t>(code) >> 4) % generations.size()];
-  }
+  PythonHash hash_text = nullptr;
+  PythonHash hash_bytes = nullptr;
 };
 
 // Null while there is none. Looks again whenever a library has been loaded.

@@ -30,10 +30,11 @@ struct PythonLayout {
 
   constexpr int object_type() const { return header - 8; }
   constexpr int object_length() const { return header; }
+  constexpr int cached_hash() const { return header + 8; }  // Of a str or a bytes.
   constexpr int bytes_data() const { return header + 16; }
   constexpr int text_state() const { return header + 16; }
   constexpr int type_size() const { return header + 16; }
-  constexpr int type_dealloc() const { return header + 32; }
+  constexpr int type_hash() const { return header + 104; }
   constexpr int type_members() const { return header + 224; }
 };
 

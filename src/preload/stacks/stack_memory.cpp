@@ -2,103 +2,55 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace gpuguard::stacks {
 namespace {
 
-// A thread that needs more starts again. Together they come to 6 MiB.
-constexpr size_t kMostNodes = size_t{1} << 16;
+constexpr size_t kFewestSlots = 16;
+// A thread that needs more starts again. Together they come to 5 MiB.
+constexpr size_t kMostSlots = size_t{1} << 16;
 constexpr size_t kMostWords = size_t{1} << 18;
-constexpr size_t kMostRules = size_t{1} << 14;
-
-constexpr size_t kMostFramesBeforeCaller = 8;
-constexpr uintptr_t kSmallestPage = 4096;
 
 }  // namespace
 
-void StackMemory::Reset(size_t nodes) {
-  nodes_.assign(nodes, {});
-  words_.clear();
-  used_ = 0;
-  mask_ = nodes - 1;
+void StackMemory::Rehash(size_t slots) {
+  const std::vector<Node> old = std::exchange(nodes_, std::vector<Node>(slots));
+  mask_ = slots - 1;
   shift_ = std::countl_zero(mask_);
+  for (const Node& node : old) {
+    if (node.key.parent != 0) nodes_[&Find(node.key) - nodes_.data()] = node;
+  }
 }
 
 void StackMemory::Clear() {
-  Reset(kFewestNodes);
-  rules_.clear();
-}
-
-const FrameRule& StackMemory::RuleOf(uintptr_t return_address) {
-  if (rules_.size() == kMostRules) rules_.clear();
-  const auto [known, fresh] = rules_.try_emplace(return_address);
-  if (fresh) known->second = RuleAt(return_address);
-  return known->second;
-}
-
-// Follows the unwind tables for as long as they agree with `frames`, and notes each word read.
-StackMemory::Walked StackMemory::Walk(const Origin& origin, std::span<const uintptr_t> frames,
-                                      bool cut) {
-  using enum FrameRule::Kind;
-  walked_.clear();
-  const auto note = [&](uintptr_t address) {
-    const auto at = static_cast<int32_t>(address - origin.frame);
-    if (address == 0 || origin.frame + at != address) return false;
-    walked_.push_back({at, Read(address)});
-    return true;
-  };
-  uintptr_t base = origin.base;
-  uintptr_t frame_pointer_at = origin.frame;
-  uintptr_t return_address_at = origin.frame + sizeof(uintptr_t);
-  for (size_t matched = 0, skipped = 0;;) {
-    if (!note(return_address_at)) return Walked::kPartly;
-    const uintptr_t address = walked_.back().value;
-    // A null return address is one way to end a stack. Else the unwinder failed, perhaps this once.
-    if (matched == frames.size()) return address == 0 ? Walked::kWhole : Walked::kNot;
-    if (address == frames[matched]) {
-      ++matched;
-    } else if (matched != 0 || ++skipped > kMostFramesBeforeCaller) {
-      return Walked::kPartly;
-    }
-    const bool last = matched == frames.size();
-    if (last && cut) return Walked::kWhole;
-
-    const FrameRule& rule = RuleOf(address);
-    if (rule.kind == kOutermost) return last ? Walked::kWhole : Walked::kPartly;
-    // Past such a frame, as at the root of a coroutine, an unwinder guesses by the frame pointer.
-    if (rule.kind == kUnknown) {
-      return last && note(frame_pointer_at) ? Walked::kWhole : Walked::kPartly;
-    }
-    if (rule.kind == kByFramePointer) {
-      if (!note(frame_pointer_at)) return Walked::kPartly;
-      base = walked_.back().value;
-    }
-    base += rule.base;
-    const uintptr_t next = base + rule.return_address_at;
-    // The unwinder may have stopped because that cannot be read.
-    if (last && next / kSmallestPage != return_address_at / kSmallestPage) return Walked::kPartly;
-    return_address_at = next;
-    if (rule.frame_pointer != FrameRule::FramePointer::kUntouched) {
-      const bool saved = rule.frame_pointer == FrameRule::FramePointer::kSaved;
-      frame_pointer_at = saved ? base + rule.frame_pointer_at : 0;
-    }
-  }
+  std::ranges::fill(nodes_, Node());
+  words_.clear();
+  used_ = 0;
+  Rehash(kFewestSlots);
 }
 
 void StackMemory::Remember(const Origin& origin, std::span<const uintptr_t> frames, bool cut,
                            uint32_t value) {
-  if (2 * used_ >= nodes_.size()) Reset(std::min(4 * nodes_.size(), kMostNodes));
-  if (words_.size() + 2 * (frames.size() + kMostFramesBeforeCaller + 1) > kMostWords) {
-    Reset(nodes_.size());
+  std::vector<StackWord> read;
+  std::vector<uintptr_t> again(frames.size() + (cut ? 0 : 1));
+  again.resize(Walk(origin, again, &read));
+  if (!std::ranges::equal(again, frames)) return;
+  std::vector<Word> walked;
+  for (const auto& [address, word] : read) {
+    const auto at = static_cast<intptr_t>(address - origin.frame);
+    if (!std::in_range<int32_t>(at)) return;
+    walked.push_back({static_cast<int32_t>(at), word});
   }
+
+  if (2 * used_ >= kMostSlots || words_.size() + walked.size() >= kMostWords) Clear();
+  if (2 * used_ >= nodes_.size()) Rehash(2 * nodes_.size());
   const Node* parent = nullptr;
   Node node;
   const size_t slot = &Descend(origin, parent, node.key) - nodes_.data();
   if (nodes_[slot].key.parent != 0) return;
-  const Walked walked = Walk(origin, frames, cut);
-  if (walked == Walked::kNot) return;
 
-  std::span<const Word> words = walked_;
+  std::span<const Word> words = walked;
   if (parent != nullptr) {
     const auto parting = std::ranges::find(words, Word{node.key.at, node.key.value});
     if (parting == words.end()) return;
@@ -112,9 +64,11 @@ void StackMemory::Remember(const Origin& origin, std::span<const uintptr_t> fram
       words = words.first(words.size() - 1);
     }
   }
+  // Padding, so that `inner` is unique and not 0 even if the run is empty.
+  words_.emplace_back();
   node.inner = words_.size();
   node.inner_size = words.size();
-  node.value = walked == Walked::kWhole ? value : 0;
+  node.value = value;
   words_.insert(words_.end(), words.begin(), words.end());
   nodes_[slot] = node;
   ++used_;

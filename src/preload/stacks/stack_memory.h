@@ -2,27 +2,20 @@
 
 #include <cstdint>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
-#include "preload/stacks/frame_rule.h"
+#include "preload/stacks/walk.h"
 
 namespace gpuguard::stacks {
 
-// The frame of a function that is still running.
-struct Origin {
-  uintptr_t frame = 0;   // Its __builtin_frame_address(0).
-  uintptr_t base = 0;    // Its __builtin_dwarf_cfa().
-  uintptr_t caller = 0;  // The return address with which the stack of interest starts.
-};
-
-// One thread's native stacks, each known again by the words that an unwinder would read: the return
-// addresses, and the saved frame pointers that it would go by. Each word's place follows from those
-// before it, so comparing them in order proves the stack, and reads nothing that an unwinder would
-// not. Stacks that start alike form a tree. It must be cleared when code is unloaded.
+// A cache from one thread's native stacks to numbers, which finds a stack without unwinding it. It
+// keeps the words that Walk read: the return addresses, and the saved pointers that it went by.
+// Each word's address follows from the words before it, so if they all match, in order, the stack
+// is the same, and nothing was read that Walk would not read. Stacks that start alike share a path
+// in a radix tree. It must be cleared when UnloadCount changes.
 class StackMemory {
  public:
-  StackMemory() { Reset(kFewestNodes); }
+  StackMemory() { Clear(); }
 
   // What Remember was told of the present stack, or 0.
   uint32_t Recall(const Origin& origin) const {
@@ -31,12 +24,11 @@ class StackMemory {
     return Descend(origin, parent, key).value;
   }
   // `frames` are a full unwind from `origin.caller` on, which went on past them if `cut`. A stack
-  // that the unwind tables alone do not explain is never recalled.
+  // that Walk cannot unwind is never recalled.
   void Remember(const Origin& origin, std::span<const uintptr_t> frames, bool cut, uint32_t value);
   void Clear();
 
  private:
-  static constexpr size_t kFewestNodes = 64;
   static constexpr uint32_t kRoot = UINT32_MAX;
 
   struct [[gnu::packed]] Word {
@@ -45,15 +37,16 @@ class StackMemory {
 
     bool operator==(const Word&) const = default;
   };
-  // The word at which a stack left its parent's.
+  // The first word in which a stack differs from its parent's.
   struct Key {
-    uint32_t parent = 0;  // From 1; 0 in an empty slot.
+    uint32_t parent = 0;  // The parent's `inner`; 0 in an empty slot.
     int32_t at = 0;
     uintptr_t value = 0;
 
     bool operator==(const Key&) const = default;
   };
-  // The words that follow its key's lie in two runs; the second is mostly shared with others.
+  // The words after its key's are two runs in `words_`. The inner run is its own, and starts at an
+  // index that no other node's does; the outer run is shared with its parent.
   struct alignas(32) Node {
     Key key;
     uint32_t inner = 0;
@@ -62,7 +55,6 @@ class StackMemory {
     uint16_t outer_size = 0;
     uint32_t value = 0;
   };
-  enum class Walked { kWhole, kPartly, kNot };
 
   static uintptr_t Read(uintptr_t address) { return *reinterpret_cast<const uintptr_t*>(address); }
 
@@ -95,22 +87,17 @@ class StackMemory {
       if (other == nullptr) other = FirstToDiffer(origin.frame, node.outer, node.outer_size);
       if (other == nullptr) return node;
       parent = &node;
-      key = {static_cast<uint32_t>(parent - nodes_.data()) + 1, other->at,
-             Read(origin.frame + other->at)};
+      key = {node.inner, other->at, Read(origin.frame + other->at)};
     }
   }
 
-  void Reset(size_t nodes);
-  const FrameRule& RuleOf(uintptr_t return_address);
-  Walked Walk(const Origin& origin, std::span<const uintptr_t> frames, bool cut);
+  void Rehash(size_t slots);
 
   std::vector<Node> nodes_;
   std::vector<Word> words_;
   int shift_ = 0;
   size_t mask_ = 0;
   size_t used_ = 0;
-  std::unordered_map<uintptr_t, FrameRule> rules_;
-  std::vector<Word> walked_;
 };
 
 }  // namespace gpuguard::stacks

@@ -1,16 +1,11 @@
 #include "preload/throw/frame_entry.h"
 
+#include <algorithm>
+#include <array>
+#include <span>
 #include <string_view>
 
 #include "preload/throw/reader.h"
-
-// libgcc defines this in every version, but installs no header for it.
-struct dwarf_eh_bases {
-  void* text;
-  void* data;
-  void* function;
-};
-extern "C" const void* _Unwind_Find_FDE(void* pc, dwarf_eh_bases* bases);
 
 namespace gpuguard::unwind {
 namespace {
@@ -86,11 +81,32 @@ std::optional<FrameEntry> ReadFrameEntry(const Module& module, uintptr_t address
   return entry;
 }
 
+// A binary search of .eh_frame_hdr.
 std::optional<FrameEntry> FindFrameEntry(const Module& module, uintptr_t pc) {
-  dwarf_eh_bases bases{};
-  const void* found = _Unwind_Find_FDE(reinterpret_cast<void*>(pc), &bases);
-  if (found == nullptr) return std::nullopt;
-  return ReadFrameEntry(module, reinterpret_cast<uintptr_t>(found));
+  struct Header {
+    std::array<uint8_t, 4> encodings;
+    int32_t frames;
+    uint32_t count;
+  };
+  // Both are offsets from the header.
+  struct Row {
+    int32_t begin;
+    int32_t entry;
+  };
+  constexpr std::array<uint8_t, 4> kEncodingsOfEveryLinker = {1, 0x1b, 0x03, 0x3b};
+  const uintptr_t base = module.FrameIndex();
+  const size_t size = module.DataAt(base).size();
+  const auto* header = reinterpret_cast<const Header*>(base);
+  if (size < sizeof(Header) || header->encodings != kEncodingsOfEveryLinker ||
+      header->count > (size - sizeof(Header)) / sizeof(Row)) {
+    return std::nullopt;
+  }
+  const std::span rows(reinterpret_cast<const Row*>(header + 1), header->count);
+  const auto after =
+      std::ranges::upper_bound(rows, pc, {}, [base](const Row& row) { return base + row.begin; });
+  if (after == rows.begin()) return std::nullopt;
+  const std::optional<FrameEntry> entry = ReadFrameEntry(module, base + std::prev(after)->entry);
+  return entry && pc < entry->end ? entry : std::nullopt;
 }
 
 }  // namespace gpuguard::unwind

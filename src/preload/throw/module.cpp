@@ -1,60 +1,31 @@
 #include "preload/throw/module.h"
 
-#include <algorithm>
 #include <cstring>
 
-#include "base/forks.h"
-
 namespace gpuguard::unwind {
-namespace {
-
-const Elf64_Dyn* DynamicEntries(const dl_phdr_info& info) {
-  const std::span headers(info.dlpi_phdr, info.dlpi_phnum);
-  const auto header = std::ranges::find(headers, PT_DYNAMIC, &Elf64_Phdr::p_type);
-  if (header == headers.end()) return nullptr;
-  return reinterpret_cast<const Elf64_Dyn*>(info.dlpi_addr + header->p_vaddr);
-}
-
-}  // namespace
-
-Module::Module(const dl_phdr_info& info)
-    : bias_(info.dlpi_addr),
-      headers_(info.dlpi_phdr, info.dlpi_phnum),
-      dynamic_(bias_, DynamicEntries(info)) {}
-
-template <class Predicate>
-std::optional<Module> Module::Find(Predicate wanted) {
-  struct Search {
-    Predicate wanted;
-    std::optional<Module> found;
-  } search{wanted, std::nullopt};
-  const ForkDelay delay;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* data) {
-        auto& state = *static_cast<Search*>(data);
-        const Module module(*info);
-        if (state.wanted(module)) state.found = module;
-        return state.found ? 1 : 0;
-      },
-      &search);
-  return search.found;
-}
 
 std::optional<Module> Module::Containing(uintptr_t address) {
-  return Find([address](const Module& module) { return module.SegmentAt(address) != nullptr; });
+  const std::optional<LoadedObject> object = ObjectAt(address);
+  return object ? std::optional(Module(*object)) : std::nullopt;
 }
 
 std::optional<Module> Module::Exporting(const char* name) {
-  return Find([name](const Module& module) { return module.Export(name) != 0; });
+  std::optional<Module> found;
+  HoldObjects([&](const LinkMaps& maps) {
+    for (const link_map* map = maps.First(); map != nullptr && !found; map = maps.After(map)) {
+      if (DynamicSection(*map).Find(name, "")) {
+        found = Containing(reinterpret_cast<uintptr_t>(map->l_ld));
+      }
+    }
+  });
+  return found;
 }
 
-const Elf64_Phdr* Module::SegmentAt(uintptr_t address) const {
-  for (const Elf64_Phdr& header : headers_) {
-    if (header.p_type == PT_LOAD && address - bias_ - header.p_vaddr < header.p_memsz) {
-      return &header;
-    }
+uintptr_t Module::FrameIndex() const {
+  for (const Elf64_Phdr& segment : object_.segments) {
+    if (segment.p_type == PT_GNU_EH_FRAME) return object_.bias + segment.p_vaddr;
   }
-  return nullptr;
+  return 0;
 }
 
 uintptr_t Module::Export(const char* name) const {
@@ -79,15 +50,15 @@ bool Module::Imports(std::string_view name) const {
 
 std::string_view Module::NameOfSlot(uintptr_t slot) const {
   const Elf64_Rela* found =
-      FindRelocation([&](const Elf64_Rela& each) { return bias_ + each.r_offset == slot; });
+      FindRelocation([&](const Elf64_Rela& each) { return object_.bias + each.r_offset == slot; });
   return found != nullptr ? dynamic_.NameOf(*found) : std::string_view();
 }
 
 std::span<const uint8_t> Module::RestOfSegment(uintptr_t address, uint32_t flags) const {
-  const Elf64_Phdr* segment = SegmentAt(address);
+  const Elf64_Phdr* segment = object_.SegmentAt(address);
   if (segment == nullptr || (segment->p_flags & flags) != flags) return {};
   return {reinterpret_cast<const uint8_t*>(address),
-          bias_ + segment->p_vaddr + segment->p_memsz - address};
+          object_.bias + segment->p_vaddr + segment->p_memsz - address};
 }
 
 std::span<const uint8_t> Module::DataAt(uintptr_t address) const {
@@ -99,15 +70,11 @@ std::span<const uint8_t> Module::CodeAt(uintptr_t address) const {
 }
 
 const char* Module::FindString(const char* text) const {
-  for (const Elf64_Phdr& header : headers_) {
-    // Every linker puts .rodata in the segment that holds the unwind tables.
-    if (header.p_type != PT_GNU_EH_FRAME) continue;
-    const Elf64_Phdr* segment = SegmentAt(bias_ + header.p_vaddr);
-    if (segment == nullptr) break;
-    return static_cast<const char*>(memmem(reinterpret_cast<const void*>(bias_ + segment->p_vaddr),
-                                           segment->p_filesz, text, strlen(text) + 1));
-  }
-  return nullptr;
+  // Every linker puts .rodata in the segment that holds the unwind tables.
+  const Elf64_Phdr* segment = object_.SegmentAt(FrameIndex());
+  if (segment == nullptr) return nullptr;
+  const auto* start = reinterpret_cast<const void*>(object_.bias + segment->p_vaddr);
+  return static_cast<const char*>(memmem(start, segment->p_filesz, text, strlen(text) + 1));
 }
 
 }  // namespace gpuguard::unwind

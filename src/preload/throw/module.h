@@ -1,13 +1,12 @@
 #pragma once
 
-#include <link.h>
-
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "base/dynamic_section.h"
+#include "base/loader.h"
 
 namespace gpuguard::unwind {
 
@@ -16,11 +15,14 @@ namespace gpuguard::unwind {
 // the object stays loaded, as one with a frame on our stack does.
 class Module {
  public:
-  explicit Module(const dl_phdr_info& info);
+  explicit Module(const LoadedObject& object)
+      : object_(object), dynamic_(object.bias, object.Dynamic()) {}
   static std::optional<Module> Containing(uintptr_t address);
   // The first in load order.
   static std::optional<Module> Exporting(const char* name);
 
+  // The address of .eh_frame_hdr, or 0.
+  uintptr_t FrameIndex() const;
   // The address of a symbol that this object itself defines, or 0.
   uintptr_t Export(const char* name) const;
   bool Imports(std::string_view name) const;
@@ -35,14 +37,10 @@ class Module {
 
  private:
   template <class Predicate>
-  static std::optional<Module> Find(Predicate wanted);
-  template <class Predicate>
   const Elf64_Rela* FindRelocation(Predicate wanted) const;
-  const Elf64_Phdr* SegmentAt(uintptr_t address) const;
   std::span<const uint8_t> RestOfSegment(uintptr_t address, uint32_t flags) const;
 
-  uintptr_t bias_;
-  std::span<const Elf64_Phdr> headers_;
+  LoadedObject object_;
   DynamicSection dynamic_;
 };
 

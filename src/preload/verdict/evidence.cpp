@@ -1,13 +1,12 @@
 #include "preload/verdict/evidence.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "analysis/diagnose/alarm.h"
 #include "analysis/diagnose/in_flight.h"
 #include "analysis/diagnose/ranking.h"
-#include "base/descriptor.h"
 #include "base/large_stack.h"
+#include "base/mappings.h"
 #include "base/text.h"
 #include "log/seal.h"
 #include "log/shared_memory.h"
@@ -59,20 +58,11 @@ log::Snapshot ReadBack(log::Writer& writer) {
 
 // The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
 diagnose::HostMemory ReadHostMemory() {
-  const std::string maps = ReadStart("/proc/self/maps", size_t{16} << 20);
   diagnose::HostMemory ranges;
-  for (std::string_view rest = maps; Contains(rest, "\n");) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(line.size() + 1);
-    const size_t dash = line.find('-');
-    const size_t space = line.find(' ');
-    if (space == std::string_view::npos || dash > space || !line.substr(space).starts_with(" r") ||
-        ContainsAny(line, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
-      continue;
+  for (const Mapping& mapping : ReadMappings()) {
+    if (mapping.readable && !ContainsAny(mapping.path, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
+      ranges.emplace_back(mapping.begin, mapping.end);
     }
-    auto& [begin, end] = ranges.emplace_back();
-    std::from_chars(line.data(), &line[dash], begin, 16);
-    std::from_chars(&line[dash + 1], &line[space], end, 16);
   }
   return ranges;
 }

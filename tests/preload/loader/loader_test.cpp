@@ -95,12 +95,7 @@ class Loader : public Guarded {
     return calls;
   }
 
-  // Leaves out that libunwind is missing, or is the host's.
-  Names BlindSpots() const {
-    Names notices = ProcessReport().at("notices");
-    std::erase_if(notices, [](const std::string& text) { return text.starts_with("libunwind"); });
-    return notices;
-  }
+  Names BlindSpots() const { return ProcessReport().at("notices"); }
 };
 
 using Dlsym = Loader;
@@ -465,6 +460,20 @@ TEST_F(Bypass, ASlotThatIsBoundLateIsSeenAtTheFaultAndAtExit) {
 TEST_F(Bypass, IsInTheReportAfterAKill) {
   Same("plugins deep libplugin_hip.so allocate 1 fetch hipMalloc 2 die", {.status = 128 + SIGKILL});
   EXPECT_THAT(Calls(), ElementsAre("hipMalloc 2"));
+  EXPECT_THAT(BlindSpots(), ElementsAre(StartsWith("libplugin_hip.so ")));
+}
+
+// Nothing but dlopen comes between the calls, and they have the same stack.
+TEST_F(Bypass, IsSeenByAFamiliarCallAfterAPlainDlopen) {
+  Same("plugins local libhip.so fetch hipMalloc 1 again 2 deep libplugin_hip.so again 3 die",
+       {.status = 128 + SIGKILL});
+  EXPECT_THAT(BlindSpots(), ElementsAre(StartsWith("libplugin_hip.so ")));
+}
+
+TEST_F(Bypass, IsSeenInALibraryThatTookAnothersPlace) {
+  Same(
+      "plugins local libhip.so fetch hipMalloc 1 local libseeker.so again 2 close "
+      "deep libplugin_hip.so again 3");
   EXPECT_THAT(BlindSpots(), ElementsAre(StartsWith("libplugin_hip.so ")));
 }
 

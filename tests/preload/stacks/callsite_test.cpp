@@ -25,29 +25,21 @@ std::string OutputOf(const Command& command, const Environment& environment = {}
 
 class NativeStacks : public testing::TestWithParam<std::string> {
  protected:
-  static std::string UnwinderThatPassed(const Environment& environment) {
-    return OutputOf(
-        {Built("native_host"), GetParam(), Built("libframed.so"), Built("libunframed.so")},
-        environment);
+  static void ExpectToPass(const Environment& environment) {
+    OutputOf({Built("native_host"), GetParam(), Built("libframed.so"), Built("libunframed.so")},
+             environment);
   }
 };
 
-TEST_P(NativeStacks, WithLibunwind) { EXPECT_EQ(UnwinderThatPassed({}), "libunwind\n"); }
-
-TEST_P(NativeStacks, WithoutLibunwind) {
-  const TempDir folder;
-  WriteFile(folder / "libunwind.so.8", "not a library");
-  EXPECT_EQ(UnwinderThatPassed({{"LD_LIBRARY_PATH", folder.path()}}), "compiler\n");
-}
+TEST_P(NativeStacks, Alone) { ExpectToPass({}); }
 
 TEST_P(NativeStacks, BesideTheHostsLibunwind) {
-  EXPECT_EQ(UnwinderThatPassed(
-                {{"LD_PRELOAD", "libunwind.so.8"}, {"ASAN_OPTIONS", "verify_asan_link_order=0"}}),
-            "compiler\n");
+  ExpectToPass({{"LD_PRELOAD", "libunwind.so.8"}, {"ASAN_OPTIONS", "verify_asan_link_order=0"}});
 }
 
 INSTANTIATE_TEST_SUITE_P(Situations, NativeStacks,
                          testing::Values("Plain", "PendingDlError", "GeneratedCode",
+                                         "GeneratedCodeWithAFrame", "UnrelatedPlugin",
                                          "HandMadeStack", "SmallestThread", "DuringDlopen",
                                          "ConstructorWaitsForThread", "InsideIteratePhdr",
                                          "ForkAmidCaptures", "ForkWhileLoaderIsLocked",
@@ -55,20 +47,16 @@ INSTANTIATE_TEST_SUITE_P(Situations, NativeStacks,
                          [](const auto& info) { return info.param; });
 
 // The programs were built with and without frame pointers.
-TEST(RememberedStacks, EqualAFullUnwind) {
+TEST(RememberedStacks, EqualWhatLibgccUnwinds) {
   for (const char* program : {"remembered_with", "remembered_without"}) {
     const Result result =
         RunCommand({Built(program), "8", Built("libframed.so"), Built("libunframed.so")});
     ASSERT_EQ(result.status, 0) << program << ": " << result.out << result.err;
-    for (const std::string kind : {"twin", "recursion", "alloca", "plugin", "coroutine", "deep"}) {
+    for (const std::string kind :
+         {"twin", "recursion", "alloca", "realigned", "plugin", "coroutine", "deep"}) {
       EXPECT_THAT(result.out, testing::ContainsRegex(kind + " [0-9]{3}")) << program;
     }
   }
-}
-
-TEST(Libunwind, StaysOutOfTheGlobalScope) {
-  ASSERT_TRUE(stacks::UsesLibunwind());
-  EXPECT_EQ(dlsym(RTLD_DEFAULT, "unw_backtrace"), nullptr);
 }
 
 TEST(Modules, MainExecutable) {

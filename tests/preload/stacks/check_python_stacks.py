@@ -67,6 +67,10 @@ class Stacks(unittest.TestCase):
     def test_one_site_keeps_its_fingerprint(self):
         self.assertLess(len({check() for _ in range(200)}), 5)
 
+    def test_code_that_is_compiled_again_keeps_its_fingerprint(self):
+        codes = [compile("check()", "again.py", "eval") for _ in range(50)]
+        self.assertLess(len({eval(code) for code in codes}), 5)  # noqa: S307
+
     def test_generators(self):
         def inner():
             try:

@@ -1,5 +1,5 @@
 // Captures native stacks in one awkward situation, named by the first argument. Each needs a fresh
-// process, because the first capture is the one that loads libunwind.
+// process, in which nothing is cached yet.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -20,6 +20,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/loader.h"
 #include "preload/stacks/native.h"
 #include "preload/stacks/python.h"
 
@@ -78,6 +79,24 @@ void PendingDlError() {
   CHECK(dlerror() != nullptr);
 }
 
+char* Generate(const void* bytes, size_t size) {
+  auto* code = static_cast<char*>(
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::memcpy(code, bytes, size);
+  CHECK(mprotect(code, size, PROT_READ | PROT_EXEC) == 0);
+  __builtin___clear_cache(code, code + size);
+  return code;
+}
+
+void GeneratedCodeWithAFrame() {
+#if defined(__x86_64__)
+  // push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
+  constexpr uint8_t kCode[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+  char* code = Generate(kCode, sizeof(kCode));
+  CheckReaches([code] { reinterpret_cast<void (*)(Callback)>(code)(Capture); });
+#endif
+}
+
 // Calls Capture from code without unwind tables, which leaves `junk` in the frame pointer.
 void CaptureFromGeneratedCode(uintptr_t junk) {
 #if defined(__x86_64__)
@@ -87,23 +106,15 @@ void CaptureFromGeneratedCode(uintptr_t junk) {
   // stp x29, x30, [sp, -16]!; mov x29, x1; blr x0; ldp x29, x30, [sp], 16; ret
   constexpr uint32_t kCode[] = {0xa9bf7bfd, 0xaa0103fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
 #endif
-  static char* code = nullptr;
-  if (code == nullptr) {
-    code = static_cast<char*>(
-        mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    std::memcpy(code, kCode, sizeof(kCode));
-    CHECK(mprotect(code, 4096, PROT_READ | PROT_EXEC) == 0);
-    __builtin___clear_cache(code, code + sizeof(kCode));
-  }
+  static char* code = Generate(kCode, sizeof(kCode));
   reinterpret_cast<void (*)(Callback, uintptr_t)>(code)(Capture, junk);
   CHECK(!ModuleAt(frames[0]));
-  CHECK(frame_count <= 3);
+  CHECK(frame_count == 1);
 }
 
 void GeneratedCode() {
   const auto forbidden = reinterpret_cast<uintptr_t>(
       mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  // The plausible one comes first, so that a rule which follows the frame pointer gets cached.
   uintptr_t plausible[2] = {forbidden, forbidden};
   for (const uintptr_t junk : {reinterpret_cast<uintptr_t>(plausible), forbidden, uintptr_t{0},
                                uintptr_t{0x100}, UINTPTR_MAX - 3}) {
@@ -167,13 +178,13 @@ void WithLoaderLocked(Callback callback) {
       reinterpret_cast<void*>(callback));
 }
 
-// A new thread has an empty cache, so it goes through all of libunwind's locks.
+// They keep emptying the cache of rules, so that every capture asks the loader.
 class BusyThreads {
  public:
   explicit BusyThreads(int count) {
     while (count-- > 0) {
       threads_.emplace_back([](const std::stop_token& stop) {
-        while (!stop.stop_requested()) std::thread(CheckCapture).join();
+        for (; !stop.stop_requested(); ++unload_count) std::thread(CheckCapture).join();
       });
     }
   }
@@ -213,7 +224,7 @@ void ForkAmidCaptures() {
   const BusyThreads busy(4);
   for (int round = 0; round < 200; ++round) {
     InChild([] {
-      ForgetUnloadedCode();
+      ++unload_count;
       CaptureEverything();
     });
   }
@@ -230,8 +241,14 @@ void ForkWhileLoaderIsLocked() {
     InChild(CaptureEverything);
     locked = false;
     holder.join();
-    CheckCapture();  // So the second child inherits a loaded libunwind.
+    CheckCapture();  // So the second child inherits cached rules.
   }
+}
+
+void Close(void* plugin) {
+  const LoadCounts before = CountLoads();
+  CHECK(dlclose(plugin) == 0);
+  NoteDlclose(before);
 }
 
 void ReplacedPlugin() {
@@ -245,9 +262,15 @@ void ReplacedPlugin() {
     // Otherwise this would prove nothing. qemu-user does not reuse addresses.
     CHECK(round != 1 || call_back == first_address || std::getenv("QEMU_LD_PREFIX") != nullptr);
     CheckReaches([&] { reinterpret_cast<void (*)(Callback)>(call_back)(Capture); });
-    dlclose(plugin);
-    ForgetUnloadedCode();
+    Close(plugin);
   }
+}
+
+void UnrelatedPlugin() {
+  CheckCapture();
+  const uint64_t stamp = LoaderStamp();
+  Close(dlopen(plugins[0], RTLD_NOW));
+  CHECK(UnloadCount() == 0 && LoaderStamp() != stamp);
 }
 
 void ReusedDescriptors() {
@@ -267,9 +290,8 @@ void ReusedDescriptors() {
 void AtThreadExit() {
   CheckCapture();
   static pthread_key_t key;
-  // Made after libunwind's key, so its destructor runs when the thread's cache is gone.
   pthread_key_create(&key, [](void*) {
-    ForgetUnloadedCode();
+    ++unload_count;
     CheckCapture();
   });
   std::thread([] {
@@ -282,6 +304,8 @@ constexpr std::pair<std::string_view, Callback> kSituations[] = {
     {"Plain", Plain},
     {"PendingDlError", PendingDlError},
     {"GeneratedCode", GeneratedCode},
+    {"GeneratedCodeWithAFrame", GeneratedCodeWithAFrame},
+    {"UnrelatedPlugin", UnrelatedPlugin},
     {"HandMadeStack", HandMadeStack},
     {"SmallestThread", SmallestThread},
     {"DuringDlopen", DuringDlopen},
@@ -306,7 +330,6 @@ int RunSituation(char** arguments) {
   for (const auto& [name, situation] : kSituations) {
     if (name != arguments[0]) continue;
     situation();
-    std::puts(UsesLibunwind() ? "libunwind" : "compiler");
     return 0;
   }
   return 2;

@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <string>
 
+#include "base/loader.h"
 #include "base/text.h"
-#include "preload/stacks/native.h"
 #include "preload/stacks/python.h"
 
 namespace stacks = gpuguard::stacks;
@@ -67,8 +67,9 @@ int main(int argc, char** argv) {
     Call<void>(python, "Py_Finalize");
     Show("finalized");
   }
+  const gpuguard::LoadCounts before = gpuguard::CountLoads();
   dlclose(python);
-  stacks::ForgetUnloadedCode();
+  gpuguard::NoteDlclose(before);
   Show("closed");
   return 0;
 }

@@ -83,11 +83,14 @@ int main(void) {
   _Static_assert(offsetof(type, field) == sizeof(PyObject) + (offset), #field)
 FOLLOWS_HEADER(PyObject, ob_type, -8);
 FOLLOWS_HEADER(PyVarObject, ob_size, 0);
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+FOLLOWS_HEADER(PyBytesObject, ob_shash, 8);
+FOLLOWS_HEADER(PyASCIIObject, hash, 8);
 FOLLOWS_HEADER(PyBytesObject, ob_sval, 16);
 FOLLOWS_HEADER(PyASCIIObject, length, 0);
 FOLLOWS_HEADER(PyASCIIObject, state, 16);
 FOLLOWS_HEADER(PyTypeObject, tp_basicsize, 16);
-FOLLOWS_HEADER(PyTypeObject, tp_dealloc, 32);
+FOLLOWS_HEADER(PyTypeObject, tp_hash, 104);
 FOLLOWS_HEADER(PyTypeObject, tp_members, 224);
 #if PY_MINOR_VERSION >= 11
 _Static_assert(FRAME_OWNED_BY_GENERATOR == 1 && FRAME_OWNED_BY_FRAME_OBJECT == 2, "owners");

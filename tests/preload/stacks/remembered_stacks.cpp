@@ -1,11 +1,13 @@
 // Usage: remembered_stacks SEED FRAMED UNFRAMED
-// Walks through random stacks, and holds each one that is recalled against a full unwind. Prints,
-// for each kind of frame, how many stacks with such a frame were recalled.
+// Walks through random stacks, and holds each, unwound or recalled, against libgcc's unwinder.
+// Prints, for each kind of frame, how many stacks with such a frame were recalled.
 #include <alloca.h>
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unwind.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -61,6 +63,25 @@ struct Walker {
 };
 thread_local Walker walker;
 
+[[noreturn]] void Fail(const char* message) {
+  std::puts(message);
+  std::fflush(stdout);
+  std::_Exit(1);
+}
+
+Frames ByLibgcc(uintptr_t caller) {
+  Frames frames;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* data) {
+        if (const uintptr_t pc = _Unwind_GetIP(context)) static_cast<Frames*>(data)->push_back(pc);
+        return _URC_NO_REASON;
+      },
+      &frames);
+  frames.erase(frames.begin(), std::ranges::find(frames, caller));
+  frames.resize(std::min(frames.size(), kMostFrames));
+  return frames;
+}
+
 // As the engine does it, but with a full unwind every time.
 [[gnu::noinline]] void Leaf() {
   const Origin origin{reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
@@ -69,12 +90,9 @@ thread_local Walker walker;
   if (std::exchange(walker.unloads, UnloadCount()) != UnloadCount()) walker.memory.Clear();
   Frames frames(kMostFrames);
   frames.resize(CaptureNative(origin.caller, frames));
+  if (frames != ByLibgcc(origin.caller)) Fail("a stack was unwound wrongly");
   if (const uint32_t number = walker.memory.Recall(origin)) {
-    if (walker.stacks.at(number - 1) != frames) {
-      std::puts("a wrong stack was recalled");
-      std::fflush(stdout);
-      std::_Exit(1);
-    }
+    if (walker.stacks.at(number - 1) != frames) Fail("a wrong stack was recalled");
     for (const Step& step : walker.path) ++recalled[step.kind];
     return;
   }
@@ -178,8 +196,9 @@ int main(int argc, char** argv) {
     std::thread thread(Wander, seeds());
     Wander(seeds());
     thread.join();
+    const LoadCounts before = CountLoads();
     dlclose(plugin);
-    ForgetUnloadedCode();
+    NoteDlclose(before);
   }
   for (size_t kind = 0; kind < kNames.size(); ++kind) {
     std::printf("%s %lu\n", kNames[kind], recalled[kind].load());

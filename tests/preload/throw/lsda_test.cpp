@@ -17,10 +17,7 @@ Action::Kind ActionIn(const Bytes& table) {
   segment.p_flags = PF_R;
   segment.p_vaddr = reinterpret_cast<uintptr_t>(table.data());
   segment.p_memsz = table.size();
-  dl_phdr_info info{};
-  info.dlpi_phdr = &segment;
-  info.dlpi_phnum = 1;
-  const Module module(info);
+  const Module module({.segments = {&segment, 1}});
   const FrameEntry entry{.begin = 0x1000, .end = 0x1100, .lsda = segment.p_vaddr};
   return Lsda(module, entry).FindAction(0x1001, nullptr, TypeIdentity::kByName).kind;
 }

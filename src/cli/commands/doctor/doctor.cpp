@@ -26,7 +26,6 @@
 #include "cli/subprocess.h"
 #include "log/folder.h"
 #include "log/space.h"
-#include "preload/stacks/native.h"
 #include "preload/stacks/python_layout.h"
 
 namespace gpuguard::cli {
@@ -287,8 +286,6 @@ int Doctor(const std::optional<std::string>& program_name) {
   Checklist list;
   const bool loads = CheckLibrary(list);
   CheckHeader(list);
-  CheckHelper(list, "libunwind", stacks::UsesLibunwind(), kBundledLibunwind,
-              "call sites take longer to capture; Debian's package is libunwind8");
   CheckHelper(list, "libdw", symbols::LoadLibdw() != nullptr, kBundledLibdw,
               "native frames have no file:line; Debian's package is libdw1");
   CheckVendors(list);

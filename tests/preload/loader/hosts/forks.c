@@ -63,7 +63,7 @@ static int CountHealthy(int rounds, const char* way, int (*work)(void)) {
   return healthy;
 }
 
-// The first call loads libunwind.
+// The first call walks the list of libraries.
 static int ForkDuringFirstCall(void) {
   pthread_t thread;
   pthread_create(&thread, NULL, CallOnce, NULL);

@@ -35,8 +35,9 @@ int main(int argc, char** argv) {
     } else if (Is(step, "find")) {
       ++i;
       Tell(argv[i], dlsym(library, argv[i]));
-    } else if (Is(step, "fetch")) {
-      Allocate* allocate = Need(dlsym(library, argv[++i]));
+    } else if (Is(step, "fetch") || Is(step, "again")) {
+      static Allocate* allocate;
+      if (Is(step, "fetch")) allocate = Need(dlsym(library, argv[++i]));
       block = Take(allocate, strtoul(argv[++i], NULL, 10));
     } else if (Is(step, "launch")) {
       Start(Need(dlsym(library, argv[++i])), "in_host");
