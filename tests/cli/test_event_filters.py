@@ -97,3 +97,13 @@ def test_red_is_for_failures(guard):
     assert f"{red}gpuguard: illegal memory access" in on_terminal(guard, "report")
     lines = on_terminal(guard, "events").splitlines()
     assert [red in line for line in lines] == ["-> ok" not in line for line in lines]
+
+
+def test_a_report_is_coloured_by_the_role_of_each_line(guard):
+    log = record(guard, "fault")
+    assert "\x1b[36m  To name the kernel" in on_terminal(guard, "report")
+    log.unlink()
+    log = record(guard, "train")
+    assert "\x1b[32mNo failure found" in on_terminal(guard, "report")
+    log.write_bytes(log.read_bytes()[:8192])
+    assert "\x1b[33mNo failure in what is left" in on_terminal(guard, "report")

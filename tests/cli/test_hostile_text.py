@@ -73,3 +73,13 @@ def test_a_hostile_argument_to_any_subcommand(hostile):
         result = hostile.cli(name, NAME, *(["sync=1"] if name == "set" else []))
         assert result.returncode != 0
         assert "odd" in check(result.stdout + result.stderr), name
+
+
+def test_a_streamed_event_equals_the_same_call_in_a_report(hostile):
+    lines = check(hostile.cli("events", "--json").stdout).splitlines()
+    events = {event["sequence"]: event for event in map(json.loads, lines)}
+    (process,) = json.loads(hostile.cli("report", "--json").stdout)["processes"]
+    (fault,) = process["findings"]
+    for call in fault["reported_by"], fault["suspects"][0]:
+        event = events[call["sequence"]]
+        assert event == {key: (process | call)[key] for key in event}

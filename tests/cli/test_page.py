@@ -158,7 +158,7 @@ def test_ranks(guard, browser):
         "rank 2: failed",
         "rank 3: finished",
     ]
-    assert browser.each(".story .who") == ["rank 2", "ranks 0, 3", "rank 1"]
+    assert browser.each(".group .who") == ["rank 2", "ranks 0, 3", "rank 1"]
     assert browser.each(".verdict .process")[0].startswith("rank 2, ")
 
 

@@ -46,7 +46,13 @@ void ShowCalls(const log::Snapshot& log, render::SiteNamer& namer) {
   for (const log::Event& event : std::span(log.events).last(std::min(log.events.size(), kEnough))) {
     RequirePrintable(render::EventLine(event, namer, namer.Lines(event, 1)[0].Text()));
   }
-  if (!log.events.empty()) render::Dump(render::EventJson(log.events.back(), namer));
+  if (!log.events.empty()) {
+    render::Json json = render::EventJson(log.events.back(), namer);
+    json.update(render::ProcessJson(log));
+    Require(
+        render::EventJsonWriter(log, namer).LineOf(log.events.back()) == render::Dump(json) + '\n',
+        "a streamed event is the same as one in a report");
+  }
   for (const diagnose::FailedCalls& calls : diagnose::OtherErrors(log)) {
     RequirePrintable(render::WorkName(calls.first, namer, 100));
   }

@@ -26,7 +26,7 @@ constexpr std::pair<log::BlindSpot, std::string_view> kBlindSpots[] = {
 };
 
 void AddBlindSpots(uint32_t blind, std::vector<std::string>& caveats) {
-  // That sets this bit as well, and says more.
+  // An unfollowed launch sets kBypassedHooks too, but has a more exact sentence.
   if ((blind & log::kUnfollowedLaunch) != 0) blind &= ~log::kBypassedHooks;
   for (const auto& [spot, text] : kBlindSpots) {
     if ((blind & spot) != 0) caveats.emplace_back(text);

@@ -11,7 +11,7 @@ namespace gpuguard::diagnose {
 
 // What the log may lack. `lost` counts the unfinished work that has left it.
 std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log);
-// Adds what else than a recorded launch can have caused the fault, and what keeps markers from
+// Adds the possible causes of the fault other than a recorded launch, and what keeps markers from
 // telling its suspects apart.
 void AddCaveats(FaultFinding& fault, const log::Snapshot& log);
 

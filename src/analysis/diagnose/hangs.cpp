@@ -20,7 +20,7 @@ bool IsOpen(const log::Event& event) { return (event.flags & log::kReturned) == 
 // What makes a kernel likely to fault says little about which one is stuck. Work that a thread is
 // known to wait for comes first, work that is itself held up comes last, and otherwise the oldest.
 void OrderByWaits(std::vector<Suspect>& suspects, const std::vector<Waiter>& waiters) {
-  // Its thread is shown as waiting in it.
+  // An open call other than a launch is already listed as a waiter.
   std::erase_if(suspects, [](const Suspect& suspect) {
     return IsOpen(suspect.calls.shown) && !IsLaunch(suspect.calls.shown.op);
   });
@@ -73,7 +73,7 @@ std::vector<Waiter> WaitersOf(const log::Snapshot& log, const log::Waits& waits)
 std::optional<HangFinding> DiagnoseHang(const log::Snapshot& log) {
   const log::Waits waits = log::ReadWaits(log);
   const bool watched = waits.summary.limit_ns != 0;
-  // With no limit from the user, a process that has run to its end has the benefit of the doubt.
+  // Without GPUGUARD_HANG, a process that has exited or is suspended is not called hung.
   if (log.header.stopped != 0 || (!watched && (log.suspended || log.header.exited != 0))) {
     return std::nullopt;
   }

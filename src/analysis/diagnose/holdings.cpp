@@ -9,7 +9,7 @@
 namespace gpuguard::diagnose {
 namespace {
 
-// What counts against no place is listed beside its kin.
+// Reopened IPC handles and graph scratch count towards no total, but are still listed.
 log::Place ListedUnder(log::Holding holding) {
   if (holding == log::Holding::kReopened) return log::Place::kImported;
   return holding == log::Holding::kGraphScratch ? log::Place::kGpu : log::PlaceOf(holding);

@@ -11,7 +11,7 @@
 namespace gpuguard::diagnose {
 namespace {
 
-// Ranks that seem to have lived further apart than this cannot have had the same time.
+// If one host's ranks seem to have run this long before or after the others, its clock is off.
 constexpr uint64_t kLongestStaggerNs = 60'000'000'000;
 
 struct Clock {
@@ -62,8 +62,8 @@ class Clocks {
   std::map<Key, Clock> clocks_;
 };
 
-// What kind of trouble it had counts for more than any clock.
-auto Gravity(const Member& member) { return std::pair(member.role, member.minor); }
+// Members are ordered by this first, and by time only among equals.
+auto Severity(const Member& member) { return std::pair(member.role, member.minor); }
 
 std::vector<Group> Fold(const std::vector<Member>& members, const std::vector<size_t>& order) {
   std::vector<Group> groups;
@@ -84,7 +84,7 @@ std::vector<Rival> RivalsOf(const std::vector<Member>& members, const std::vecto
   std::vector<Rival> rivals;
   for (const size_t i : order) {
     const Member& other = members[i];
-    if (Gravity(other) != Gravity(first) || !seen.insert(&clocks.Of(other)).second) continue;
+    if (Severity(other) != Severity(first) || !seen.insert(&clocks.Of(other)).second) continue;
     rivals.push_back({i, clocks.Corrected(other) - clocks.Corrected(first),
                       clocks.SinceStart(other) < clocks.SinceStart(first)});
   }
@@ -182,7 +182,7 @@ Job MergeJob(std::vector<Member> members) {
   std::vector<size_t> order(job.members.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t i) {
-    return std::pair(Gravity(job.members[i]), clocks.Corrected(job.members[i]));
+    return std::pair(Severity(job.members[i]), clocks.Corrected(job.members[i]));
   });
   job.groups = Fold(job.members, order);
   job.missing = Missing(RanksOf(job, order), job.world_size);

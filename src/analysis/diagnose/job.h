@@ -6,7 +6,7 @@
 
 #include "analysis/diagnose/member.h"
 
-// Many processes' logs as one account. Every size_t here is an index into Job::members.
+// The logs of a job's processes, merged. Every size_t here is an index into Job::members.
 namespace gpuguard::diagnose {
 
 struct RankRange {
@@ -14,7 +14,7 @@ struct RankRange {
   int32_t last = 0;
 };
 
-// Members with one role and one story; the earliest comes first.
+// Members with the same role and description; the earliest comes first.
 using Group = std::vector<size_t>;
 
 // The earliest failure on another host, where only that host's clock says that it came later.
@@ -38,7 +38,7 @@ struct Job {
   uint32_t restarts = 0;
   size_t hosts = 0;
   std::vector<Member> members;  // Oldest first.
-  std::vector<Group> groups;    // The first failure's leads.
+  std::vector<Group> groups;    // The first failure's group comes first.
   std::vector<RankRange> missing;
 
   // None if all is well, or if members only waited or were killed.

@@ -14,13 +14,13 @@ constexpr uint64_t kFewestBlocks = 10;
 constexpr uint64_t kShortestQuarterNs = 25'000'000;
 constexpr uint64_t kShortestPauseNs = 500'000;
 
-// The stretch after which it grew: the last at its lowest, or the last of a long rest.
+// The stretch after which it grew: the last at its lowest, or the last of a long plateau.
 size_t StartOfGrowth(std::span<const uint64_t> floors) {
   size_t start = 0;
-  size_t rest = 0;
+  size_t plateau = 0;
   for (size_t i = 1; i < floors.size(); ++i) {
-    rest = floors[i] == floors[i - 1] ? rest + 1 : 0;
-    if (floors[i] <= floors[start] || rest > floors.size() / 4) start = i;
+    plateau = floors[i] == floors[i - 1] ? plateau + 1 : 0;
+    if (floors[i] <= floors[start] || plateau > floors.size() / 4) start = i;
   }
   return start;
 }
@@ -31,7 +31,7 @@ struct Quarters {
   std::array<log::Moment, 5> starts;
 
   // Not a warm-up, which slows down. The first quarter may hold one.
-  bool KeepsItsPace() const {
+  bool IsSteady() const {
     return floors[1] < floors[2] && floors[2] < floors[3] && floors[3] < floors[4] &&
            floors[4] - floors[3] >= (floors[2] - floors[1]) / 2;
   }
@@ -43,7 +43,7 @@ struct Quarters {
   }
 };
 
-// Whether the program was at its work meanwhile, and not setting up.
+// Whether it grew during the main loop, and not while the program was setting up.
 bool GrewDuringWork(const Quarters& quarters, log::Holding holding) {
   if (quarters.EachHas(&log::Moment::launches) || quarters.EachHas(&log::Moment::frees) ||
       holding == log::Holding::kIpc || holding == log::Holding::kReopened) {
@@ -76,7 +76,8 @@ bool BuildsAModel(const log::HeapView& heap, log::Site site) {
   });
 }
 
-std::optional<LeakFinding> Judge(const log::AccountRecord& record, const log::UsageHeader& header) {
+std::optional<LeakFinding> FindLeak(const log::AccountRecord& record,
+                                    const log::UsageHeader& header) {
   // The last stretch is left out: it holds whatever the process freed on its way out.
   if (header.stretches <= kFewestStretches + 1) return std::nullopt;
   const auto floors = std::span(record.floors).first(header.stretches - 1);
@@ -96,7 +97,7 @@ std::optional<LeakFinding> Judge(const log::AccountRecord& record, const log::Us
   }
   const auto blocks_gained = static_cast<uint64_t>(__uint128_t{leak.blocks()} *
                                                    (leak.bytes() - leak.bytes_then) / leak.bytes());
-  const bool leaks = blocks_gained >= kFewestBlocks && quarters.KeepsItsPace() &&
+  const bool leaks = blocks_gained >= kFewestBlocks && quarters.IsSteady() &&
                      GrewDuringWork(quarters, leak.account.holding) &&
                      GrewToTheEnd(leak, header.now, blocks_gained);
   return leaks ? std::optional(leak) : std::nullopt;
@@ -112,7 +113,7 @@ std::vector<LeakFinding> FindLeaks(const log::Usage& usage, const log::HeapView&
     if (account.holding == log::Holding::kGraphScratch || account.site.native == log::kDropped) {
       continue;
     }
-    const auto leak = Judge(record, usage.header);
+    const auto leak = FindLeak(record, usage.header);
     if (leak && !BuildsAModel(heap, account.site)) leaks.push_back(*leak);
   }
   std::ranges::stable_sort(leaks, std::greater{},

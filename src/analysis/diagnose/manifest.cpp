@@ -37,7 +37,7 @@ std::string FindingKey(const Finding& finding) {
   if (std::holds_alternative<HangFinding>(finding)) return "hang";
   if (const auto* found = std::get_if<MisuseFinding>(&finding)) {
     const log::Misuse& misuse = found->misuse;
-    return Cat("mistake ", static_cast<int>(misuse.kind), ' ', misuse.cause.end_ns, ' ',
+    return Cat("misuse ", static_cast<int>(misuse.kind), ' ', misuse.cause.end_ns, ' ',
                misuse.context.end_ns);
   }
   return Cat(finding.index(), ' ', TimeOf(finding));

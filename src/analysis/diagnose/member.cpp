@@ -13,8 +13,9 @@ namespace {
 // More than clean-up needs, which may launch a barrier or save a checkpoint.
 constexpr ptrdiff_t kLaunchesOfRealWork = 100;
 
-// A search for the largest batch runs out of memory on purpose.
-bool WorkedOn(const Finding& finding, const log::Snapshot& log, const log::Identity& identity) {
+// Whether real work followed the finding. A search for the largest batch size, for one, runs out
+// of memory on purpose.
+bool Survived(const Finding& finding, const log::Snapshot& log, const log::Identity& identity) {
   if (std::holds_alternative<LeakFinding>(finding)) return true;
   if (!std::holds_alternative<OomFinding>(finding) &&
       !std::holds_alternative<MisuseFinding>(finding)) {
@@ -97,7 +98,7 @@ Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings) {
       member.wait = i;
       continue;
     }
-    const std::pair order(WorkedOn(findings[i], log, member.identity), FailureOrder(findings[i]));
+    const std::pair order(Survived(findings[i], log, member.identity), FailureOrder(findings[i]));
     if (order >= best) continue;
     best = order;
     member.failure = i;

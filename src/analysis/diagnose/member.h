@@ -9,7 +9,7 @@
 
 namespace gpuguard::diagnose {
 
-// What part a process had in its job's end; the most telling comes first.
+// How a process ended, as seen from its job. The likeliest cause of the job's end comes first.
 enum class Role {
   kFailed,     // It has a failure of its own.
   kErrorExit,  // It exited with an error, though not over the GPU.
@@ -28,20 +28,20 @@ struct Member {
   log::Identity identity;
   Role role = Role::kFinished;
   bool has_findings = false;
-  bool minor = false;          // Its finding is of a kind that programs often outlive.
+  bool minor = false;          // Its finding is a leak or a misuse, which programs often survive.
   bool in_collective = false;  // It waits behind a kernel that waits for other ranks.
   uint64_t time_ns = 0;        // Of what gave it its role, by its host's clock.
   // Indices of findings: its own failure, and the hang or unfinished work that it ended with.
   std::optional<size_t> failure;
   std::optional<size_t> wait;
-  // Printable, and free of all that differs between ranks that did the same; see render::Describe.
+  // One printable line, equal for ranks that ended alike; see render::Describe.
   std::string description;
 };
 
 // Whether work that is in flight at the log's end is worth a finding.
 bool WasInterrupted(const log::Snapshot& log);
 
-// All but the story.
+// Fills in all but the description.
 Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings);
 
 // Of a hang or of unfinished work: the call that was waiting, and the collective that had not

@@ -194,6 +194,24 @@ std::string GpuUuid(const log::Event& event, const log::Snapshot& log) {
   return listed ? log.heap.Text(uuids[event.device]) : "";
 }
 
+// The outermost library is the one whose error the program sees.
+const MaskingLibrary* MaskingLibraryOf(const log::Oom& oom, SiteNamer& namer) {
+  if (oom.outcome == log::OomOutcome::kThrown || oom.outcome == log::OomOutcome::kHandlerThrew) {
+    return nullptr;
+  }
+  const MaskingLibrary* outermost = nullptr;
+  for (const log::NativeFrame& frame : namer.heap().Native(oom.call.site.native).frames) {
+    const auto* found = frame.module ? FindMaskingLibrary(frame.module->path, "") : nullptr;
+    if (found != nullptr) outermost = found;
+  }
+  if (outermost != nullptr || oom.call.site.python != log::kNone) return outermost;
+  // Function names cost debug information, which Python's frameworks have gigabytes of.
+  for (const NamedFrame& frame : namer.Native(oom.call.site.native).frames) {
+    if (const auto* found = FindMaskingLibrary("", frame.source.function)) outermost = found;
+  }
+  return outermost;
+}
+
 Explanation Explain(const log::Oom& oom, const log::HeapView& heap) {
   constexpr std::string_view kCatchIt =
       "Catch gpuguard::OutOfMemory around the call to get an exception.";

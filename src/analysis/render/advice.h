@@ -7,6 +7,7 @@
 #include "analysis/diagnose/findings.h"
 #include "analysis/render/sites.h"
 #include "log/reader.h"
+#include "model/libraries.h"
 
 // What a finding means and what to do next, shared by the text and the JSON.
 namespace gpuguard::render {
@@ -24,6 +25,9 @@ bool IsInGraph(const diagnose::Suspect& suspect);
 
 // As nvidia-smi or rocminfo gives it; empty if it is not known.
 std::string GpuUuid(const log::Event& event, const log::Snapshot& log);
+
+// The library that will report this failure as an error of its own, or null.
+const MaskingLibrary* MaskingLibraryOf(const log::Oom& oom, SiteNamer& namer);
 
 struct Explanation {
   std::string_view key;  // Stable, for scripts.

@@ -4,13 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "base/status.h"
-
 namespace gpuguard::render {
-
-bool HasFailed(const log::Event& event) {
-  return HasReturned(event) && event.status != kSuccess && event.status != kNotReady;
-}
 
 std::string_view RoleText(CallRole role, const log::Event& event) {
   const bool graph = event.op == Op::kGraphLaunch;
@@ -66,9 +60,8 @@ CallRoles::CallRoles(const log::Snapshot& log, const std::vector<diagnose::Findi
 }
 
 CallRole CallRoles::Of(const log::Event& event) const {
-  if (const auto cast = by_sequence_.find(event.sequence); cast != by_sequence_.end()) {
-    return cast->second;
-  }
+  const auto assigned = by_sequence_.find(event.sequence);
+  if (assigned != by_sequence_.end()) return assigned->second;
   return !HasReturned(event) ? CallRole::kOpen
          : HasFailed(event)  ? CallRole::kFailed
                              : CallRole::kNone;

@@ -5,13 +5,10 @@
 #include <vector>
 
 #include "analysis/diagnose/findings.h"
+#include "analysis/render/event_text.h"
 #include "log/reader.h"
 
 namespace gpuguard::render {
-
-inline bool HasReturned(const log::Event& event) { return (event.flags & log::kReturned) != 0; }
-// A query that says "not ready" has not failed.
-bool HasFailed(const log::Event& event);
 
 // The part that a call plays in the findings. Where it has two, the later in this list counts.
 enum class CallRole { kNone, kFailed, kOpen, kUnproved, kReporter, kWaiting, kSuspect, kCulprit };
@@ -19,9 +16,9 @@ enum class CallRole { kNone, kFailed, kOpen, kUnproved, kReporter, kWaiting, kSu
 // Empty where the call's result says it all.
 std::string_view RoleText(CallRole role, const log::Event& event);
 
-// The call at which a finding came to light; null if there is none.
+// The call at which a finding was detected; null if there is none.
 const log::Event* CallOf(const diagnose::Finding& finding);
-// The moment up to which a finding knows how things stood.
+// The time of a finding's last evidence: for a hang, when the wait was last seen.
 uint64_t KnownUntil(const diagnose::Finding& finding);
 
 class CallRoles {

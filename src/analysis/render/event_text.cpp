@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "analysis/render/live_text.h"
-#include "base/function_name.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -18,6 +17,10 @@ std::string Dimensions(const std::array<uint32_t, 3>& size) {
 }
 
 }  // namespace
+
+bool HasFailed(const log::Event& event) {
+  return HasReturned(event) && event.status != kSuccess && event.status != kNotReady;
+}
 
 std::string_view KindOf(Op op) {
   using enum Op;
@@ -93,9 +96,8 @@ std::string ShapeText(const log::Event& event) {
 
 std::string WorkName(const log::Event& event, const SiteNamer& namer, size_t limit) {
   if (event.op != Op::kLaunch) return Printable(namer.heap().Text(event.api));
-  const std::string name = namer.KernelName(event.kernel);
-  return name.empty() ? Cat("unnamed kernel ", Hex(event.address))
-                      : Printable(ShortName(name, limit));
+  return namer.KernelName(event.kernel).empty() ? Cat("unnamed kernel ", Hex(event.address))
+                                                : namer.ShortKernelName(event.kernel, limit);
 }
 
 std::string Repeats(uint64_t count) { return count > 1 ? Cat("  x", count) : ""; }
@@ -106,14 +108,18 @@ std::string TimeText(uint64_t nanoseconds) {
   const std::chrono::microseconds time(nanoseconds / 1000);
   const std::chrono::year_month_day date(std::chrono::sys_days(std::chrono::floor<days>(time)));
   const std::chrono::hh_mm_ss clock(time % days(1));
-  const auto padded = [](int64_t number, size_t width) {
-    const std::string digits = Cat(number);
-    return std::string(width - std::min(width, digits.size()), '0') + digits;
+  std::string text = "0000-00-00T00:00:00.000000Z";
+  const auto put = [&text](size_t last_digit, int64_t number) {
+    for (; number != 0; number /= 10) text[last_digit--] = static_cast<char>('0' + number % 10);
   };
-  return Cat(static_cast<int>(date.year()), '-', padded(static_cast<unsigned>(date.month()), 2),
-             '-', padded(static_cast<unsigned>(date.day()), 2), 'T',
-             padded(clock.hours().count(), 2), ':', padded(clock.minutes().count(), 2), ':',
-             padded(clock.seconds().count(), 2), '.', padded(clock.subseconds().count(), 6), 'Z');
+  put(3, static_cast<int>(date.year()));
+  put(6, static_cast<unsigned>(date.month()));
+  put(9, static_cast<unsigned>(date.day()));
+  put(12, clock.hours().count());
+  put(15, clock.minutes().count());
+  put(18, clock.seconds().count());
+  put(25, clock.subseconds().count());
+  return text;
 }
 
 std::string LaneName(const log::Event& event) {
@@ -124,7 +130,9 @@ std::string LaneName(const log::Event& event) {
 }
 
 std::vector<std::string> CallFacts(const log::Event& event) {
+  constexpr size_t kUsualFacts = 6;
   std::vector<std::string> facts;
+  facts.reserve(kUsualFacts);
   if (event.op == Op::kLaunch) {
     facts.push_back(ShapeText(event));
   } else {
@@ -143,7 +151,7 @@ std::vector<std::string> CallFacts(const log::Event& event) {
 }
 
 std::string ResultText(const log::Event& event) {
-  if ((event.flags & log::kReturned) == 0) return "has not returned";
+  if (!HasReturned(event)) return "has not returned";
   return event.status == 0 ? "ok" : ErrorName(event.vendor, event.status);
 }
 

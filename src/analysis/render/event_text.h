@@ -9,6 +9,10 @@
 
 namespace gpuguard::render {
 
+inline bool HasReturned(const log::Event& event) { return (event.flags & log::kReturned) != 0; }
+// A query that says "not ready" has not failed.
+bool HasFailed(const log::Event& event);
+
 // As `gpuguard events` names them: alloc, free, launch, copy, sync...
 std::string_view KindOf(Op op);
 std::string_view NameOf(log::Memory memory);

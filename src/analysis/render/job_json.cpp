@@ -1,9 +1,8 @@
-#include "analysis/render/job_json.h"
-
 #include <set>
 
 #include "analysis/render/event_text.h"
 #include "analysis/render/job_text.h"
+#include "analysis/render/json.h"
 
 namespace gpuguard::render {
 namespace {
@@ -53,13 +52,13 @@ Json GroupJson(const Job& job, const diagnose::Group& group) {
 Json JobJson(const Job& job) {
   Json json = {{"id", TextOrNull(job.id)},
                {"launcher", TextOrNull(job.launcher)},
-               {"world_size", job.world_size != 0 ? Json(job.world_size) : Json()},
+               {"world_size", NonZeroOrNull(job.world_size)},
                {"restarts", job.restarts},
                {"started", TimeText(job.members.at(0).identity.start_ns)},
                {"outcome", diagnose::NameOf(job.outcome())},
                {"running", job.running()},
                {"first_failure", nullptr},
-               {"groups", Json::array()},
+               {"groups", ArrayOf(job.groups, [&](auto& group) { return GroupJson(job, group); })},
                {"missing_ranks", RanksJson(job.missing)},
                {"awaited_ranks", RanksJson(diagnose::RanksOf(job, job.awaited))},
                {"clock_offsets", Json::array()},
@@ -73,7 +72,6 @@ Json JobJson(const Job& job) {
       other["sooner_after_start"] = rival.sooner_after_start;
     }
   }
-  for (const diagnose::Group& group : job.groups) json["groups"].push_back(GroupJson(job, group));
   for (const auto& [host, ahead_ns] : job.offsets) {
     json["clock_offsets"].push_back({{"host", host}, {"ahead_ns", ahead_ns}});
   }

@@ -1,13 +1,15 @@
 #include "analysis/render/json.h"
 
-#include "analysis/diagnose/diagnose.h"
-#include "analysis/diagnose/summary.h"
+#include <algorithm>
+
 #include "analysis/render/event_text.h"
 #include "base/status.h"
 #include "base/text.h"
 
 namespace gpuguard::render {
 namespace {
+
+constexpr size_t kSiteCacheBytes = size_t{128} << 20;
 
 Json FrameJson(const NamedFrame& frame) {
   Json json = {{"function", TextOrNull(frame.source.function)},
@@ -22,22 +24,84 @@ Json FrameJson(const NamedFrame& frame) {
   return json;
 }
 
+// Calls `put(key, value)` for all of an event's fields but its site.
+void ForEachField(const log::Event& event, const SiteNamer& namer, const auto& put) {
+  const bool returned = HasReturned(event);
+  put("sequence", event.sequence);
+  put("time", TimeText(event.start_ns));
+  put("kind", KindOf(event.op));
+  put("api", namer.heap().Text(event.api));
+  put("status", returned ? Json(event.status) : Json());
+  put("error",
+      returned && event.status != 0 ? Json(ErrorName(event.vendor, event.status)) : Json());
+  put("duration_ns",
+      returned ? Json(event.end_ns - std::min(event.end_ns, event.start_ns)) : Json());
+  put("thread", event.thread);
+  put("device", IndexOrNull(event.device));
+  put("stream", NonZeroOrNull(event.stream));
+  if (event.stream_type == log::StreamType::kLegacy) put("default_stream", "legacy");
+  if (event.stream_type == log::StreamType::kPerThread) put("default_stream", "per-thread");
+  if ((event.flags & log::kCaptured) != 0) put("captured", true);
+  if ((event.flags & log::kInjected) != 0) put("injected", true);
+  if ((event.flags & log::kRefused) != 0) put("refused", true);
+  if (IsLaunch(event.op)) put("launch", event.launch);
+  if (event.op == Op::kLaunch) {
+    put("kernel", TextOrNull(namer.KernelName(event.kernel)));
+    put("grid", event.grid);
+    put("block", event.block);
+    put("shared_bytes", event.bytes);
+  } else {
+    if (event.bytes != 0 || event.op == Op::kAlloc) put("bytes", event.bytes);
+    if (event.memory != log::Memory::kNone) put("memory", NameOf(event.memory));
+    if (event.address != 0) put("address", Hex(event.address));
+    if (event.source != 0) put("source", Hex(event.source));
+  }
+  if (const std::optional<log::EventLabel> label = namer.labels().Of(event)) {
+    put("label", label->text);
+    put("label_inferred", label->inferred);
+  }
+}
+
+bool NeedsNoEscape(std::string_view text) {
+  return std::ranges::all_of(text,
+                             [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+}
+
+// As `out += Dump(value)`, without the cost of setting up a serialiser for a common value.
+void AppendDump(std::string& out, const Json& value) {
+  const auto* text = value.get_ptr<const std::string*>();
+  if (text != nullptr && NeedsNoEscape(*text)) {
+    out.append("\"").append(*text).append("\"");
+  } else if (value.is_number_unsigned()) {
+    AppendTo(out, value.get<uint64_t>());
+  } else if (value.is_number_integer()) {
+    AppendTo(out, value.get<int64_t>());
+  } else if (value.is_null()) {
+    out += "null";
+  } else if (value.is_array() && !value.empty()) {
+    for (const Json& item : value) {
+      out += &item == &value.front() ? '[' : ',';
+      AppendDump(out, item);
+    }
+    out += ']';
+  } else {
+    out += Dump(value);
+  }
+}
+
 }  // namespace
 
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer) {
   const auto python = namer.heap().Python(site.python);
   const auto& native = namer.Native(site.native);
-  Json json = {{"summary", namer.Place(site, flags, kernel)},
-               {"python", Json::array()},
-               {"native", Json::array()},
-               {"python_inferred", (flags & log::kPythonInferred) != 0},
-               {"truncated", python.truncated || native.truncated}};
-  for (const PythonFrame& frame : python.frames) {
-    json["python"].push_back(
-        {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}});
-  }
-  for (const NamedFrame& frame : native.frames) json["native"].push_back(FrameJson(frame));
-  return json;
+  const auto python_frame = [](const PythonFrame& frame) -> Json {
+    return {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
+  };
+  return {{"summary", namer.Place(site, flags, kernel)},
+          {"python", ArrayOf(python.frames, python_frame)},
+          {"native", ArrayOf(native.frames, FrameJson)},
+          {"python_inferred", (flags & log::kPythonInferred) != 0},
+          {"truncated", python.truncated || native.truncated}};
 }
 
 Json BlockJson(const log::Freed& where, SiteNamer& namer) {
@@ -53,56 +117,30 @@ Json BlockJson(const log::Freed& where, SiteNamer& namer) {
 }
 
 Json EventJson(const log::Event& event, SiteNamer& namer) {
-  const bool returned = (event.flags & log::kReturned) != 0;
-  Json json = {{"sequence", event.sequence},
-               {"time", TimeText(event.start_ns)},
-               {"kind", KindOf(event.op)},
-               {"api", namer.heap().Text(event.api)},
-               {"status", returned ? Json(event.status) : Json()},
-               {"error", returned && event.status != 0 ? Json(ErrorName(event.vendor, event.status))
-                                                       : Json()},
-               {"duration_ns",
-                returned ? Json(event.end_ns - std::min(event.end_ns, event.start_ns)) : Json()},
-               {"thread", event.thread},
-               {"device", IndexOrNull(event.device)},
-               {"stream", event.stream != 0 ? Json(event.stream) : Json()}};
-  if (event.stream_type == log::StreamType::kLegacy) json["default_stream"] = "legacy";
-  if (event.stream_type == log::StreamType::kPerThread) json["default_stream"] = "per-thread";
-  if ((event.flags & log::kCaptured) != 0) json["captured"] = true;
-  if ((event.flags & log::kInjected) != 0) json["injected"] = true;
-  if ((event.flags & log::kRefused) != 0) json["refused"] = true;
-  if (IsLaunch(event.op)) json["launch"] = event.launch;
-  if (event.op == Op::kLaunch) {
-    json["kernel"] = TextOrNull(namer.KernelName(event.kernel));
-    json["grid"] = event.grid;
-    json["block"] = event.block;
-    json["shared_bytes"] = event.bytes;
-  } else {
-    if (event.bytes != 0 || event.op == Op::kAlloc) json["bytes"] = event.bytes;
-    if (event.memory != log::Memory::kNone) json["memory"] = NameOf(event.memory);
-    if (event.address != 0) json["address"] = Hex(event.address);
-    if (event.source != 0) json["source"] = Hex(event.source);
-  }
-  if (const std::optional<log::EventLabel> label = namer.labels().Of(event)) {
-    json["label"] = label->text;
-    json["label_inferred"] = label->inferred;
-  }
+  Json json;
+  ForEachField(event, namer,
+               [&](std::string_view key, Json value) { json[key] = std::move(value); });
   json["site"] = SiteJson(event.site, event.flags, event.kernel, namer);
   return json;
 }
 
-Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, SiteNamer& namer) {
-  const diagnose::Summary summary = diagnose::Summarise(finding);
-  const std::optional<log::EventLabel> label = namer.labels().Of(summary.subject);
-  Json json = {{"kind", summary.kind},
-               {"error", TextOrNull(summary.error)},
-               {"time", TimeText(diagnose::TimeOf(finding))},
-               {"certain", summary.certain},
-               {"label", label ? Json(label->text) : Json()}};
-  json.update(std::visit([&](const auto& which) { return ToJson(which, log, namer); }, finding));
-  // Even the kinds that need no proof are only as good as their record.
-  if (!log.damage.empty()) json["certain"] = false;
-  return json;
+std::string_view EventJsonWriter::LineOf(const log::Event& event) {
+  if (site_bytes_ > kSiteCacheBytes) {
+    sites_.clear();
+    site_bytes_ = 0;
+  }
+  std::string& site = sites_[KeyOf(event.site, event.flags, event.kernel)];
+  if (site.empty()) {
+    site = Dump(SiteJson(event.site, event.flags, event.kernel, namer_));
+    site_bytes_ += site.size();
+  }
+  line_ = '{';
+  ForEachField(event, namer_, [this](std::string_view key, const Json& value) {
+    line_.append("\"").append(key).append("\":");
+    AppendDump(line_, value);
+    line_ += ',';
+  });
+  return line_.append("\"site\":").append(site).append(",").append(process_).append("\n");
 }
 
 Json ProcessJson(const log::Identity& process) {

@@ -59,38 +59,16 @@ Json LibraryJson(log::Ref library, const log::HeapView& heap) {
           {"caching_allocator", cache != nullptr ? Json(cache->name) : Json()}};
 }
 
-Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNamer& namer) {
-  const log::Account& account = leak.account;
-  Json json = {{"device", IndexOrNull(account.device)},
-               {"suspects", Json::array()},
-               {"memory", NameOf(account.holding)},
-               {"bytes", leak.bytes()},
-               {"blocks", leak.blocks()},
-               {"since", TimeText(leak.since.ns)},
-               {"bytes_then", leak.bytes_then},
-               {"launches", leak.launches()},
-               {"site", SiteJson(account.site, account.flags, log::kNone, namer)}};
-  json.update(LibraryJson(account.library, log.heap));
-  return json;
-}
-
 Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {
-  Json json = {{"places", Json::array()},
-               {"history_times", Json::array()},
-               {"leaks", Json::array()},
-               {"block_limit", usage.header.block_limit},
-               {"untracked_blocks", usage.header.untracked_blocks},
-               {"untracked_bytes", usage.header.untracked_bytes}};
-  for (const diagnose::PlaceHoldings& place : diagnose::FindHoldings(usage, log.heap)) {
-    json["places"].push_back(PlaceJson(place, namer));
-  }
-  for (const log::Moment& start : std::span(usage.header.starts).first(usage.header.stretches)) {
-    json["history_times"].push_back(TimeText(start.ns));
-  }
-  for (const diagnose::LeakFinding& leak : diagnose::FindLeaks(usage, log.heap)) {
-    json["leaks"].push_back(FindingJson(leak, log, namer));
-  }
-  return json;
+  const auto places = diagnose::FindHoldings(usage, log.heap);
+  const auto starts = std::span(usage.header.starts).first(usage.header.stretches);
+  const auto leaks = diagnose::FindLeaks(usage, log.heap);
+  return {{"places", ArrayOf(places, [&](auto& place) { return PlaceJson(place, namer); })},
+          {"history_times", ArrayOf(starts, [](auto& start) { return TimeText(start.ns); })},
+          {"leaks", ArrayOf(leaks, [&](auto& leak) { return FindingJson(leak, log, namer); })},
+          {"block_limit", usage.header.block_limit},
+          {"untracked_blocks", usage.header.untracked_blocks},
+          {"untracked_bytes", usage.header.untracked_bytes}};
 }
 
 }  // namespace gpuguard::render

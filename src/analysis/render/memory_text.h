@@ -15,7 +15,7 @@ std::string_view NameOf(log::Holding holding);
 // The file's name, printable.
 std::string LibraryName(const log::HeapView& heap, log::Ref library);
 
-// Stacks that differ only in frames that are not shown are one site to the reader.
+// One row stands for all stacks that differ only in frames that are not shown.
 struct SiteRow {
   std::string site;
   log::Holding holding = log::Holding::kNone;

@@ -1,5 +1,3 @@
-#include "analysis/render/oom_text.h"
-
 #include <algorithm>
 
 #include "analysis/render/advice.h"
@@ -85,24 +83,6 @@ void Cache(FindingWriter& out, const diagnose::OomFinding& finding) {
 }
 
 }  // namespace
-
-// The outermost library is the one whose error the program sees.
-const MaskingLibrary* MaskingLibraryOf(const log::Oom& oom, SiteNamer& namer) {
-  if (oom.outcome == log::OomOutcome::kThrown || oom.outcome == log::OomOutcome::kHandlerThrew) {
-    return nullptr;
-  }
-  const MaskingLibrary* outermost = nullptr;
-  for (const log::NativeFrame& frame : namer.heap().Native(oom.call.site.native).frames) {
-    const auto* found = frame.module ? FindMaskingLibrary(frame.module->path, "") : nullptr;
-    if (found != nullptr) outermost = found;
-  }
-  if (outermost != nullptr || oom.call.site.python != log::kNone) return outermost;
-  // Function names cost debug information, which Python's frameworks have gigabytes of.
-  for (const NamedFrame& frame : namer.Native(oom.call.site.native).frames) {
-    if (const auto* found = FindMaskingLibrary("", frame.source.function)) outermost = found;
-  }
-  return outermost;
-}
 
 void Write(FindingWriter& out, const diagnose::OomFinding& finding) {
   const log::Oom& oom = finding.oom;

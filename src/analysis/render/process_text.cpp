@@ -12,6 +12,16 @@
 namespace gpuguard::render {
 namespace {
 
+// Oldest first. Those at exit are folded into one, or they would fill the list.
+std::vector<diagnose::FailedCalls> ErrorsToShow(const log::Snapshot& log) {
+  std::vector<diagnose::FailedCalls> errors = diagnose::OtherErrors(log);
+  const auto at_exit = std::stable_partition(errors.begin(), errors.end(), [](const auto& calls) {
+    return calls.first.status != kUnloading;
+  });
+  for (; errors.end() - at_exit > 1; errors.pop_back()) at_exit->count += errors.back().count;
+  return errors;
+}
+
 void AddOtherErrors(Document& document, const log::Snapshot& log, SiteNamer& namer) {
   constexpr size_t kMostLines = 20;
   const std::vector<diagnose::FailedCalls> errors = ErrorsToShow(log);
@@ -30,12 +40,6 @@ void AddOtherErrors(Document& document, const log::Snapshot& log, SiteNamer& nam
 
 }  // namespace
 
-std::string CallsText(const log::Snapshot& log) {
-  const uint64_t calls = log.header.sections[log::kEvents].used;
-  return Cat(calls, " since ", TimeText(log.header.start_ns),
-             log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "");
-}
-
 Line NoFailure(const log::Snapshot& log) {
   if (!log.damage.empty())
     return {.style = Style::kWarning, .text = "No failure in what is left of a damaged log"};
@@ -47,30 +51,6 @@ std::vector<log::Event> CallsInProgress(const log::Snapshot& log) {
   return log.running ? diagnose::OpenCalls(log) : std::vector<log::Event>();
 }
 
-std::vector<std::string> OpenCallLines(const log::Snapshot& log,
-                                       std::span<const diagnose::Finding> findings,
-                                       SiteNamer& namer) {
-  std::vector<std::string> lines;
-  for (const diagnose::Finding& finding : findings) {
-    if (std::holds_alternative<diagnose::HangFinding>(finding)) return lines;
-  }
-  for (const log::Event& call : CallsInProgress(log)) {
-    lines.push_back(Cat("Thread ", call.thread, " is inside ", Printable(log.heap.Text(call.api)),
-                        " at ", namer.Place(call)));
-  }
-  return lines;
-}
-
-// The errors at exit are the newest, and would push out all that matter.
-std::vector<diagnose::FailedCalls> ErrorsToShow(const log::Snapshot& log) {
-  std::vector<diagnose::FailedCalls> errors = diagnose::OtherErrors(log);
-  const auto at_exit = std::stable_partition(errors.begin(), errors.end(), [](const auto& calls) {
-    return calls.first.status != kUnloading;
-  });
-  for (; errors.end() - at_exit > 1; errors.pop_back()) at_exit->count += errors.back().count;
-  return errors;
-}
-
 // HIP refuses some launches with the code of a fault.
 Advice AdviceOn(const diagnose::FailedCalls& calls) {
   const log::Event& call = calls.first;
@@ -78,37 +58,54 @@ Advice AdviceOn(const diagnose::FailedCalls& calls) {
   return AdviceOn(call.vendor, call.status);
 }
 
-std::vector<std::string> NotesToShow(const log::Snapshot& log, const SiteNamer& namer) {
-  std::vector<std::string> notes = NotesOn(log, namer);
-  if (const uint64_t recovered = log.header.recovered_ooms; recovered != 0) {
-    notes.insert(notes.begin(), "retries recovered " + Count(recovered, "failed allocation"));
-  }
-  return notes;
-}
-
-Document ProcessHeading(const log::Snapshot& log) {
+Document ProcessHeading(const log::Snapshot& log, size_t command_width) {
   Document document;
   document.Property("Process", ProcessText(log), " (", NameOf(log::StateOf(log)), ')').style =
       Style::kHeading;
-  document.Property("Command", Printable(Shorten(log::CommandOf(log), 200)));
+  document.Property("Command", Printable(Shorten(log::CommandOf(log), command_width)));
+  return document;
+}
+
+Document LogProperties(const log::Snapshot& log, const SiteNamer& namer) {
+  const uint64_t calls = log.header.sections[log::kEvents].used;
+  Document document;
+  document.Property("Log", Printable(log.path));
+  document.Property("Calls", calls, " since ", TimeText(log.header.start_ns),
+                    log.events.size() < calls ? Cat("; the log keeps ", log.events.size()) : "");
+  document.Append(LiveDocument(log, namer.labels()));
+  return document;
+}
+
+Document ProcessRemarks(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
+                        SiteNamer& namer) {
+  Document document;
+  // A hang's verdict names these calls itself.
+  if (std::ranges::none_of(
+          findings, [](auto& one) { return std::holds_alternative<diagnose::HangFinding>(one); })) {
+    for (const log::Event& call : CallsInProgress(log)) {
+      document.Plain("Thread ", call.thread, " is inside ", Printable(log.heap.Text(call.api)),
+                     " at ", namer.Place(call));
+    }
+  }
+  AddOtherErrors(document, log, namer);
+  if (const uint64_t recovered = log.header.recovered_ooms; recovered != 0) {
+    document.Notes({"retries recovered " + Count(recovered, "failed allocation")});
+  }
+  document.Notes(NotesOn(log, namer));
   return document;
 }
 
 Document ProcessDocument(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
                          SiteNamer& namer) {
   Document document = ProcessHeading(log);
-  document.Property("Log", Printable(log.path));
-  document.Property("Calls", CallsText(log));
-  document.Append(LiveDocument(log, namer.labels()));
+  document.Append(LogProperties(log, namer));
   document.Blank();
   for (const diagnose::Finding& finding : findings) {
     document.Append(FindingDocument(finding, log, namer, Length::kFull));
     document.Blank();
   }
   if (findings.empty()) document.lines.emplace_back(NoFailure(log)).text += '.';
-  for (const std::string& line : OpenCallLines(log, findings, namer)) document.Plain(line);
-  AddOtherErrors(document, log, namer);
-  document.Notes(NotesToShow(log, namer));
+  document.Append(ProcessRemarks(log, findings, namer));
   return document;
 }
 

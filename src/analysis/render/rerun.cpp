@@ -11,7 +11,7 @@ namespace {
 using diagnose::Suspect;
 
 // Under a selector, sync mode cannot wait for the default stream of another GPU or thread.
-bool AreWithinReach(const std::vector<Suspect>& suspects, const log::Snapshot& log) {
+bool SelectorCanWaitFor(const std::vector<Suspect>& suspects, const log::Snapshot& log) {
   constexpr uint64_t kLastDefaultHandle = 2;
   const auto is_default = [](const log::Stream& stream) {
     return stream.submitted != 0 && stream.handle <= kLastDefaultHandle;
@@ -51,7 +51,8 @@ std::string ByName(const std::vector<Suspect>& suspects, const SiteNamer& namer)
   return list.size() <= kLongest ? list : "";
 }
 
-// Launches have the same numbers next time only if no two threads race. Autograd's takes turns.
+// Launch numbers repeat on a rerun only if one thread launches. Autograd's thread does not count,
+// since it runs while its caller waits.
 std::string ByNumber(const std::vector<Suspect>& suspects) {
   std::set<uint32_t> threads;
   uint64_t first = UINT64_MAX;
@@ -71,7 +72,7 @@ std::string ForGraphs(const std::vector<Suspect>& suspects, const log::Snapshot&
     return suspect.calls.shown.op == Op::kGraphLaunch ||
            (suspect.calls.node_flags & log::kCannotBeMarked) != 0;
   };
-  // Beside a graph that cannot be marked, the culprit may well be something that can be named.
+  // Give up only if no suspect can be marked: the cause may be one of those that can.
   if (std::ranges::all_of(suspects, cannot_be_marked)) return {};
   const bool one_stream = std::ranges::all_of(suspects, [&](const Suspect& suspect) {
     return suspect.calls.shown.stream == suspects[0].calls.shown.stream;
@@ -80,7 +81,7 @@ std::string ForGraphs(const std::vector<Suspect>& suspects, const log::Snapshot&
   const std::string sync = log.heap.Text(log.header.sync_setting);
   const bool marked = log.header.graph_markers != 0 && markers == "1";
   if (marked && (one_stream || sync == "1")) return {};
-  // What is in force may be why the other streams are out of the picture.
+  // Markers or sync mode in this run may be what cleared the other streams, so keep sync mode on.
   const bool alone = one_stream && markers.empty() && sync.empty();
   return alone ? "GPUGUARD_GRAPH_MARKERS=1" : "GPUGUARD_GRAPH_MARKERS=1 GPUGUARD_SYNC=1";
 }
@@ -99,11 +100,11 @@ std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapsh
 
   const bool any_kernel = std::ranges::any_of(
       suspects, [](const Suspect& suspect) { return suspect.calls.shown.op == Op::kLaunch; });
-  // A selector that was in force has just failed to settle it.
+  // If a selector was already set, it did not name the kernel, so advise syncing everything.
   const std::string in_force = log.heap.Text(log.header.sync_setting);
   if (in_force == "1" || (!any_kernel && log.header.fault.lost == 0)) return {};
   std::string selector;
-  if (fault.caveats.empty() && in_force.empty() && AreWithinReach(suspects, log)) {
+  if (fault.caveats.empty() && in_force.empty() && SelectorCanWaitFor(suspects, log)) {
     selector = ByName(suspects, namer);
     if (selector.empty()) selector = ByNumber(suspects);
   }

@@ -47,7 +47,17 @@ std::string SiteLine::Text() const {
   return Cat(place, function.empty() ? "" : " in ", function, inferred ? " (inferred)" : "");
 }
 
-std::string SiteNamer::KernelName(log::Ref kernel) const { return Demangle(heap_.Text(kernel)); }
+const std::string& SiteNamer::KernelName(log::Ref kernel) const {
+  const auto [known, fresh] = kernels_.try_emplace(kernel);
+  if (fresh) known->second = Demangle(heap_.Text(kernel));
+  return known->second;
+}
+
+const std::string& SiteNamer::ShortKernelName(log::Ref kernel, size_t limit) const {
+  const auto [known, fresh] = short_kernels_.try_emplace({kernel, limit});
+  if (fresh) known->second = Printable(ShortName(KernelName(kernel), limit));
+  return known->second;
+}
 
 bool SiteNamer::MayOpen(const std::string& binary) {
   if (heap_.reach() != log::Reach::kBinaries) return heap_.reach() == log::Reach::kSources;
@@ -150,7 +160,7 @@ std::vector<SiteLine> SiteNamer::NativeLines(log::Ref stack, log::Ref kernel, bo
       }
       const bool is_stub =
           lines.empty() && !stub.empty() && WithoutTemplates(frame.source.function) == stub;
-      // Beside a Python line, a native frame earns its place only with a line of its own.
+      // Under Python, only native frames that have a source line are shown.
       if (is_stub || symbols::IsPlumbing(frame.source) ||
           (under_python && frame.source.file.empty())) {
         continue;

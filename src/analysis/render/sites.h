@@ -20,7 +20,7 @@ struct NamedFrame {
   symbols::FileState state = symbols::FileState::kSame;
 };
 
-// One frame as a person reads it. All text is printable.
+// One frame as it is shown. All text is printable.
 struct SiteLine {
   std::string place;  // file:line, or module+offset.
   std::string function;
@@ -30,6 +30,12 @@ struct SiteLine {
   std::string Text() const;
   bool operator==(const SiteLine&) const = default;
 };
+
+// All that the naming of a site depends on, for caches.
+using SiteKey = std::tuple<log::Site, bool, log::Ref>;
+inline SiteKey KeyOf(log::Site site, uint16_t flags, log::Ref kernel) {
+  return {site, (flags & log::kPythonInferred) != 0, kernel};
+}
 
 // Turns the stacks of one log into names, and picks the frames that a user cares about.
 class SiteNamer {
@@ -43,7 +49,9 @@ class SiteNamer {
 
   const log::HeapView& heap() const { return heap_; }
   const log::Labels& labels() const { return labels_; }
-  std::string KernelName(log::Ref kernel) const;
+  // Demangled. The short one is printable too.
+  const std::string& KernelName(log::Ref kernel) const;
+  const std::string& ShortKernelName(log::Ref kernel, size_t limit) const;
   const log::Stack<NamedFrame>& Native(log::Ref stack);
 
   // Up to `limit` of the user's own frames, innermost first; never none. `flags` are the event's,
@@ -78,6 +86,8 @@ class SiteNamer {
   // By offset, path and build id: stacks share most of their frames.
   std::map<std::tuple<uint64_t, std::string, std::string>, std::vector<NamedFrame>> frames_;
   std::map<log::Ref, log::Stack<NamedFrame>> native_;
+  mutable std::map<log::Ref, std::string> kernels_;
+  mutable std::map<std::pair<log::Ref, size_t>, std::string> short_kernels_;
   std::map<std::string, std::string> sources_;
   std::map<std::string, symbols::FileState> stale_;
   std::map<std::string, bool> plain_paths_;

@@ -14,7 +14,7 @@ namespace gpuguard::render {
 std::string SuspectName(const log::Unfinished& calls, const SiteNamer& namer, size_t limit);
 
 // A training step leaves dozens of suspects. These lines group them by the user's source line, and
-// get denser to keep them all on one screen for as long as they can.
+// pack several names to a line if that is needed to fit one screen.
 Document SuspectsByLine(std::span<const diagnose::Suspect> suspects, SiteNamer& namer);
 
 }  // namespace gpuguard::render

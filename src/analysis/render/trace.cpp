@@ -62,7 +62,7 @@ class TraceWriter::Process {
   const CallRoles roles_;
   const int64_t pid_;
   std::map<std::string, Track> tracks_;
-  std::map<std::tuple<log::Ref, log::Ref, log::Site, bool>, Names> names_;
+  std::map<std::pair<log::Ref, SiteKey>, Names> names_;
 };
 
 Json TraceWriter::Process::Record(std::string_view phase, std::string_view name, int64_t track,
@@ -102,8 +102,8 @@ void TraceWriter::Process::WriteName() {
 }
 
 const TraceWriter::Process::Names& TraceWriter::Process::NamesOf(const log::Event& call) {
-  const bool inferred = (call.flags & log::kPythonInferred) != 0;
-  const auto [entry, fresh] = names_.try_emplace({call.api, call.kernel, call.site, inferred});
+  const auto [entry, fresh] =
+      names_.try_emplace({call.api, KeyOf(call.site, call.flags, call.kernel)});
   Names& names = entry->second;
   if (!fresh) return names;
   names.work = WorkName(call, namer_, kVerdictNameWidth);

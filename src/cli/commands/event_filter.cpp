@@ -4,7 +4,6 @@
 #include <iostream>
 #include <stdexcept>
 
-#include "analysis/render/call_roles.h"
 #include "analysis/render/event_text.h"
 #include "base/text.h"
 #include "base/values.h"

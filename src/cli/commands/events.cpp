@@ -1,30 +1,40 @@
 #include <iostream>
 #include <map>
 
-#include "analysis/render/call_roles.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/text.h"
-#include "base/text.h"
 #include "cli/commands/colour.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/event_filter.h"
 #include "cli/commands/logs.h"
+#include "cli/commands/output_file.h"
 
 namespace gpuguard::cli {
 namespace {
 
 using render::Style;
 
-Style StyleOf(const log::Event& event) {
-  if (render::HasFailed(event)) return Style::kFailure;
-  return render::HasReturned(event) ? Style::kPlain : Style::kWarning;
+void WriteLines(OutputFile& out, const std::vector<log::Event>& events, render::SiteNamer& namer) {
+  // Not keyed by kernel: sync mode's wait names none, and should read as its launch does.
+  std::map<render::SiteKey, std::string> sites;
+  for (const log::Event& event : events) {
+    std::string& site = sites[render::KeyOf(event.site, event.flags, log::kNone)];
+    if (site.empty()) site = namer.Place(event);
+    const Style style = render::HasFailed(event)     ? Style::kFailure
+                        : render::HasReturned(event) ? Style::kPlain
+                                                     : Style::kWarning;
+    out.Write(Paint(render::EventStamp(event), Style::kFaint));
+    out.Write(Paint(render::CallText(event, namer, site), style));
+    out.Write("\n");
+  }
 }
 
 }  // namespace
 
 int Events(const Options& options) {
   const EventFilter filter(options);
+  OutputFile out("-");
   bool none_chosen = true;
   Logs logs(options);
   symbols::Symbolizer symbolizer;
@@ -32,27 +42,19 @@ int Events(const Options& options) {
     render::SiteNamer namer(symbolizer, log);
     const std::vector<log::Event> events = filter.Choose(log);
     none_chosen = none_chosen && events.empty();
-    if (!options.json && logs.size() > 1 && !(events.empty() && filter.narrows())) {
-      std::cout << Paint("== " + render::ProcessText(log), Style::kHeading) << '\n';
-    }
-
-    const render::Json process = render::ProcessJson(log);
-    std::map<log::Site, std::string> sites;
-    for (const log::Event& event : events) {
-      if (options.json) {
-        render::Json json = render::EventJson(event, namer);
-        json.update(process);
-        std::cout << render::Dump(json) << '\n';
-        continue;
+    if (options.json) {
+      render::EventJsonWriter writer(log, namer);
+      for (const log::Event& event : events) out.Write(writer.LineOf(event));
+    } else {
+      if (logs.size() > 1 && !(events.empty() && filter.narrows())) {
+        out.Write(Paint("== " + render::ProcessText(log), Style::kHeading) + '\n');
       }
-      std::string& site = sites[event.site];
-      if (site.empty()) site = namer.Place(event);
-      std::cout << Paint(render::EventStamp(event), Style::kFaint)
-                << Paint(render::CallText(event, namer, site), StyleOf(event)) << '\n';
+      WriteLines(out, events, namer);
     }
-
+    out.Finish();
     PrintNotes(log, render::NotesOn(log, namer));
   });
+  out.Finish();  // A log that failed part of the way through has left some lines.
   if (none_chosen && filter.narrows() && options.last != 0 && !logs.had_errors()) {
     std::cerr << "gpuguard: no call passes these filters"
               << (options.filters.kernels.empty() ? "" : "; a part of a name needs stars: '*part*'")

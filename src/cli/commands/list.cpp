@@ -4,8 +4,8 @@
 
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/render/event_text.h"
-#include "analysis/render/job_json.h"
 #include "analysis/render/job_text.h"
+#include "analysis/render/json.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/logs.h"

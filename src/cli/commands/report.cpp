@@ -1,15 +1,14 @@
 #include <unistd.h>
 
+#include <functional>
 #include <iostream>
 
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/diagnose/job.h"
 #include "analysis/render/html/page.h"
-#include "analysis/render/job_json.h"
 #include "analysis/render/job_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/live_text.h"
-#include "analysis/render/process_json.h"
 #include "analysis/render/process_text.h"
 #include "analysis/render/text.h"
 #include "base/text.h"
@@ -119,14 +118,8 @@ class Reporter {
     }
     ProgressLine::Clear();
     if (jobs.empty()) return;
-    render::html::Page page(std::move(jobs), first_.get());
-    for (const std::string& path : page.wanted()) {
-      logs_.Read(path, [&](const log::Snapshot& log) {
-        render::SiteNamer namer(symbolizer_, log);
-        page.Add(log, namer);
-      });
-    }
-    file.Write(page.Finish(read < logs_.size()));
+    file.Write(render::html::Page(std::move(jobs), first_.get(), read < logs_.size(),
+                                  std::bind_front(&Reporter::Read, this)));
     file.Finish();
   }
 
@@ -144,11 +137,17 @@ class Reporter {
     return text;
   }
 
+  void Read(const std::string& path, const render::html::LogVisitor& visit) {
+    logs_.Read(path, [&](const log::Snapshot& log) {
+      render::SiteNamer namer(symbolizer_, log);
+      visit(log, namer);
+    });
+  }
+
   template <class Visit>
   void Examine(size_t index, std::vector<Member>& members, Visit visit) {
     progress_.Step();
-    logs_.Read(logs_.files()[index], [&](const log::Snapshot& log) {
-      render::SiteNamer namer(symbolizer_, log);
+    Read(logs_.files()[index], [&](const log::Snapshot& log, render::SiteNamer& namer) {
       const Findings findings = diagnose::Diagnose(log);
       Member member = render::Describe(log, findings, namer);
       visit(log, findings, namer, member);
@@ -157,7 +156,7 @@ class Reporter {
     });
   }
 
-  // A verdict names one log, and that alone does not make the other ranks missing.
+  // One rank's log that was named by its path is shown alone; the other ranks are not missing.
   bool IsJob(const log::Run& run) const {
     return std::ranges::any_of(run, [&](size_t i) {
       const log::Identity& log = logs_.identities()[i];
@@ -208,8 +207,7 @@ class Reporter {
     Print(changes.Summary());
     const std::vector<size_t> shown = ShownInFull(job);
     for (const size_t i : shown) {
-      logs_.Read(job.members[i].identity.path, [&](const log::Snapshot& log) {
-        render::SiteNamer namer(symbolizer_, log);
+      Read(job.members[i].identity.path, [&](const log::Snapshot& log, render::SiteNamer& namer) {
         std::cout << '\n';
         Print(render::ProcessDocument(log, diagnose::Diagnose(log), namer));
       });

@@ -19,7 +19,7 @@ Axis::Axis(std::vector<uint64_t> moments) {
   for (size_t i = 1; i < moments.size(); ++i) cuts_.push_back({moments[i - 1], moments[i]});
   std::ranges::stable_sort(cuts_, std::greater{}, Length);
 
-  // The pauses go if the shortest of them is still longer than all that is left.
+  // Cut the n longest pauses, for the largest n at which each is longer than all the time kept.
   uint64_t kept = moments.back() - moments.front();
   size_t count = 0;
   uint64_t rest = kept;

@@ -34,6 +34,12 @@ void Html::Append(std::string_view text) {
   }
 }
 
+Html LeftOut(size_t all, size_t limit, std::string_view noun, std::string_view command) {
+  if (all <= limit) return {};
+  return Tag("p", "note", Count(all - limit, noun), " left out; gpuguard ", command,
+             " prints them all.");
+}
+
 std::string Percent(double share) {
   const int64_t hundredths = std::lround(share > 0 ? std::min(share, 1.0) * 10000 : 0);
   return Cat(hundredths / 100, '.', hundredths / 10 % 10, hundredths % 10, '%');

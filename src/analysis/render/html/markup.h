@@ -8,7 +8,7 @@
 namespace gpuguard::render::html {
 
 // Markup. Any string that is added to it, or given as an attribute, is escaped and made printable,
-// so a name from a log cannot become an element by being forgotten.
+// so no name from a log can become an element.
 class Html {
  public:
   using Attributes = std::initializer_list<std::pair<std::string_view, std::string_view>>;
@@ -50,6 +50,9 @@ Html Tag(std::string_view name, std::string_view style, const Children&... child
 inline Html Fold(std::string_view summary, const Html& content) {
   return Tag("details", "", Tag("summary", "", summary), content);
 }
+
+// Says how many of `all` were cut to keep to `limit`, and which command has them; or is empty.
+Html LeftOut(size_t all, size_t limit, std::string_view noun, std::string_view command);
 
 // A share from 0 to 1, as "12.5%".
 std::string Percent(double share);

@@ -1,8 +1,7 @@
-#include "analysis/render/html/memory_chart.h"
-
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/render/html/sections.h"
 #include "analysis/render/memory_text.h"
 #include "base/text.h"
 
@@ -115,11 +114,7 @@ Html MemoryCharts(const log::Snapshot& log, std::optional<uint64_t> failure_ns, 
   for (const auto& place : std::span(places).first(std::min(places.size(), kMostPlaces))) {
     html.Add(Place(place, starts, log, failure_ns, namer));
   }
-  if (places.size() > kMostPlaces) {
-    html.Add(Tag("p", "note", Count(places.size() - kMostPlaces, "more place"),
-                 " left out; gpuguard memory prints them all."));
-  }
-  return html;
+  return html.Add(LeftOut(places.size(), kMostPlaces, "more place", "memory"));
 }
 
 }  // namespace gpuguard::render::html

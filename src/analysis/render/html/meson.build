@@ -7,9 +7,8 @@ report_view_sources += files(
   'markup.cpp',
   'memory_chart.cpp',
   'page.cpp',
-  'process.cpp',
   'ranks.cpp',
+  'text.cpp',
   'timeline.cpp',
-  'verdict.cpp',
   'window.cpp',
 )

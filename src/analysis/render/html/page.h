@@ -1,33 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "analysis/diagnose/job.h"
-#include "analysis/render/html/process.h"
+#include "analysis/render/sites.h"
 
 namespace gpuguard::render::html {
 
-// The report as one page, which has no script and loads nothing.
-class Page {
- public:
-  // `jobs` are oldest first; there is at least one.
-  Page(std::vector<diagnose::Job> jobs, const std::optional<log::Identity>& first_failure);
+using LogVisitor = std::function<void(const log::Snapshot&, SiteNamer&)>;
+// Opens the log at a path for a visitor, or does nothing if it cannot.
+using LogReader = std::function<void(const std::string&, const LogVisitor&)>;
 
-  // The few logs that are shown in full. Give each to Add, in this order.
-  const std::vector<std::string>& wanted() const { return wanted_; }
-  void Add(const log::Snapshot& log, SiteNamer& namer);
-  std::string Finish(bool some_logs_unread) const;
-
- private:
-  bool ProcessLeads() const;
-  Html Runs() const;
-  Html Others() const;
-
-  std::vector<diagnose::Job> jobs_;  // The one that leads comes first.
-  std::vector<std::string> wanted_;
-  std::vector<Process> processes_;
-};
+// The report as one page, which has no script and loads nothing. `jobs` are oldest first, and there
+// is at least one. Only the few logs that are shown in full are read.
+std::string Page(std::vector<diagnose::Job> jobs, const std::optional<log::Identity>& first_failure,
+                 bool some_logs_unread, const LogReader& read);
 
 }  // namespace gpuguard::render::html

@@ -1,8 +1,7 @@
-#include "analysis/render/html/ranks.h"
-
 #include <algorithm>
 #include <map>
 
+#include "analysis/render/html/sections.h"
 #include "analysis/render/job_text.h"
 #include "base/text.h"
 
@@ -17,29 +16,8 @@ constexpr size_t kMostCells = 4096;
 constexpr size_t kMostGroups = 50;
 constexpr size_t kRanksWidth = 120;
 
-std::string_view StyleOf(Role role) {
-  switch (role) {
-    case Role::kFailed:
-      return "failure";
-    case Role::kErrorExit:
-      return "exited";
-    case Role::kWaiting:
-      return "warning";
-    case Role::kKilled:
-      return "killed";
-    case Role::kSurvived:
-      return "survived";
-    case Role::kRunning:
-      return "running";
-    case Role::kFinished:
-      return "good";
-    default:
-      return "unknown";
-  }
-}
-
 Html Cells(const Job& job) {
-  // A rank may have several processes. The most telling one stands for it.
+  // A rank may have several processes. The gravest role stands for it.
   std::map<int64_t, std::optional<Role>> ranks;
   for (const diagnose::Member& member : job.members) {
     if (member.identity.rank < 0) continue;
@@ -54,17 +32,16 @@ Html Cells(const Job& job) {
   const bool dense = ranks.size() > kMostNumberedCells;
   Html cells;
   for (const auto& [rank, role] : ranks) {
-    const std::string title = Cat("rank ", rank, ": ", role ? NameOf(*role) : "missing");
-    cells.Add(Html::Element("span",
-                            {{"class", role ? StyleOf(*role) : "missing"}, {"title", title}},
+    const std::string_view name = role ? NameOf(*role) : "missing";
+    cells.Add(Html::Element("span", {{"class", name}, {"title", Cat("rank ", rank, ": ", name)}},
                             dense ? "" : Cat(rank)));
   }
   return Tag("div", dense ? "ranks dense" : "ranks", cells);
 }
 
-Html Story(std::string_view who, std::string_view style, std::string_view role, const Html& story) {
-  return Tag("div", Cat("story ", style), Tag("span", "who", Shorten(who, kRanksWidth)),
-             Tag("span", "role", Tag("i", style), role), Tag("span", "", story));
+Html GroupRow(std::string_view who, std::string_view role, const Html& description) {
+  return Tag("div", Cat("group ", role), Tag("span", "who", Shorten(who, kRanksWidth)),
+             Tag("span", "role", Tag("i", role), role), Tag("span", "", description));
 }
 
 }  // namespace
@@ -75,22 +52,19 @@ Html Ranks(const Job& job) {
   card.Add(Cells(job));
   for (const auto& group : std::span(job.groups).first(std::min(job.groups.size(), kMostGroups))) {
     const diagnose::Member& first = job.members[group[0]];
-    Html story;
+    Html description;
     if (group[0] == job.first_failure) {
       const std::string who = group.size() > 1 ? ": " + MembersText(job, {group[0]}) : "";
-      story.Add(Tag("b", "badge", "first failure", who), " ");
+      description.Add(Tag("b", "badge", "first failure", who), " ");
     }
-    story.Add(first.description,
-              job.hosts > 1 ? Tag("small", "", " on ", HostsText(job, group)) : Html());
-    card.Add(Story(MembersText(job, group), StyleOf(first.role), NameOf(first.role), story));
+    description.Add(first.description,
+                    job.hosts > 1 ? Tag("small", "", " on ", HostsText(job, group)) : Html());
+    card.Add(GroupRow(MembersText(job, group), NameOf(first.role), description));
   }
   if (!job.missing.empty()) {
-    card.Add(Story(RanksText(job.missing), "missing", "missing", Html().Add("no log")));
+    card.Add(GroupRow(RanksText(job.missing), "missing", Html().Add("no log")));
   }
-  if (job.groups.size() > kMostGroups) {
-    card.Add(Tag("p", "remark", Count(job.groups.size() - kMostGroups, "more group"),
-                 " left out; gpuguard report prints them all."));
-  }
+  card.Add(LeftOut(job.groups.size(), kMostGroups, "more group", "report"));
   for (const std::string& note : JobNotes(job)) card.Add(Tag("p", "remark", note));
   return Tag("div", "card", card);
 }

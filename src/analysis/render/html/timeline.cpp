@@ -1,11 +1,10 @@
-#include "analysis/render/html/timeline.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "analysis/render/event_text.h"
 #include "analysis/render/html/axis.h"
+#include "analysis/render/html/sections.h"
 #include "analysis/render/html/window.h"
 #include "analysis/render/label_spans.h"
 #include "analysis/render/live_text.h"
@@ -19,13 +18,13 @@ constexpr size_t kMostLabelLanes = 3;
 constexpr size_t kShortestFold = 3;
 constexpr size_t kPlaceWidth = 120;
 
-struct Look {
+struct LegendEntry {
   std::string_view style;
   std::string_view meaning;
 };
 
 // In the legend's order.
-constexpr Look kLooks[] = {
+constexpr LegendEntry kLegend[] = {
     {"launch", "launch"},
     {"copy", "copy or set"},
     {"wait", "sync or query"},
@@ -64,9 +63,9 @@ std::string_view StyleOf(const ShownCall& call) {
 }
 
 bool MayHaveRun(const ShownCall& call) {
-  const bool cast = call.role == CallRole::kCulprit || call.role == CallRole::kSuspect ||
-                    call.role == CallRole::kUnproved;
-  return cast && (call.event.flags & (log::kNoSuspect | log::kRefused)) == 0;
+  const bool accused = call.role == CallRole::kCulprit || call.role == CallRole::kSuspect ||
+                       call.role == CallRole::kUnproved;
+  return accused && (call.event.flags & (log::kNoSuspect | log::kRefused)) == 0;
 }
 
 struct Lane {
@@ -74,7 +73,7 @@ struct Lane {
   std::vector<const ShownCall*> calls;
 };
 
-// The streams that the findings name are kept apart, however many there are.
+// Streams that the findings name get their own lanes first; those past the limit share one.
 std::vector<Lane> LanesOf(const Window& window) {
   std::map<uint32_t, CallRole> streams;
   for (const ShownCall& call : window.calls) {
@@ -236,7 +235,7 @@ Html Painter::LabelLanes() const {
 
 Html Painter::Legend() const {
   Html items;
-  for (const auto& [style, meaning] : kLooks) {
+  for (const auto& [style, meaning] : kLegend) {
     if (styles_.contains(style)) items.Add(Tag("li", "", Tag("i", style), meaning));
   }
   return Tag("ul", "legend", items);

@@ -13,7 +13,7 @@ constexpr size_t kNearAfter = 2;
 constexpr size_t kKeySuspects = 3;
 constexpr size_t kMostKeyCalls = 24;
 
-// They may have left the ring long ago.
+// The calls that the findings name, which the ring may no longer hold.
 std::vector<log::Event> KeyCalls(const std::vector<diagnose::Finding>& findings) {
   std::vector<log::Event> calls;
   const auto add = [&calls](const auto& which) {

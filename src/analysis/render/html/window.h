@@ -14,7 +14,7 @@ struct ShownCall {
   CallRole role = CallRole::kNone;
   uint64_t end_ns = 0;  // For a call or a polling loop that goes on, as far as it is known to.
   bool key = false;     // A finding names it.
-  bool near = false;    // It is listed without being asked for.
+  bool near = false;    // It is listed outside any fold.
 };
 
 // The calls around the first failure, or else the last ones.
@@ -26,7 +26,7 @@ struct Window {
   std::optional<uint64_t> unproved_until_ns;
 };
 
-// For both, `findings` have the leading one first. A leak has no moment.
+// For both, `findings` have the leading one first. A leak has no failure time.
 std::optional<uint64_t> FailureTime(const std::vector<diagnose::Finding>& findings);
 Window ChooseWindow(const log::Snapshot& log, const std::vector<diagnose::Finding>& findings);
 

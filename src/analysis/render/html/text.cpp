@@ -1,9 +1,10 @@
-#include "analysis/render/html/verdict.h"
+#include "base/text.h"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
-#include "base/text.h"
+#include "analysis/render/html/sections.h"
 
 namespace gpuguard::render::html {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 constexpr size_t kOpenSuspects = 3;
 constexpr size_t kMostSuspects = 60;
 constexpr size_t kMostLines = 500;
+constexpr size_t kMostDetails = 100;
 
 std::string_view ClassOf(Style style) {
   switch (style) {
@@ -70,11 +72,23 @@ Html Verdict(const Document& verdict, std::string_view heading) {
     (in_suspect && suspects > kOpenSuspects ? folded : body).Add(Paragraph(line));
   }
   end_list();
-  if (dropped != 0) {
-    body.Add(
-        Tag("p", "note", Count(dropped, "line"), " left out; gpuguard report prints them all."));
-  }
+  body.Add(LeftOut(lines + dropped, lines, "line", "report"));
   return Tag("article", Cat("verdict ", ClassOf(headline.style)), body);
+}
+
+Html Details(const Document& details) {
+  Html properties;
+  Html remarks;
+  const size_t all = details.lines.size();
+  for (const Line& line : std::span(details.lines).first(std::min(all, kMostDetails))) {
+    if (line.kind == Line::Kind::kProperty) {
+      properties.Add(Tag("dt", "", line.label), Tag("dd", "", line.text));
+    } else {
+      remarks.Add(Tag("p", line.depth == 0 ? "remark" : Cat("depth", line.depth), line.text));
+    }
+  }
+  return Tag("div", "card", Tag("dl", "", properties), remarks,
+             LeftOut(all, kMostDetails, "more line", "report"));
 }
 
 }  // namespace gpuguard::render::html
