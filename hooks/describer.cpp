@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "hooks/cuda/gpu.h"
 #include "preload/engine/engine.h"
 #include "preload/record/blind_spots.h"
 
@@ -109,7 +110,13 @@ Describer& Describer::Links(const char* file) {
   return *this;
 }
 
+Describer& Describer::SetsDump(int attribute, const bool* value) {
+  if (attribute == kDumpOnException && *value) preload::NoteUnseenWork(log::kDumpArmed);
+  return *this;
+}
+
 Describer& Describer::SetsLimit(int limit) {
+  if (limit == kLimitStackSize) AfterStackLimitSet();
   if (limit == kLimitDeviceSyncDepth || limit == kLimitDeviceLaunches) {
     preload::NoteUnseenWork(log::kDynamicParallelism);
   }

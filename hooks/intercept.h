@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "base/status.h"
+#include "hooks/cuda/gpu.h"
 #include "hooks/describer.h"
 #include "hooks/hip/fault.h"
 #include "hooks/hip/parameters.h"
@@ -122,6 +123,7 @@ template <class... Args>
     const bool entered = preload::Enter(call, change);
     const int status = CallChanged(call, change, real, args...);
     if (!entered) return status;
+    if (call.has_kernel && status == 0 && api.vendor == Vendor::kCuda) AfterCudaKernelCall(call);
     const preload::Next next = preload::Leave(call, status);
     if (next == preload::Next::kRepeat) continue;
     if (next == preload::Next::kReturn) return status;

@@ -6,8 +6,12 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/driver_branch.h"
 #include "base/status.h"
 #include "hooks/check_calls.h"
+#include "hooks/cuda/driver_watch.h"
+#include "hooks/cuda/gpu.h"
+#include "hooks/cuda/kernel_code.h"
 #include "hooks/cuda/mps.h"
 #include "hooks/graph_calls.h"
 #include "hooks/library.h"
@@ -17,6 +21,7 @@
 #include "hooks/stream_query.h"
 #include "hooks/usage_calls.h"
 #include "preload/engine/process.h"
+#include "preload/record/blind_spots.h"
 #include "preload/record/kernel_words.h"
 #include "preload/stacks/native.h"
 
@@ -38,11 +43,33 @@ struct Driver {
   int (*kernel_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
   int (*function_parameter_count)(Address, size_t*) = nullptr;  // From CUDA 13.2.
   int (*kernel_parameter_count)(Address, size_t*) = nullptr;
+  int (*function_of_kernel)(Address*, Address) = nullptr;
+  int (*function_attribute)(int*, int, Address) = nullptr;
+  int (*get_limit)(size_t*, int) = nullptr;
+  bool finds_code = false;  // Its functions can be traced to their addresses on the GPU.
 };
+
+constinit std::atomic<const Driver*> found = nullptr;
+
+// Handles are reused once a context has ended.
+constinit std::atomic<uint64_t> endings = 0;
+// This thread's current context, as of its last call.
+[[gnu::tls_model("initial-exec")]] constinit thread_local struct {
+  Context context;
+  uint64_t endings = 0;
+} last;
+
+bool CanFindCode(const Driver& driver, const void* anchor) {
+  int (*get_version)(int*) = nullptr;
+  BindBeside(anchor, "cuDriverGetVersion", get_version);
+  int version = 0;
+  return get_version != nullptr && get_version(&version) == kSuccess &&
+         KnowsFunctionLayout(version) && driver.function_of_kernel != nullptr &&
+         driver.function_attribute != nullptr && driver.function_name != nullptr;
+}
 
 // Null until the program has loaded the driver.
 const Driver* FindDriver(const Call& call) {
-  static constinit std::atomic<const Driver*> found = nullptr;
   if (const Driver* driver = found) return driver;
   void* anchor = LookupIn("libcuda.so.1", "cuCtxGetCurrent");
   if (anchor == nullptr && call.api->layer == Layer::kDriver) anchor = call.real;
@@ -61,10 +88,18 @@ const Driver* FindDriver(const Call& call) {
   BindBeside(anchor, "cuDeviceGetUuid", driver->get_uuid);
   BindBeside(anchor, "cuFuncGetName", driver->function_name);
   BindBeside(anchor, "cuKernelGetName", driver->kernel_name);
-  const Driver* first = nullptr;
-  if (found.compare_exchange_strong(first, driver)) return driver;
-  delete driver;
-  return first;
+  BindBeside(anchor, "cuKernelGetFunction", driver->function_of_kernel);
+  BindBeside(anchor, "cuFuncGetAttribute", driver->function_attribute);
+  BindBeside(anchor, "cuCtxGetLimit", driver->get_limit);
+  driver->finds_code = CanFindCode(*driver, anchor);
+  if (const Driver* first = nullptr; !found.compare_exchange_strong(first, driver)) {
+    delete driver;
+    return first;
+  }
+  preload::LookForArmedDump();
+  preload::SetKernelFinder(KernelAt);
+  WatchDriver(anchor);
+  return driver;
 }
 
 // Only the runtime knows which kernel a host function stands for. Asking can fail, so it is not
@@ -108,6 +143,50 @@ NamedHandle Identify(const Driver& driver, Address handle) {
   return {};
 }
 
+// The driver's handle for the kernel of `call`, or 0.
+Address DriverHandleOf(const Driver& driver, const Call& call, bool accepted, bool& is_function) {
+  const Address handle = call.address;
+  if (call.api->layer == Layer::kRuntime && (preload::Names().IsStub(handle) || ModuleAt(handle))) {
+    return HandleOfStub(call, accepted, is_function);
+  }
+  is_function =
+      handle != 0 && !Contains(call.api->name, "__cuda") && Identify(driver, handle).is_function;
+  return handle;
+}
+
+// The driver raises it by itself for a kernel with a large frame.
+void AskStackLimit(const Driver& driver) {
+  int device = -1;
+  size_t bytes = 0;
+  if (driver.get_limit != nullptr && driver.get_device != nullptr &&
+      driver.get_device(&device) == kSuccess &&
+      driver.get_limit(&bytes, kLimitStackSize) == kSuccess) {
+    preload::NoteStackLimit(device, bytes);
+  }
+}
+
+void NoteKernelCode(const Driver& driver, const Call& call) {
+  bool is_function = false;
+  Address function = DriverHandleOf(driver, call, true, is_function);
+  if (function == 0) return;
+  if (!is_function) {
+    // Asking would load the kernel into the current context, where it may have no business.
+    const preload::ThreadState* thread = preload::Locals().state;
+    if (thread == nullptr || thread->event.device != last.context.device ||
+        driver.function_of_kernel(&function, function) != kSuccess) {
+      return;
+    }
+  }
+  const char* name = nullptr;
+  int shared_bytes = 0;
+  if (driver.function_name(&name, function) != kSuccess || name == nullptr ||
+      driver.function_attribute(&shared_bytes, kFunctionSharedBytes, function) != kSuccess) {
+    return;
+  }
+  NoteFunction(function, {name, static_cast<uint32_t>(shared_bytes)});
+  AskStackLimit(driver);
+}
+
 // compute-sanitizer and the driver's log would put a failed call of ours down to the program.
 bool FailuresAreReported() {
   return getenv("CUDA_LOG_FILE") != nullptr ||
@@ -125,13 +204,6 @@ std::optional<size_t> CountParameters(const Driver& driver, const Call& call, Ad
 class Cuda final : public preload::Gpu {
  public:
   Context CurrentContext(const Call& call) override {
-    // Handles are reused once a context has ended.
-    static constinit std::atomic<uint64_t> endings = 0;
-    [[gnu::tls_model("initial-exec")]] static constinit thread_local struct {
-      Context context;
-      uint64_t endings = 0;
-    } last;
-
     const Driver* driver = FindDriver(call);
     Address handle = 0;
     if (driver == nullptr || driver->get_context == nullptr || driver->get_device == nullptr ||
@@ -161,14 +233,8 @@ class Cuda final : public preload::Gpu {
         driver->kernel_parameter == nullptr || driver->function_name == nullptr) {
       return std::nullopt;
     }
-    Address handle = call.address;
     bool is_function = false;
-    if (call.api->layer == Layer::kRuntime &&
-        (preload::Names().IsStub(handle) || ModuleAt(handle))) {
-      handle = HandleOfStub(call, accepted, is_function);
-    } else if (handle != 0 && !Contains(call.api->name, "__cuda")) {
-      is_function = Identify(*driver, handle).is_function;
-    }
+    const Address handle = DriverHandleOf(*driver, call, accepted, is_function);
     if (handle == 0) return std::nullopt;
 
     // Without their number, the first index past the end shows by being an invalid value.
@@ -263,5 +329,37 @@ constinit Cuda cuda;
 }  // namespace
 
 preload::Gpu& CudaGpu() { return cuda; }
+
+void AfterCudaKernelCall(const Call& call) noexcept {
+  // A set of hashes, two to a bucket. What it forgets is merely noted again.
+  constexpr int kBucketBits = 13;
+  static constinit std::array<std::array<std::atomic<uint64_t>, 2>, 1 << kBucketBits> noted{};
+
+  const Driver* driver = found.load(std::memory_order_acquire);
+  if (driver == nullptr || !driver->finds_code) return;
+  const uint64_t era = last.endings + preload::Names().generation();
+  const auto key = [&] {
+    constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
+    return ((last.context.handle + (era << 48)) * kMixer + call.address) * kMixer;
+  };
+  const auto bucket = [](uint64_t hash) -> auto& { return noted[hash >> (64 - kBucketBits)]; };
+  const uint64_t hash = key();
+  if (bucket(hash)[0].load(std::memory_order_relaxed) == hash ||
+      bucket(hash)[1].load(std::memory_order_relaxed) == hash) [[likely]] {
+    return;
+  }
+  preload::Shielded([&] {
+    // The runtime makes a context current during a thread's first call.
+    if (cuda.CurrentContext(call).handle == 0) return;
+    NoteKernelCode(*driver, call);
+    auto& slots = bucket(key());
+    slots[1] = slots[0].exchange(key());
+  });
+}
+
+void AfterStackLimitSet() noexcept {
+  const Driver* driver = found;
+  if (driver != nullptr && driver->finds_code) preload::Shielded([&] { AskStackLimit(*driver); });
+}
 
 }  // namespace gpuguard::hooks

@@ -131,7 +131,8 @@ struct Unfinished {
   uint32_t nodes = 0;
   uint16_t replay_flags = 0;
   uint16_t node_flags = 0;
-  uint32_t reserved = 0;
+
+  uint32_t seemed_finished = 0;  // A proof covers `shown`, but the driver may have hidden a fault.
 };
 
 enum class AlarmCause : uint8_t {
@@ -191,6 +192,7 @@ enum BlindSpot : uint32_t {
   kDynamicParallelism = 16,
   kOptix = 32,
   kGraphicsContext = 64,
+  kDumpArmed = 128,  // With a core dump, work behind a fault can seem to finish.
 };
 
 struct Fault {
@@ -200,6 +202,24 @@ struct Fault {
   uint64_t echoes = 0;
   Event reporter;
   Alarm alarm;
+};
+
+enum class Access : uint8_t { kUnknown, kRead, kWrite, kAtomic };
+
+// What NVIDIA's driver learnt of the first fault; all 0 if nothing. The page is in Fault::alarm.
+struct GpuReport {
+  uint64_t pc = 0;            // These three are of the first SM that had an error.
+  uint64_t warp_address = 0;  // In shared or local memory, or a misaligned one.
+  uint32_t warp_error = 0;    // The SM's status register.
+  Ref kernel = kNone;         // Mangled: the one that holds the instruction of every such SM.
+  uint32_t kernel_offset = 0;
+  uint32_t static_shared_bytes = 0;  // Of that kernel.
+  uint32_t stack_limit = 0;
+  Ref assertion = kNone;             // The first line that the driver printed for a failed assert.
+  Access access = Access::kUnknown;  // To the page.
+  std::array<uint8_t, 7> reserved{};
+
+  bool operator==(const GpuReport&) const = default;
 };
 
 enum class OomState : uint32_t { kEmpty, kPending, kUnrecovered };
@@ -367,6 +387,7 @@ struct Header {
   Ref first_path = kNone;  // Where the live log was made.
   // The calls that gave a fault after the first, and no echo of it. The unused have sequence 0.
   std::array<Event, 7> later_faults{};
+  GpuReport gpu_report;
 };
 
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);

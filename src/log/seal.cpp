@@ -9,6 +9,7 @@ Seal SealOfFault(const Snapshot& log) {
   const auto evidence = log.Used<Unfinished>(kEvidence);
   Checksum sum;
   sum.Add(fault.blind).Add(fault.lost).Add(fault.reporter).Add(fault.alarm);
+  if (log.header.gpu_report != GpuReport()) sum.Add(log.header.gpu_report);
   return SealOf(evidence.size(), sum.AddAll(evidence).AddAll(log.Used<Hint>(kHints)));
 }
 

@@ -57,6 +57,8 @@ BREAKS = [
         {"graph-memset": "cuGraphAddMemsetNode gave", "graph-markers": "marked only as a whole"},
     ),
     ("fixed-set-nodes", "cuda", {"graph-update": "cuGraphExecUpdate_v2 gave"}),
+    ("no-error-states", "cuda", {"gpu-report": "was not seen", "fault-address": "no address"}),
+    ("other-functions", "cuda", {"gpu-report": "verdict"}),
     ("pairing-by-age", "cuda", {"graph-pairing": "did not pair"}),
     # On HIP, only what goes another way there: a fault ends the process.
     ("silent-faults", "hip", {"waits-at-fault": "succeeded"}),

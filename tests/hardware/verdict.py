@@ -52,9 +52,13 @@ def judge_suspects(finding: dict, culprit: Culprit, must_be_certain: bool = Fals
     if finding["certain"]:
         expect(len(ranks) == len(suspects) == 1, f"WRONGLY CERTAIN of {names}, not {culprit.place}")
         return f"certain of {names[0]}"
+    if finding.get("kernel_certain"):
+        named = re.search(culprit.kernel, suspects[0]["kernel"])
+        expect(named, f"WRONGLY CERTAIN of the kernel {names[0]}, not {culprit.kernel}")
     expect(ranks, f"{culprit.kernel} at {culprit.place} is not among the suspects: {names[:8]}")
     expect(not must_be_certain, f"not certain, among {names[:8]}; {finding.get('doubts')}")
-    return f"suspect {ranks[0]} of {len(suspects)}"
+    kernel = "certain of the kernel, " if finding.get("kernel_certain") else ""
+    return f"{kernel}suspect {ranks[0]} of {len(suspects)}"
 
 
 def our_lines(stderr: str) -> list[str]:

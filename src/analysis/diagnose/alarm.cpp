@@ -20,8 +20,8 @@ constexpr uint64_t kNeighbourhood = uint64_t{64} << 20;
 
 uint64_t EndOf(const log::Allocation& block) { return block.address + block.bytes; }
 
-bool HasGpuAddresses(const log::Allocation& block) {
-  return block.address != 0 && block.vendor == Vendor::kHip && block.memory != log::Memory::kArray;
+bool HasGpuAddresses(const log::Allocation& block, Vendor vendor) {
+  return block.address != 0 && block.vendor == vendor && block.memory != log::Memory::kArray;
 }
 
 bool Touches(const log::Allocation& block, uint64_t page) {
@@ -113,14 +113,15 @@ std::vector<Place> PlacesOf(const FaultFinding& finding, const log::HeapView& he
 void Survey(log::Alarm& alarm, const log::Snapshot& log, const HostMemory& host) {
   if ((alarm.flags & log::kHasAddress) == 0) return;
   const uint64_t page = alarm.address;
+  const Vendor vendor = log.header.fault.reporter.vendor;
   for (const log::Freed& freed : log.Used<log::Freed>(log::kFreed)) {
-    if (HasGpuAddresses(freed.block) && Touches(freed.block, page) &&
+    if (HasGpuAddresses(freed.block, vendor) && Touches(freed.block, page) &&
         freed.sequence > alarm.holder.sequence) {
       alarm.holder = freed;
     }
   }
   for (const log::Allocation& block : log.Used<log::Allocation>(log::kAllocations)) {
-    if (!HasGpuAddresses(block)) continue;
+    if (!HasGpuAddresses(block, vendor)) continue;
     if (Touches(block, page)) {
       alarm.holder = {block, 0, {}};
     } else if (block.address < page) {

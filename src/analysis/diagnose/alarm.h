@@ -3,7 +3,7 @@
 #include "analysis/diagnose/findings.h"
 #include "analysis/diagnose/hints.h"
 
-// Explains the address of a fault that ROCm has reported.
+// Explains the address of a fault that the vendor has told.
 namespace gpuguard::diagnose {
 
 // Fills in what lies around the alarm's address. `log` must be of the moment of the alarm.

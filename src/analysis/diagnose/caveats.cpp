@@ -20,6 +20,9 @@ constexpr std::pair<log::BlindSpot, std::string_view> kBlindSpots[] = {
     {log::kDynamicParallelism,
      "The program uses dynamic parallelism, so the fault may be in a kernel that a suspect "
      "launched."},
+    {log::kDumpArmed,
+     "The driver was set to write a core dump. Waits and markers then succeed behind a fault, so "
+     "the cause may be work that seemed finished."},
     {log::kOptix, "OptiX is loaded, and its launches are out of gpuguard's sight."},
     {log::kGraphicsContext,
      "A context is shared with a graphics API, whose work is out of gpuguard's sight."},

@@ -10,6 +10,7 @@
 #include "analysis/diagnose/ignored_failure.h"
 #include "analysis/diagnose/in_flight.h"
 #include "analysis/diagnose/member.h"
+#include "analysis/diagnose/narrowing.h"
 #include "analysis/diagnose/ranking.h"
 #include "analysis/diagnose/violations.h"
 #include "base/status.h"
@@ -109,17 +110,25 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
     std::erase_if(finding.suspects,
                   [](const Suspect& suspect) { return !IsLaunch(suspect.calls.shown.op); });
   }
+  finding.gpu = ReadGpuEvidence(log);
+  const bool narrowed = log.damage.empty() && Narrow(finding, log.heap);
   Rank(finding.suspects, fault.reporter.status, fault.reporter.device, log.heap);
   finding.alarm = fault.alarm;
   ExplainAddress(finding, log.heap);
+  FavourNamed(finding, log.heap);
   TraceToIgnoredFailure(log, finding);
   AddCaveats(finding, log);
 
   if (finding.caveats.empty() && finding.suspects.size() == 1) {
     Suspect& only = finding.suspects[0];
     finding.proof = ProofAgainst(only.calls, log);
+    if (narrowed && finding.proof != Proof::kNone) {
+      finding.proof = only.calls.count == 1 ? finding.kernel_proof : Proof::kNone;
+    }
     if (finding.proof != Proof::kNone) {
-      only.evidence.back() = finding.proof == Proof::kMarkers
+      finding.kernel_proof = finding.proof;
+      only.evidence.back() = narrowed ? "the only unfinished launch of the faulting kernel"
+                             : finding.proof == Proof::kMarkers
                                  ? "all other work had finished, or had not begun"
                                  : "all other work was proved finished";
     }

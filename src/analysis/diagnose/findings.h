@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/diagnose/gpu_evidence.h"
 #include "analysis/diagnose/leaks.h"
 #include "log/details.h"
 #include "log/format.h"
@@ -30,6 +31,8 @@ enum class Proof {
   kElimination,  // The program's own waits proved everything else finished.
   kSync,         // Sync mode waited before and after it.
   kMarkers,      // Everything else had finished, or had not begun.
+  kGpu,          // The faulting instruction is in its code.
+  kAssert,       // The failed assert is in its body.
 };
 
 // Where a faulting address lies.
@@ -58,6 +61,8 @@ struct FaultFinding {
   std::vector<Place> places = {};  // Of the alarm's address; the likeliest first.
   std::optional<IgnoredFailure> ignored_failure = {};
   bool later = false;  // It is not the process's first.
+  GpuEvidence gpu = {};
+  Proof kernel_proof = Proof::kNone;  // Of the first suspect's kernel, whichever launch it was.
 
   uint64_t time() const { return reporter.end_ns; }
 };

@@ -42,7 +42,6 @@ bool HasOtherCause(const Suspect& suspect) {
   });
 }
 
-// Only ROCm tells the faulting address.
 bool AddressRulesOut(const FaultFinding& fault) {
   if (fault.places.empty()) return false;
   const Place::Kind kind = fault.places[0].kind;

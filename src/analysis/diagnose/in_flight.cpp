@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "analysis/diagnose/gpu_evidence.h"
 #include "analysis/diagnose/ranking.h"
 #include "log/markers.h"
 #include "log/unfinished.h"
@@ -15,6 +16,10 @@ namespace {
 using enum Op;
 
 constexpr size_t kMostHints = 4;
+// Where a fault may have been swallowed: how much of the newest finished work is suspected again,
+// and how many older launches of the kernel that the GPU points to.
+constexpr size_t kReopenedCalls = 64;
+constexpr size_t kReopenedLaunches = 16;
 
 // The marker that `work` cannot overtake, or 0.
 uint64_t GateOf(const log::Event& work) {
@@ -71,12 +76,22 @@ log::Event AsLaunched(const log::NodeRecord& node, log::Event launch) {
   return launch;
 }
 
+log::Unfinished OneCall(const log::Event& work) {
+  return {.shown = work,
+          .count = 1,
+          .first_launch = work.launch,
+          .last_launch = work.launch,
+          .replay = {}};
+}
+
 class Search {
  public:
   Search(const log::Snapshot& log, const log::Event* reporter, const HostMemory& host,
          Markers markers)
       : log_(log),
         stale_(markers == Markers::kStale),
+        swallowed_(reporter != nullptr && reporter->vendor == Vendor::kCuda && !stale_ &&
+                   MayHaveSwallowedFault(log)),
         reporter_(reporter),
         status_(reporter != nullptr ? reporter->status : 0),
         examiner_(log, status_, host) {}
@@ -100,9 +115,12 @@ class Search {
   std::vector<const log::Event*> SortOutEvents();
   void Add(Suspect suspect, uint64_t oldest, uint64_t fixed_at);
   void AddNodes(const Replays& replays);
+  void AddLaunchOrCopy(const log::Unfinished& one);
+  void ReopenFinishedWork();
 
   const log::Snapshot& log_;
   const bool stale_;
+  const bool swallowed_;
   const log::Event* reporter_;
   const int status_;
   Examiner examiner_;
@@ -110,6 +128,7 @@ class Search {
   std::unordered_map<uint32_t, uint64_t> landed_;
   // The newest finished launch of each kernel from each site, and under no site from any.
   std::map<std::pair<log::Ref, log::Site>, const log::Event*> finished_;
+  std::vector<const log::Event*> seemed_finished_;  // In place of those, if `swallowed_`.
   std::map<std::tuple<log::Ref, Op, log::Ref, log::Site, log::Site, uint32_t, int>, Fold> folds_;
 };
 
@@ -137,7 +156,11 @@ std::vector<const log::Event*> Search::SortOutEvents() {
       if (event.sequence == 0 || !Matters(event.vendor)) continue;
       if (log::IsUnproved(event, streams_) || (event.flags & log::kMayHaveRun) != 0) {
         unproved.push_back(&event);
-      } else if (event.op == kLaunch && (event.flags & (log::kCaptured | log::kNoSuspect)) == 0) {
+      } else if (!IsWork(event.op) || (event.flags & (log::kCaptured | log::kNoSuspect)) != 0) {
+        continue;
+      } else if (swallowed_) {
+        seemed_finished_.push_back(&event);
+      } else if (event.op == kLaunch) {
         for (const log::Site site : {event.site, log::Site()}) {
           const log::Event*& newest = finished_[{event.kernel, site}];
           if (newest == nullptr || newest->sequence < event.sequence) newest = &event;
@@ -182,7 +205,7 @@ void Search::AddNodes(const Replays& replays) {
   if (!graph) return Add({replays.newest}, replays.oldest, 0);
 
   const std::vector<bool> running =
-      MayBeRunning(*graph, stale_ ? std::span<const char>() : log_.markers);
+      MayBeRunning(*graph, stale_ || swallowed_ ? std::span<const char>() : log_.markers);
   log::Unfinished calls = replays.newest;
   calls.replay = launch.site;
   calls.replay_flags = launch.flags;
@@ -195,6 +218,40 @@ void Search::AddNodes(const Replays& replays) {
     calls.shown = AsLaunched(node.record, launch);
     calls.node_flags = node.record.node_flags;
     Add({calls, node.arguments}, replays.oldest, node.record.sequence);
+  }
+}
+
+void Search::AddLaunchOrCopy(const log::Unfinished& one) {
+  const log::Event& work = one.shown;
+  const auto arguments = work.op == kLaunch ? log_.details.ArgumentsOf(work) : std::nullopt;
+  Add({one, arguments.value_or(log::Arguments())}, work.sequence, work.sequence);
+}
+
+// Newest first, so that of equals the newest is the one shown.
+void Search::ReopenFinishedWork() {
+  std::ranges::sort(seemed_finished_, std::greater{}, &log::Event::sequence);
+  const GpuEvidence gpu = ReadGpuEvidence(log_);
+  std::unordered_map<log::Ref, size_t> allowance;
+  const auto is_named = [&](const log::Event& work) {
+    if (work.op != kLaunch) return false;
+    const auto [left, fresh] = allowance.try_emplace(work.kernel);
+    if (fresh && gpu.PointsTo(log_.heap.Text(work.kernel)) != Likeness::kNone) {
+      left->second = kReopenedLaunches;
+    }
+    if (left->second == 0) return false;
+    --left->second;
+    return true;
+  };
+  for (size_t age = 0; age < seemed_finished_.size(); ++age) {
+    const log::Event& work = *seemed_finished_[age];
+    if (!is_named(work) && age >= kReopenedCalls) continue;
+    log::Unfinished one = OneCall(work);
+    one.seemed_finished = 1;
+    if (work.op == kGraphLaunch) {
+      AddNodes({one, work.sequence});
+    } else {
+      AddLaunchOrCopy(one);
+    }
   }
 }
 
@@ -215,14 +272,9 @@ InFlight Search::Run() {
       if (!not_begun.contains(work->stream)) ++found[work->stream];
     }
     if ((work->flags & log::kNoSuspect) != 0) continue;
-    const log::Unfinished one{.shown = *work,
-                              .count = 1,
-                              .first_launch = work->launch,
-                              .last_launch = work->launch,
-                              .replay = {}};
+    const log::Unfinished one = OneCall(*work);
     if (work->op != kGraphLaunch) {
-      const auto arguments = work->op == kLaunch ? log_.details.ArgumentsOf(*work) : std::nullopt;
-      Add({one, arguments.value_or(log::Arguments())}, work->sequence, work->sequence);
+      AddLaunchOrCopy(one);
       continue;
     }
     const auto [known, fresh] =
@@ -235,6 +287,7 @@ InFlight Search::Run() {
     ++newest.count;
   }
   for (const auto& [key, replays] : graphs) AddNodes(replays);
+  if (swallowed_) ReopenFinishedWork();
 
   InFlight result;
   for (const log::Stream& stream : streams_) {

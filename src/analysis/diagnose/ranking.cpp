@@ -63,7 +63,9 @@ void GiveReasons(Suspect& suspect, bool elsewhere, bool collective, bool oldest)
   add(collective,
       "a collective waits for its peers, so it is often unfinished and seldom the cause");
   add(!has(log::kReturned), "its call had not returned");
-  add(true, oldest ? "the oldest unfinished work on its stream" : "not proved finished");
+  add(true, suspect.calls.seemed_finished != 0 ? "it seemed finished, but the dump hides faults"
+            : oldest                           ? "the oldest unfinished work on its stream"
+                                               : "not proved finished");
 }
 
 }  // namespace

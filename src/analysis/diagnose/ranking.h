@@ -14,7 +14,8 @@ inline constexpr int kTelling = 25;
 // Each of these outweighs all before it.
 inline constexpr int kReturnedTheError = 1000;
 inline constexpr int kFitsTheAddress = 2000;
-inline constexpr int kGotFailedPointer = 4000;
+inline constexpr int kNamedByGpu = 4000;
+inline constexpr int kGotFailedPointer = 8000;
 
 // Whether such a pointer can cause that error.
 bool Fits(log::HintKind kind, int status);

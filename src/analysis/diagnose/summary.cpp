@@ -23,8 +23,9 @@ std::string_view KindOf(log::MisuseKind kind) {
 }
 
 Summary Of(const FaultFinding& fault) {
+  const bool has_kernel = fault.kernel_proof != Proof::kNone;
   return {"fault", ErrorOf(fault.reporter), fault.proof != Proof::kNone,
-          SubjectOf(fault.suspects, fault.reporter)};
+          has_kernel ? fault.suspects[0].calls.shown : SubjectOf(fault.suspects, fault.reporter)};
 }
 
 Summary Of(const OomFinding& finding) {

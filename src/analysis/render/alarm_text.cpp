@@ -1,6 +1,7 @@
 #include "analysis/render/alarm_text.h"
 
 #include "analysis/render/event_text.h"
+#include "analysis/render/gpu_text.h"
 
 namespace gpuguard::render {
 namespace {
@@ -119,14 +120,19 @@ std::string_view FaultActionText(log::FaultAction action) {
 }
 
 void WriteAlarm(FindingWriter& out, const diagnose::FaultFinding& fault) {
+  if (fault.places.empty()) out.Item("ROCm reported ", CauseText(fault.alarm), '.');
+  WriteAddress(out, fault);
+}
+
+void WriteAddress(FindingWriter& out, const diagnose::FaultFinding& fault) {
   const log::Alarm& alarm = fault.alarm;
-  if (fault.places.empty()) out.Item("ROCm reported ", CauseText(alarm), '.');
+  const std::string_view access = NameOf(fault.gpu.access);
   for (const Place& place : fault.places) {
     const std::string text = PlaceText(place, fault, out.log(), out.namer());
     if (&place == &fault.places.front()) {
       out.Item("Faulting address ", Hex(alarm.address),
-               (alarm.flags & log::kImprecise) != 0 ? " (which may be inexact): " : " (its page): ",
-               text);
+               (alarm.flags & log::kImprecise) != 0 ? " (which may be inexact)" : " (its page)",
+               access.empty() ? "" : Cat(", ", access, " access"), ": ", text);
     } else {
       out.Detail("and also ", text);
     }

@@ -5,7 +5,7 @@
 
 #include "analysis/render/finding_writer.h"
 
-// What a verdict adds when ROCm has reported the fault by a callback.
+// What a verdict adds from a faulting address, and when ROCm has reported the fault by a callback.
 namespace gpuguard::render {
 
 std::string_view NameOf(log::AlarmCause cause);
@@ -15,6 +15,8 @@ std::string PlaceText(const diagnose::Place& place, const diagnose::FaultFinding
                       const log::Snapshot& log, SiteNamer& namer);
 std::string_view FaultActionText(log::FaultAction action);
 
+// Nothing if the address is not known.
+void WriteAddress(FindingWriter& out, const diagnose::FaultFinding& fault);
 void WriteAlarm(FindingWriter& out, const diagnose::FaultFinding& fault);
 
 }  // namespace gpuguard::render

@@ -3,6 +3,7 @@
 #include "analysis/render/alarm_text.h"
 #include "analysis/render/argument_text.h"
 #include "analysis/render/event_text.h"
+#include "analysis/render/gpu_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/suspect_list.h"
 #include "base/text.h"
@@ -13,6 +14,8 @@ namespace {
 Json ProofJson(diagnose::Proof proof) {
   if (proof == diagnose::Proof::kNone) return nullptr;
   if (proof == diagnose::Proof::kSync) return "sync";
+  if (proof == diagnose::Proof::kGpu) return "gpu";
+  if (proof == diagnose::Proof::kAssert) return "assert";
   return proof == diagnose::Proof::kMarkers ? "markers" : "elimination";
 }
 
@@ -40,8 +43,17 @@ Json AddressJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, 
                       {"block", BlockJson(place.where, namer)}});
   }
   return {{"value", Hex(fault.alarm.address)},
+          {"access", TextOrNull(NameOf(fault.gpu.access))},
           {"imprecise", (fault.alarm.flags & log::kImprecise) != 0},
           {"places", places}};
+}
+
+Json KernelSiteJson(const diagnose::GpuEvidence& gpu) {
+  if (!gpu.assertion) return nullptr;
+  return {{"function", TextOrNull(gpu.assertion->function)},
+          {"file", gpu.assertion->file},
+          {"line", gpu.assertion->line},
+          {"inlined_at", Json::array()}};
 }
 
 Json HintJson(const log::Hint& hint, SiteNamer& namer) {
@@ -93,9 +105,17 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
 
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
   const log::Event& reporter = fault.reporter;
+  const diagnose::GpuEvidence& gpu = fault.gpu;
   const std::string settings = RerunSettings(fault, log, namer);
   return {{"device", IndexOrNull(reporter.device)},
           {"proof", ProofJson(fault.proof)},
+          {"kernel_certain", fault.kernel_proof != diagnose::Proof::kNone},
+          {"exception", TextOrNull(NameOf(gpu.exception))},
+          {"kernel_offset", gpu.kernel.empty() || gpu.may_be_bystander ? Json() : Json(gpu.offset)},
+          {"kernel_site", KernelSiteJson(gpu)},
+          {"assertion", gpu.assertion ? Json(gpu.assertion->condition) : Json()},
+          {"block", gpu.assertion ? Json(gpu.assertion->block) : Json()},
+          {"thread", gpu.assertion ? Json(gpu.assertion->thread) : Json()},
           {"suspects", SuspectsJson(fault.suspects, namer)},
           {"doubts", fault.caveats},
           {"cause", TextOrNull(NameOf(fault.alarm.cause))},
@@ -108,7 +128,7 @@ Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteN
           {"first", !fault.later},
           {"hardware", fault.hardware},
           {"gpu_uuid", TextOrNull(GpuUuid(reporter, log))},
-          {"advice", AdviceOn(reporter.vendor, reporter.status)},
+          {"advice", AdviceOn(fault)},
           {"rerun_with", TextOrNull(settings)}};
 }
 

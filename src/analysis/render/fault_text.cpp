@@ -5,12 +5,15 @@
 #include "analysis/render/alarm_text.h"
 #include "analysis/render/check_text.h"
 #include "analysis/render/finding_writer.h"
+#include "analysis/render/gpu_text.h"
 
 namespace gpuguard::render {
 namespace {
 
 std::string_view ProofText(diagnose::Proof proof) {
   if (proof == diagnose::Proof::kSync) return "by sync mode";
+  if (proof == diagnose::Proof::kGpu) return "by the GPU's own report";
+  if (proof == diagnose::Proof::kAssert) return "by its assert";
   return proof == diagnose::Proof::kMarkers ? "by markers" : "nothing else was unfinished";
 }
 
@@ -27,14 +30,17 @@ std::string OrderText(const std::vector<diagnose::Suspect>& suspects) {
 
 void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
   if (fault.proof != diagnose::Proof::kNone || fault.later) return;
+  if (diagnose::MayHaveSwallowedFault(out.log())) return;
   if (const std::string settings = RerunSettings(fault, out.log(), out.namer());
       !settings.empty()) {
     // A graph's parallel branches stay suspects whatever is set.
     const bool in_graph = std::ranges::any_of(fault.suspects, IsInGraph);
     const bool blind = out.log().header.fault.blind != 0;
-    out.NextStep(in_graph ? "To find the node"
-                 : blind  ? "To narrow the suspects down"
-                          : "To name the kernel for certain",
+    const bool has_kernel = fault.kernel_proof != diagnose::Proof::kNone;
+    out.NextStep(in_graph     ? "To find the node"
+                 : blind      ? "To narrow the suspects down"
+                 : has_kernel ? "To find the launch"
+                              : "To name the kernel for certain",
                  ", rerun with ", settings);
   } else if (std::ranges::any_of(fault.suspects, IsInGraph)) {
     out.NextStep(
@@ -56,6 +62,10 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
   } else if (fault.proof != diagnose::Proof::kNone) {
     out.Work(Style::kHeading, Cat("Faulting kernel (certain, ", ProofText(fault.proof), "): "),
              fault.suspects[0]);
+  } else if (fault.kernel_proof != diagnose::Proof::kNone) {
+    out.Item("The kernel is certain, ", ProofText(fault.kernel_proof),
+             ", and its launch is not. Its suspect launches", OrderText(fault.suspects));
+    out.Suspects(fault.suspects);
   } else if (fault.suspects.empty()) {
     out.Item(out.log().damage.empty() ? "No suspect: gpuguard knows of no unfinished work."
                                       : "No suspect can be read from what is left.");
@@ -63,6 +73,8 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
     out.Item("Suspects: the work that was not proved finished", OrderText(fault.suspects));
     out.Suspects(fault.suspects);
   }
+  WriteGpuEvidence(out, fault.gpu);
+  if (fault.reporter.op != Op::kAlarm) WriteAddress(out, fault);
   if (fault.ignored_failure) out.Item(IgnoredFailureText(fault, out.namer()));
   for (const std::string& caveat : fault.caveats) out.Item(caveat);
 
@@ -80,7 +92,7 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
     out.Item(Count(fault.echoes, "later error was an echo", "later errors were echoes"),
              " of this one.");
   }
-  for (const auto line : AdviceOn(reporter.vendor, reporter.status)) out.Item(line);
+  for (const std::string& line : AdviceOn(fault)) out.Item(line);
   if (fault.hardware) return;
   if (alarmed) out.Item(FaultActionText(fault.alarm.action));
   WriteNextStep(out, fault);

@@ -95,6 +95,7 @@ bool IsInGraph(const Suspect& suspect) {
 std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
                           const SiteNamer& namer) {
   if (fault.proof != diagnose::Proof::kNone || fault.hardware || fault.later) return {};
+  if (diagnose::MayHaveSwallowedFault(log)) return {};
   const std::vector<Suspect>& suspects = fault.suspects;
   if (std::ranges::any_of(suspects, IsInGraph)) return ForGraphs(suspects, log);
 

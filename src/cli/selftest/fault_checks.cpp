@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "base/driver_branch.h"
 #include "cli/selftest/check.h"
 #include "cli/selftest/gpu.h"
 
 namespace gpuguard::selftest {
 namespace {
 
-void CrashAmongOthers(const Gpu& gpu) {
+constexpr std::string_view kKernelIsDue = "kernel-is-due";
+
+void CrashAmongOthers(const Gpu& gpu, Address to = kBadAddress) {
   gpu.Store(gpu.stream(), gpu.word(), 1);
   Note(kArmed);
-  gpu.AllowFault(gpu.launch.name(), gpu.TryCrash(kBadAddress));
+  gpu.AllowFault(gpu.launch.name(), gpu.TryCrash(to));
   gpu.AllowFault(gpu.launch.name(), gpu.TryLaunch(kStore, gpu.stream(), gpu.word(), uint32_t{2}));
   gpu.AwaitFault();
 }
@@ -74,6 +77,25 @@ Judgement JudgeAddress(std::span<const Evidence> runs) {
   return {};
 }
 
+void CrashMisaligned(const Job& job) {
+  const Gpu gpu(job);
+  int version = 0;
+  gpu.version(&version);
+  if (KnowsFunctionLayout(version)) Note(kKernelIsDue);
+  gpu.WarmUp();
+  CrashAmongOthers(gpu, gpu.word() + 1);
+}
+
+Judgement JudgeGpuReport(std::span<const Evidence> runs) {
+  const Finding fault = runs[0].ReadReport().Only("fault");
+  if (fault.Field("/exception") != "misaligned-address") {
+    Fail("the kernel driver's reply to libcuda was not seen, or gave no misaligned access");
+  }
+  if (!runs[0].notes.contains(kKernelIsDue)) return {"this driver's kernels cannot be located"};
+  runs[0].ExpectCulprit(kCrash.name);
+  return {};
+}
+
 void OutliveFault(const Job& job) {
   const Gpu gpu(job);
   CrashAmongOthers(gpu);
@@ -110,8 +132,13 @@ std::vector<Check> FaultChecks() {
        .claim = "The verdict gives the faulting address",
        .runs = {Guarded(CrashAtOnce)},
        .judge = JudgeAddress,
+       .ending = Ending::kFault},
+      {.name = "gpu-report",
+       .claim = "The GPU's own report gives the exception, and on driver 580 the kernel",
+       .runs = {Guarded(CrashMisaligned)},
+       .judge = JudgeGpuReport,
        .ending = Ending::kFault,
-       .only = Vendor::kHip},
+       .only = Vendor::kCuda},
       {.name = "fault-as-error",
        .claim = "GPUGUARD_HIP_FAULT=error lets the process live",
        .runs = {Guarded(OutliveFault, {"GPUGUARD_HIP_FAULT=error"})},

@@ -1,6 +1,7 @@
 #include "preload/record/blind_spots.h"
 
 #include <atomic>
+#include <cstdlib>
 
 #include "base/elf_file.h"
 #include "base/mappings.h"
@@ -23,7 +24,15 @@ bool HoldsDeviceRuntime(const std::string& path) {
 
 void NoteUnseenWork(log::BlindSpot how) noexcept { known |= how; }
 
+void LookForArmedDump() noexcept {
+  const char* setting = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+  if (setting != nullptr && *setting != '\0' && std::string_view(setting) != "0") {
+    NoteUnseenWork(log::kDumpArmed);
+  }
+}
+
 void LookForUnseenCudaWork() {
+  LookForArmedDump();
   for (const Mapping& mapping : ReadMappings()) {
     const std::string& path = mapping.path;
     if (!mapping.executable || path.empty()) continue;

@@ -7,6 +7,8 @@
 namespace gpuguard::preload {
 
 void NoteUnseenWork(log::BlindSpot how) noexcept;
+// The driver reads that setting once, as it starts; a program may change it before or after.
+void LookForArmedDump() noexcept;
 // Reads the headers of every loaded file, so it is for when there has been a fault.
 void LookForUnseenCudaWork();
 // Leaves a frozen fault as it is. The caller holds the session's lock.

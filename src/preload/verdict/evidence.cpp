@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "log/seal.h"
 #include "log/shared_memory.h"
+#include "preload/record/gpu_report.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -72,6 +73,7 @@ void FreezeEvidence(log::Writer& writer, const log::Event& reporter, bool blind)
   fault.reporter = reporter;
   if (blind) fault.blind |= log::kBypassedHooks;
   RunOnLargeStack([&] {
+    StoreGpuReport(writer);
     const log::Snapshot log = ReadBack(writer);
     const diagnose::HostMemory host = ReadHostMemory();
     diagnose::Survey(fault.alarm, log, host);

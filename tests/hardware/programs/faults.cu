@@ -1,5 +1,7 @@
 // Usage: faults SCENE. A kernel that has run well faults in the middle of a queue. The program
 // prints the error that it gets, and ends with status 1.
+#include <unistd.h>
+
 #include <string>
 
 #include "faulty_kernels.h"
@@ -9,6 +11,10 @@ constexpr unsigned kHoldMs = 30;
 
 // A graph's arguments are fixed, so this one reads from memory whether to fault.
 __global__ void bad_node(int* data) { data[data[8] * kFar] = 1; }
+
+__global__ void misaligned_node(int* data) {
+  data[0] = *reinterpret_cast<volatile int*>(reinterpret_cast<char*>(data + 1) + data[8]);
+}
 
 // Lets the next kernel begin, and then runs on beside it.
 __global__ void early_trigger(int* data, int bad) {
@@ -50,12 +56,12 @@ void BesideBusyStream(int* data, cudaStream_t stream) {
   FillQueue(bad_write, data, stream);
 }
 
-void InGraph(int* data, cudaStream_t stream) {
+void InGraph(void (*node)(int*), int* data, cudaStream_t stream) {
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t executable = nullptr;
   MUST(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   innocent<<<1, 1, 0, stream>>>(data);
-  bad_node<<<1, 1, 0, stream>>>(data);  // culprit: graph
+  node<<<1, 1, 0, stream>>>(data);  // culprit: graph
   innocent<<<1, 1, 0, stream>>>(data);
   MUST(cudaStreamEndCapture(stream, &graph));
   MUST(cudaGraphInstantiate(&executable, graph, 0));
@@ -95,14 +101,22 @@ int main(int count, char** arguments) {
   } else if (scene == "busy-stream") {
     BesideBusyStream(data, stream);
   } else if (scene == "graph") {
-    InGraph(data, stream);
+    InGraph(bad_node, data, stream);
+  } else if (scene == "graph-alignment") {
+    InGraph(misaligned_node, data, stream);
   } else if (scene == "programmatic-first" || scene == "programmatic-second") {
     BetweenProgrammaticLaunches(data, stream, scene == "programmatic-first");
   } else {
     std::fprintf(stderr, "there is no scene '%s'\n", scene.c_str());
     return 2;
   }
-  const cudaError_t status = cudaStreamSynchronize(stream);
+  cudaError_t status = cudaStreamSynchronize(stream);
+  // With a core dump armed, the error can come some time after a wait that succeeded.
+  for (int i = 0; i < 100 && status == cudaSuccess; ++i) {
+    usleep(50'000);
+    innocent<<<1, 1, 0, stream>>>(data);
+    status = cudaStreamSynchronize(stream);
+  }
   std::printf("error %s\n", cudaGetErrorName(status));
   return status == cudaSuccess ? 0 : 1;
 }

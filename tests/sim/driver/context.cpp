@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tests/sim/driver/capture.h"
+#include "tests/sim/driver/fault.h"
 #include "tests/sim/driver/stream.h"
 #include "tests/sim/model/breaks.h"
 #include "tests/sim/model/memory.h"
@@ -110,6 +111,7 @@ void RepeatReportedFault() {
 
 void ReportFault(Context& context) {
   context.whole().reported = static_cast<CUresult>(context.engine->error.load());
+  if (context.whole().reported != CUDA_SUCCESS) InquireIntoFault(*context.engine);
   for (Context* green : context.whole().greens) green->reported = context.whole().reported;
   Require(context.reported == CUDA_SUCCESS, context.reported);
 }
@@ -120,6 +122,7 @@ void Wait(Context& context, const std::vector<Point>& points) {
     Await(points);
   }
   ReportFault(context);
+  RevealSwallowedFault(*context.engine);
 }
 
 CUresult Poll(Context& context, const std::vector<Point>& points) {
@@ -128,6 +131,7 @@ CUresult Poll(Context& context, const std::vector<Point>& points) {
   const bool done = std::ranges::all_of(points, Reached);
   if (Broken(Break::kBlindQueries)) return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   ReportFault(context);
+  if (done) RevealSwallowedFault(*context.engine);
   return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -234,10 +238,18 @@ CUresult cuCtxGetApiVersion(CUcontext context, unsigned* version) {
   });
 }
 
-CUresult cuCtxSetLimit(CUlimit limit, size_t) {
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
   return Call(__func__, [&] {
-    CurrentContext();
+    Context& context = CurrentContext();
     Require(limit < CU_LIMIT_MAX);
+    if (limit == CU_LIMIT_STACK_SIZE) context.stack_limit = value;
+  });
+}
+
+CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
+  return Call(__func__, [&] {
+    Require(limit == CU_LIMIT_STACK_SIZE, CUDA_ERROR_UNSUPPORTED_LIMIT);
+    Out(value) = CurrentContext().stack_limit;
   });
 }
 

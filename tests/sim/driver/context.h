@@ -23,6 +23,7 @@ struct CUctx_st {
   bool primary = false;
   int users = 0;
   unsigned flags = 0;
+  size_t stack_limit = 1024;
   uint64_t id = gpuguard::sim::NextId();
   std::shared_ptr<gpuguard::sim::Engine> engine = std::make_shared<gpuguard::sim::Engine>();
   // The engine's error, once a wait or query has shown it to the host.

@@ -79,7 +79,8 @@ extern "C" {
 
 CUresult cuDriverGetVersion(int* version) {
   Trace(__func__);
-  OutIfWanted(version, CUDA_VERSION);
+  const int chosen = GetOptions().driver_version;
+  OutIfWanted(version, chosen != 0 ? chosen : CUDA_VERSION);
   return version != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 

@@ -3,8 +3,24 @@
 #include <algorithm>
 
 #include "tests/sim/driver/context.h"
+#include "tests/sim/driver/fault.h"
 #include "tests/sim/model/breaks.h"
 #include "tests/sim/model/options.h"
+
+void CUfunc_st::PlaceCode() {
+  using gpuguard::sim::Break;
+  constexpr uint64_t kCodeBytes = 0x180;
+  constexpr uint64_t kPaddedBytes = 0xa00;
+  entry = 0x7f00337a0000 + gpuguard::sim::NextId() * kPaddedBytes;
+  words[0] = 0x100000001;
+  words[1] = reinterpret_cast<uintptr_t>(kernel.get());
+  words[0x38 / 8] = kCodeBytes << 32 | kCodeBytes;
+  words[0x60 / 8] = reinterpret_cast<uintptr_t>(code_memory.data());
+  words[0x68 / 8] = entry;
+  code_memory[0x60 / 8] = code_memory[0xd8 / 8] = entry;
+  code_memory[0xe0 / 8] = kPaddedBytes;
+  if (gpuguard::sim::Broken(Break::kOtherFunctions)) words[0x68 / 8] += kPaddedBytes;
+}
 
 namespace gpuguard::sim {
 namespace {
@@ -83,21 +99,16 @@ bool RefusesLaunch(int code) {
          code == CUDA_ERROR_NO_BINARY_FOR_GPU;
 }
 
-int CodeOf(const Outcome& outcome) {
-  if (outcome.requested && GetOptions().fault_code != 0) return GetOptions().fault_code;
-  switch (outcome.fault) {
-    case Fault::kNone:
-      return CUDA_SUCCESS;
-    case Fault::kIllegalAddress:
-      return CUDA_ERROR_ILLEGAL_ADDRESS;
-    case Fault::kMisalignedAddress:
-      return CUDA_ERROR_MISALIGNED_ADDRESS;
-    case Fault::kAssert:
-      return CUDA_ERROR_ASSERT;
-    case Fault::kTrap:
-      return CUDA_ERROR_LAUNCH_FAILED;
+Function& InstanceOf(Function& kernel, Context& context) {
+  CUfunction& instance = kernel.instances[&context];
+  if (instance == nullptr) {
+    instance = Handles<Function>::Create();
+    instance->kernel = kernel.kernel;
+    instance->context = &context;
+    instance->parent = &kernel;
+    instance->PlaceCode();
   }
-  return CUDA_ERROR_UNKNOWN;
+  return *instance;
 }
 
 void Occupancy(int* blocks, CUfunction function, int block_threads) {
@@ -147,8 +158,9 @@ Operation KernelOperation(const CUDA_KERNEL_NODE_PARAMS& parameters, Context& co
 
   Operation operation{.type = CU_GRAPH_NODE_TYPE_KERNEL, .kernel = call};
   if (kernel->has_twin() || kernel->matches_fault() || !GetOptions().instant) {
-    operation.work = [kernel, call](const Engine& engine) {
-      const int code = CodeOf(kernel->Run(call->launch, engine.halted));
+    const uint64_t entry = (function.context ? function : InstanceOf(function, context)).entry;
+    operation.work = [kernel, call, entry](const Engine& engine) {
+      const int code = EndKernel(engine, kernel->Run(call->launch, engine.halted), entry);
       if (code == 0 || !Broken(Break::kLateFaults)) return code;
       engine.error = code;
       return 0;
@@ -164,14 +176,7 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel handle) {
     Function& kernel = AsKernel(handle);
     Context& context = CurrentContext();
     LoadInto(context, kernel);
-    CUfunction& instance = kernel.instances[&context];
-    if (instance == nullptr) {
-      instance = Handles<Function>::Create();
-      instance->kernel = kernel.kernel;
-      instance->context = &context;
-      instance->parent = &kernel;
-    }
-    Out(function) = instance;
+    Out(function) = &InstanceOf(kernel, context);
   });
 }
 

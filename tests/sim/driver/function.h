@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <set>
 
@@ -10,6 +11,14 @@
 // Stands behind a CUkernel too, which has no context.
 struct CUfunc_st {
   static constexpr char kNoun[] = "function";
+
+  // Gives it an address on the GPU.
+  void PlaceCode();
+
+  // What driver 580 was seen to have at the start of a function, and in a record that it points to.
+  std::array<uint64_t, 14> words{};
+  std::array<uint64_t, 29> code_memory{};
+  uint64_t entry = 0;
 
   std::shared_ptr<const gpuguard::sim::Kernel> kernel;
   CUcontext context = nullptr;

@@ -69,6 +69,7 @@ CUfunction FindFunction(const void* handle, const char* name) {
     function = Handles<Function>::Create();
     function->kernel = std::move(kernel);
     function->context = module.context;
+    if (module.context != nullptr) function->PlaceCode();
   }
   return function;
 }

@@ -33,6 +33,8 @@ enum class Break {
   kPairingByAge,
   kRuntimeSelfCheck,
   kPrivateRoute,
+  kNoErrorStates,
+  kOtherFunctions,
   kWrongAddress,
   kUnclaimedFaults,
 };
@@ -43,7 +45,8 @@ inline constexpr std::string_view kBreakNames[] = {
     "early-copies",      "unordered-streams", "no-current-device", "wrong-layouts",
     "unknown-variables", "huge-is-invalid",   "strict-capture",    "opaque-graphs",
     "no-host-set-nodes", "fixed-set-nodes",   "pairing-by-age",    "runtime-self-check",
-    "private-route",     "wrong-address",     "unclaimed-faults",
+    "private-route",     "no-error-states",   "other-functions",   "wrong-address",
+    "unclaimed-faults",
 };
 
 inline int ChosenBreak() {

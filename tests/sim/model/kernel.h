@@ -15,6 +15,8 @@ struct Outcome {
   Fault fault = Fault::kNone;
   uintptr_t address = 0;   // Of the bad access.
   bool requested = false;  // By --fault, rather than by what the kernel did.
+  bool was_read = false;
+  std::string message = {};  // Of a failed assert.
 };
 
 struct Launch {

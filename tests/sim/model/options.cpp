@@ -28,6 +28,8 @@ Options Read() {
   Options options;
   options.fault = Text("SIMGPU_FAULT");
   options.fault_code = static_cast<int>(Number("SIMGPU_FAULT_CODE", 0, 999));
+  options.fault_kind = Text("SIMGPU_FAULT_KIND");
+  options.fault_assert = Text("SIMGPU_FAULT_ASSERT");
   options.fault_size = Number("SIMGPU_FAULT_SIZE", 0, UINT32_MAX);
   options.fault_skip = Number("SIMGPU_FAULT_SKIP", 0, UINT32_MAX);
   options.memory = Number("SIMGPU_MEMORY", options.memory, uint64_t{1} << 46);
@@ -49,6 +51,7 @@ Options Read() {
   options.pageable = options.pageable || options.coherent;
   options.requests = Text("SIMGPU_REQUESTS");
   options.mps = Number("SIMGPU_MPS", 0, 1) != 0;
+  options.driver_version = static_cast<int>(Number("SIMGPU_DRIVER_VERSION", 0, 99999));
   return options;
 }
 

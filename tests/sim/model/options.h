@@ -12,6 +12,8 @@ inline constexpr int kMaxDevices = 16;
 struct Options {
   std::string fault;
   int fault_code = 0;  // 0 asks for an illegal address.
+  std::string fault_kind;
+  std::string fault_assert;
   uint64_t fault_size = 0;
   uint64_t fault_skip = 0;
   uint64_t memory = uint64_t{16} << 30;  // Of each device.
@@ -31,6 +33,7 @@ struct Options {
   bool coherent = false;
   std::string requests;
   bool mps = false;
+  int driver_version = 0;  // 0 for that of the headers.
 };
 
 const Options& GetOptions();

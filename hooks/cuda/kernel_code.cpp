@@ -1,0 +1,101 @@
+#include "hooks/cuda/kernel_code.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <unordered_map>
+
+#include "base/forks.h"
+
+namespace gpuguard::hooks {
+namespace {
+
+// The start of a CUfunction, as far as it is known.
+struct FunctionRecord {
+  uint64_t kind;
+  uint64_t identity;  // A pointer into its module, which differs for each kernel.
+  std::array<uint64_t, 5> unknown;
+  uint32_t code_bytes;
+  std::array<uint32_t, 9> unknown_too;
+  Address memory;  // A MemoryRecord.
+  uint64_t entry;
+};
+
+// The GPU memory that holds its code.
+struct MemoryRecord {
+  std::array<uint64_t, 12> unknown;
+  uint64_t address;
+  std::array<uint64_t, 14> unknown_too;
+  uint64_t address_again;
+  uint64_t bytes;
+};
+
+static_assert(offsetof(FunctionRecord, code_bytes) == 0x38 &&
+              offsetof(FunctionRecord, entry) == 0x68);
+static_assert(offsetof(MemoryRecord, address) == 0x60 && offsetof(MemoryRecord, bytes) == 0xe0);
+
+// The handle may have been freed, and the layout is no promise; so this must not be able to fault.
+template <class Record>
+std::optional<Record> Peek(Address address) {
+  Record record{};
+  const iovec to{&record, sizeof record};
+  const iovec from{reinterpret_cast<void*>(address), sizeof record};
+  const bool whole = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof record;
+  return whole ? std::optional(record) : std::nullopt;
+}
+
+bool IsBorneOut(const FunctionRecord& function) {
+  const auto memory = Peek<MemoryRecord>(function.memory);
+  return memory && memory->address == memory->address_again && memory->address <= function.entry &&
+         function.entry - memory->address + function.code_bytes <= memory->bytes;
+}
+
+struct Functions {
+  struct Known {
+    uint64_t kind;
+    uint64_t identity;
+    preload::KernelCode kernel;
+  };
+
+  std::mutex mutex;
+  std::unordered_map<Address, Known> by_handle;
+};
+
+// Its users hold a ForkDelay.
+Functions& AllFunctions() {
+  static auto& functions = *new Functions;
+  return functions;
+}
+
+}  // namespace
+
+void NoteFunction(Address function, preload::KernelCode kernel) {
+  const auto record = Peek<FunctionRecord>(function);
+  if (!record) return;
+  const ForkDelay delay;
+  Functions& functions = AllFunctions();
+  const std::lock_guard lock(functions.mutex);
+  functions.by_handle[function] = {record->kind, record->identity, std::move(kernel)};
+}
+
+std::optional<preload::KernelCode> KernelAt(uint64_t pc) {
+  const ForkDelay delay;
+  Functions& functions = AllFunctions();
+  const std::lock_guard lock(functions.mutex);
+  std::optional<preload::KernelCode> found;
+  for (const auto& [handle, known] : functions.by_handle) {
+    const auto record = Peek<FunctionRecord>(handle);
+    if (!record || record->kind != known.kind || record->identity != known.identity ||
+        pc - record->entry >= record->code_bytes || !IsBorneOut(*record)) {
+      continue;
+    }
+    if (found && found->name != known.kernel.name) return std::nullopt;
+    found = known.kernel;
+    found->entry = record->entry;
+    found->bytes = record->code_bytes;
+  }
+  return found;
+}
+
+}  // namespace gpuguard::hooks

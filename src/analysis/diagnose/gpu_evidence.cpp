@@ -1,0 +1,75 @@
+#include "analysis/diagnose/gpu_evidence.h"
+
+#include <algorithm>
+
+namespace gpuguard::diagnose {
+namespace {
+
+using enum Exception;
+
+constexpr int kAssertStatus = 710;
+// What an assert's error turns into when the driver writes a dump and goes on.
+constexpr int kLaunchFailure = 719;
+constexpr uint32_t kRefusedByMmu = 0x20;
+
+struct WarpErrorCode {
+  uint32_t code;  // The low half of the status register, as NVIDIA's nvgpu driver numbers it.
+  Exception exception;
+  int status;
+};
+
+constexpr WarpErrorCode kWarpErrorCodes[] = {{0x09, kIllegalInstruction, 715},
+                                             {0x0b, kIllegalInstruction, 715},
+                                             {0x0e, kOutOfRange, 700},
+                                             {0x0f, kMisalignedAddress, 716},
+                                             {0x10, kInvalidAddressSpace, 717},
+                                             {0x17, kIllegalAddress, 700},
+                                             {kRefusedByMmu, kIllegalAddress, 700}};
+
+// Bits 24 to 27 of the register give the kind of access. A stack grows down from just below 16 MiB.
+Exception WhichMemory(const log::GpuReport& report) {
+  constexpr uint32_t kLocalAccess = 0x3;
+  constexpr uint32_t kSharedAccess = 0xc;
+  constexpr uint64_t kStackTop = uint64_t{1} << 24;
+  constexpr uint64_t kDeepestStack = uint64_t{1} << 20;
+  const uint32_t kind = report.warp_error >> 24 & 0xf;
+  if (kind == kSharedAccess) return kSharedOutOfRange;
+  const bool near_stack = kStackTop - report.warp_address <= kDeepestStack;
+  return kind == kLocalAccess && near_stack ? kStackOverflow : kOutOfRange;
+}
+
+}  // namespace
+
+Likeness GpuEvidence::PointsTo(const std::string& name) const {
+  if (kernel.empty()) return assertion ? Compare(assertion->function, name) : Likeness::kNone;
+  if (name != kernel) return Likeness::kNone;
+  return may_be_bystander ? Likeness::kName : Likeness::kSignature;
+}
+
+GpuEvidence ReadGpuEvidence(const log::Snapshot& log) {
+  const log::Fault& fault = log.header.fault;
+  const log::GpuReport& report = log.header.gpu_report;
+  const int status = fault.reporter.status;
+  GpuEvidence evidence;
+  if (fault.reporter.vendor != Vendor::kCuda) return evidence;
+  evidence.stack_limit = report.stack_limit;
+  if (status == kAssertStatus || (status == kLaunchFailure && MayHaveSwallowedFault(log))) {
+    evidence.assertion = ParseAssertion(log.heap.Bytes(report.assertion));
+    if (evidence.assertion) evidence.exception = kAssert;
+  }
+  if ((fault.alarm.flags & log::kHasAddress) != 0) {
+    evidence.exception = kIllegalAddress;
+    if (report.access <= log::Access::kAtomic) evidence.access = report.access;
+  }
+  const uint32_t code = report.warp_error & 0xffff;
+  const auto* known = std::ranges::find(kWarpErrorCodes, code, &WarpErrorCode::code);
+  if (known == std::end(kWarpErrorCodes) || known->status != status) return evidence;
+  evidence.exception = known->exception == kOutOfRange ? WhichMemory(report) : known->exception;
+  evidence.kernel = log.heap.Bytes(report.kernel);
+  evidence.offset = report.kernel_offset;
+  evidence.may_be_bystander = code == kRefusedByMmu;
+  evidence.static_shared_bytes = report.static_shared_bytes;
+  return evidence;
+}
+
+}  // namespace gpuguard::diagnose

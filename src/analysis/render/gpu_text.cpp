@@ -1,0 +1,101 @@
+#include "analysis/render/gpu_text.h"
+
+#include "analysis/render/advice.h"
+#include "base/function_name.h"
+#include "base/text.h"
+
+namespace gpuguard::render {
+namespace {
+
+using diagnose::Exception;
+using enum diagnose::Exception;
+
+struct ExceptionWords {
+  std::string_view name;
+  std::string_view phrase;
+};
+
+ExceptionWords WordsFor(Exception exception) {
+  switch (exception) {
+    case kIllegalAddress:
+      return {"illegal-address", "a bad address in global memory"};
+    case kMisalignedAddress:
+      return {"misaligned-address", "a misaligned access"};
+    case kSharedOutOfRange:
+      return {"shared-out-of-range", "an access outside the block's shared memory"};
+    case kStackOverflow:
+      return {"stack-overflow", "an overflow of a thread's stack"};
+    case kOutOfRange:
+      return {"out-of-range", "an access outside shared or local memory"};
+    case kInvalidAddressSpace:
+      return {"invalid-address-space", "an instruction on the wrong kind of memory"};
+    case kIllegalInstruction:
+      return {"illegal-instruction", "an illegal instruction"};
+    case kAssert:
+      return {"assert", "a failed assert"};
+    case kUnknown:
+      break;
+  }
+  return {};
+}
+
+std::string IndexText(const std::array<uint32_t, 3>& index) {
+  return Cat('(', index[0], ',', index[1], ',', index[2], ')');
+}
+
+std::string StackAdvice(uint32_t limit) {
+  return Cat("A thread's stack ", limit != 0 ? "had " + HumanBytes(limit) : "has 1 KiB by default",
+             ". Recurse less, or raise it with cudaDeviceSetLimit(cudaLimitStackSize, bytes).");
+}
+
+std::string SharedAdvice(const diagnose::FaultFinding& fault) {
+  constexpr std::string_view kCheck = "the kernel's shared indices against ";
+  if (fault.kernel_proof == diagnose::Proof::kNone || fault.suspects.empty()) {
+    return Cat("Check ", kCheck, "the shared memory that its launch asks for.");
+  }
+  const log::Event& launch = fault.suspects[0].calls.shown;
+  return Cat("Launch ", launch.launch, " had ", HumanBytes(launch.bytes), " of dynamic and ",
+             HumanBytes(fault.gpu.static_shared_bytes), " of static shared memory: check ", kCheck,
+             "that.");
+}
+
+}  // namespace
+
+std::string_view NameOf(Exception exception) { return WordsFor(exception).name; }
+
+std::string_view NameOf(log::Access access) {
+  constexpr std::string_view kNames[] = {"", "read", "write", "atomic"};
+  return kNames[static_cast<size_t>(access)];
+}
+
+void WriteGpuEvidence(Document& out, const diagnose::GpuEvidence& gpu) {
+  constexpr size_t kWidth = 200;
+  if (const auto& failed = gpu.assertion) {
+    out.Item("The assert `", Printable(Shorten(failed->condition, kWidth)), "` failed at ",
+             Printable(BaseName(failed->file)), ':', failed->line, ", in block ",
+             IndexText(failed->block), ", thread ", IndexText(failed->thread), '.');
+  } else if (!gpu.kernel.empty() && !gpu.may_be_bystander) {
+    out.Item("The GPU reported ", WordsFor(gpu.exception).phrase, ", at ",
+             Printable(BareName(Demangle(gpu.kernel))), '+', Hex(gpu.offset), '.');
+  } else if (gpu.exception != kUnknown && gpu.exception != kIllegalAddress) {
+    out.Item("The GPU reported ", WordsFor(gpu.exception).phrase, '.');
+  }
+}
+
+std::vector<std::string> AdviceOn(const diagnose::FaultFinding& fault) {
+  const Advice by_code = AdviceOn(fault.reporter.vendor, fault.reporter.status);
+  std::vector<std::string> advice(by_code.begin(), by_code.end());
+  if (advice.empty()) return advice;
+  if (fault.gpu.exception == kStackOverflow) advice[0] = StackAdvice(fault.gpu.stack_limit);
+  if (fault.gpu.exception == kSharedOutOfRange) advice[0] = SharedAdvice(fault);
+  if (fault.gpu.exception == kOutOfRange) {
+    advice[0] = "Check the indices of its shared and local arrays, and how deep it recurses.";
+  }
+  if (fault.gpu.exception == kAssert) {
+    advice[0] =
+        "Look at what that kernel was given; in PyTorch, often an index or label out of range.";
+  }
+  return advice;
+}
+
+}  // namespace gpuguard::render
