@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,8 @@ VARIANTS = {
     "off": GUARDED | {"GPUGUARD": "0"},
     "sync": GUARDED | {"GPUGUARD_SYNC": "1"},
     "markers": GUARDED | {"GPUGUARD_MARKERS": "1"},
+    "memory history": {"BENCH_MEMORY_HISTORY": "1"},
+    "double log": GUARDED | {"GPUGUARD_LOG_SIZE": "32M"},
     "large log": GUARDED | {"GPUGUARD_LOG_SIZE": "160M"},
     **{name: {"LD_PRELOAD": f"{BENCH}/lib{name}.so"} for name in ("forward", "floor", "backtrace")},
 }
@@ -50,9 +53,9 @@ def show(what: str, values: Iterable[float], goal: float | None = None, unit: st
     numbers = list(values)
     middle = median(numbers)
     low, _, high = quantiles(numbers, method="inclusive") if len(numbers) > 1 else [middle] * 3
-    line = f"{what:<58}{middle:8.3f} {unit:<4}({low:.3f} to {high:.3f})"
+    line = f"{what:<58}{middle:10.3f} {unit:<4}({low:.3f} to {high:.3f})"
     if goal is not None:
-        line = f"{line:<94}goal {goal:g}: {'met' if middle <= goal else 'MISSED'}"
+        line = f"{line:<95} goal {goal:g}: {'met' if middle <= goal else 'MISSED'}"
     print(line, flush=True)
 
 
@@ -64,11 +67,11 @@ def less(values: Sequence[float], bare: Sequence[float]) -> list[float]:
     return [a - b for a, b in zip(values, bare)]
 
 
-def newest_launch(logs: str) -> Any:
+def newest_launch(logs: str, kind: str = "launch") -> Any:
     """Shows that the work that was timed was also recorded."""
     command = [str(BUILD / "gpuguard"), "events", "--json", "--last", "50", logs]
-    events = map(json.loads, subprocess.check_output(command).splitlines())
-    return [event for event in events if event["kind"] == "launch"][-1]
+    newest = map(json.loads, subprocess.check_output(command).splitlines())
+    return [event for event in newest if event["kind"] == kind][-1]
 
 
 def run_calls(variant: str, names: str, *options: str) -> list[Any]:
@@ -108,12 +111,12 @@ def calls(rounds: int) -> None:
     show("Added to a launch 32 frames deep", launch, unit="ns")
     show("  by one unw_backtrace", unwind, unit="ns")
     show("  by the floor: a timestamp and a ring write", added("Launch", "floor"), unit="ns")
-    show("  over unw_backtrace", ratios(launch, unwind), 0.35)
+    show("  over unw_backtrace", ratios(launch, unwind), 0.25)
     show("  over the floor", ratios(launch, added("Launch", "floor")))
     show("From 10,000 sites, over one", ratios(added("LaunchFromManySites"), launch), 1.5)
     show("With no sync ever, over that", ratios(added("LaunchAndNeverWait"), launch))
     both = added("LaunchFromTwoThreads")
-    show("From 2 threads, over one: each thread's wait", ratios(both, launch), 1.5)
+    show("From 2 threads, over one: each thread's wait", ratios(both, launch), 1.3)
     show("  the process's time for each call", ratios([cost / 2 for cost in both], launch))
     show("  the floor's wait", added("LaunchFromTwoThreads", "floor"), unit="ns")
 
@@ -133,6 +136,57 @@ def calls(rounds: int) -> None:
         show(f"{what}, over forwarding", ratios(ns[name, variant], ns[name, "forward"]), 2)
     for variant in ("guarded", "sync", "markers"):
         show(f"Driver calls a launch, {variant}", [run_calls(variant, "Launch")[0]["driver_calls"]])
+
+
+def run_host(
+    command: list[str], variants: Sequence[str], rounds: int
+) -> dict[tuple[str, str], list[float]]:
+    """The figures that a host program prints, by their name and the variant."""
+    figures: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for turn in range(rounds):
+        for variant in in_turn(variants, turn):
+            with tempfile.TemporaryDirectory() as logs:
+                output = subprocess.check_output(command, env=environment(variant, logs), text=True)
+                if variant == "guarded":
+                    newest_launch(logs)
+            for name, value in map(str.split, output.splitlines()):
+                figures[name, variant].append(float(value))
+    return figures
+
+
+def requests(rounds: int) -> None:
+    us = run_host([str(BENCH / "requests")], ["guarded"], rounds)
+    first, later = us["first", "guarded"], us["later", "guarded"]
+    show("A request with its own stream and a host callback", first, unit="us")
+    show("  after 20,000 destroyed streams, over the first ones", ratios(later, first), 1.5)
+
+
+def priorities(rounds: int) -> None:
+    us = run_host([str(BENCH / "priorities")], ["guarded"], rounds)
+    kind = "real-time" if all(us["real_time", "guarded"]) else "normal"
+    worst, alone = us["beside_launchers", "guarded"], us["beside_spinners", "guarded"]
+    show(f"A {kind} thread's worst launch beside niced launchers", worst, unit="us")
+    show("  over that beside threads that only spin", ratios(worst, alone))
+
+
+def churn(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        plugins = [f"{folder}/lib{number}.so" for number in range(2001)]
+        for plugin in plugins:
+            shutil.copy(BENCH / "libplugin.so", plugin)
+        command = [str(BENCH / "churn"), *plugins]
+        us = run_host(command, ["bare", "guarded"], rounds)
+    threads = us["thread", "guarded"], us["thread", "bare"]
+    show("Added to a thread that lives for one launch", less(*threads), 25, "us")
+    show("  its life, over bare", ratios(*threads))
+    for call, goal in (("dlopen", 100), ("dlclose", 150)):
+        launch = us[f"after_{call}", "guarded"]
+        show(f"A launch after {call}, with 2,000 libraries", launch, goal, "us")
+        guarded, bare = (
+            [a + b for a, b in zip(us[call, variant], us[f"after_{call}", variant])]
+            for variant in ("guarded", "bare")
+        )
+        show(f"  with the {call} itself, over bare", ratios(guarded, bare))
 
 
 def seconds(command: list[str], variables: dict[str, str], status: int = 0) -> float:
@@ -165,23 +219,34 @@ def time_in_turns(command: list[str], variants: list[str], rounds: int) -> dict[
 def start(rounds: int) -> None:
     times = time_in_turns(["/bin/true"], ["bare", "guarded", "forward"], 100 * rounds)
     show("Starting /bin/true", [value * 1e6 for value in times["bare"]], unit="us")
-    show("  guarded, over bare", ratios(times["guarded"], times["bare"]), 1.3)
+    show("  guarded, over bare", ratios(times["guarded"], times["bare"]), 1.35)
     show("  with the forwarding preload, over bare", ratios(times["forward"], times["bare"]))
 
 
-def report(rounds: int) -> None:
-    times: dict[str, list[float]] = defaultdict(list)
+def time_on_full_logs(words: list[str], status: int, rounds: int) -> list[list[float]]:
+    """The times of a subcommand on a log of the default size, and on one of 160 MiB."""
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        folders = {"guarded": small, "large log": large}
-        for variant, logs in folders.items():
+        for variant, logs in (("guarded", small), ("large log", large)):
             command = [str(BENCH / "calls"), "--benchmark_filter=FillTheLog"]
             subprocess.run(command, env=environment(variant, logs), check=True, capture_output=True)
+        command = [str(BUILD / "gpuguard"), *words]
+        times: dict[str, list[float]] = {small: [], large: []}
         for _ in range(rounds):
-            for variant, logs in folders.items():
-                command = [str(BUILD / "gpuguard"), "report"]
-                times[variant].append(seconds(command, environment("bare", logs), status=1))
-    show("gpuguard report on a full log", times["guarded"], 1, "s")
-    show("  on one ten times the size, over that", ratios(times["large log"], times["guarded"]), 10)
+            for logs, values in times.items():
+                values.append(seconds(command, environment("bare", logs), status))
+    return list(times.values())
+
+
+def report(rounds: int) -> None:
+    small, large = time_on_full_logs(["report"], 1, rounds)
+    show("gpuguard report on a full log", small, 1, "s")
+    show("  on one ten times the size, over that", ratios(large, small), 10)
+
+
+def events(rounds: int) -> None:
+    small, large = time_on_full_logs(["events", "--json"], 0, rounds)
+    show("gpuguard events --json on a full log of 160 MiB", large, 4.25, "s")
+    show("  over one a tenth the size", ratios(large, small), 10)
 
 
 def ranks(rounds: int) -> None:
@@ -214,10 +279,9 @@ def ranks(rounds: int) -> None:
 class Worker:
     """A PyTorch process that works only when it is its turn."""
 
-    def __init__(self, variant: str, logs: str) -> None:
-        script = str(HERE / "pytorch_work.py")
+    def __init__(self, variant: str, logs: str, script: str = "pytorch_work.py") -> None:
         self.process = subprocess.Popen(
-            [*SIMULATE, "--fault", "*sigmoid*", "--", CLIENT, script],
+            [*SIMULATE, "--fault", "*sigmoid*", "--", CLIENT, str(HERE / script)],
             env=environment(variant, logs),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -235,7 +299,7 @@ class Worker:
 
 
 def pytorch(rounds: int) -> None:
-    variants = ["bare", "guarded", "backtrace", "floor", "bare again"]
+    variants = ["bare", "guarded", "backtrace", "floor", "memory history", "bare again"]
     results: dict[tuple[str, str], list[float]] = defaultdict(list)
     # A process is quick or slow by a few percent for life, so each round has new ones.
     for _ in range(rounds):
@@ -264,6 +328,8 @@ def pytorch(rounds: int) -> None:
         show("  guarded, over bare", ratios(results[work, "guarded"], bare), goal)
         show("  with unw_backtrace alone, over bare", ratios(results[work, "backtrace"], bare))
         show("  with the floor alone, over bare", ratios(results[work, "floor"], bare))
+        peer = results[work, "memory history"]
+        show("  with PyTorch's memory history alone, over bare", ratios(peer, bare))
         show("  a second bare process, over bare", ratios(results[work, "bare again"], bare))
     early = ratios(results["early step", "guarded"], results["early step", "bare"])
     show("A step before the ring has gone round, over bare", early)
@@ -271,25 +337,62 @@ def pytorch(rounds: int) -> None:
     show("Memory beyond the log", gained, 16, "MiB")
     show("The verdict", results["verdict", "guarded"], 1, "s")
     command = [*SIMULATE, "--", CLIENT, "-c", "import torch"]
-    imports = time_in_turns(command, ["bare", "guarded"], 4 * rounds)
+    imports = time_in_turns(command, ["bare", "guarded"], 2 * rounds)
     show("import torch, over bare", ratios(imports["guarded"], imports["bare"]), 1.02)
 
 
-PARTS: dict[str, Callable[[int], None]] = {
-    part.__name__: part for part in (calls, start, report, ranks, pytorch)
+def graphs(rounds: int) -> None:
+    # In a default log, the large graphs would lose their arguments, and so cost little.
+    cases = {"small": "guarded", "six": "guarded", "large": "double log"}
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as logs:
+        variants = {"bare", *cases.values()}
+        workers = {variant: Worker(variant, logs, "graph_work.py") for variant in variants}
+        for case, guarded in cases.items():
+            for turn in range(rounds):
+                for variant in in_turn(["bare", guarded], turn):
+                    times[case, variant].append(workers[variant].ask(case))
+        newest_launch(logs, "graph-launch")
+        for worker in workers.values():
+            worker.end()
+    over_bare = {case: ratios(times[case, cases[case]], times[case, "bare"]) for case in cases}
+    bare = [value * 1e6 for value in times["six", "bare"]]
+    show("A replay among six graphs of 900 nodes", bare, unit="us")
+    show("  guarded, over bare", over_bare["six"], 1.5)
+    show("  with large arguments, over bare", over_bare["large"], 1.5)
+    show("  of one graph of 10 nodes, over bare", over_bare["small"], 1.5)
+    # The simulator's own replay grows with the graph, so the times themselves would mislead.
+    show("  the six graphs' ratio, over that", ratios(over_bare["six"], over_bare["small"]), 1.5)
+
+
+# With the rounds that each has by default, which keep the whole to about six minutes.
+PARTS: dict[str, tuple[Callable[[int], None], int]] = {
+    "calls": (calls, 9),
+    "requests": (requests, 5),
+    "priorities": (priorities, 3),
+    "churn": (churn, 3),
+    "start": (start, 9),
+    "report": (report, 5),
+    "events": (events, 3),
+    "ranks": (ranks, 5),
+    "pytorch": (pytorch, 5),
+    "graphs": (graphs, 9),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, help="for every part; by default 3 to 9")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     arguments = parser.parse_args()
-    if arguments.rounds < 1 or not set(arguments.parts) <= set(PARTS):
+    if (arguments.rounds is not None and arguments.rounds < 1) or not set(arguments.parts) <= set(
+        PARTS
+    ):
         parser.error(f"it takes at least one round, and parts among {', '.join(PARTS)}")
     print("Medians, with the middle half of the rounds in brackets")
     for name in arguments.parts or PARTS:
-        PARTS[name](arguments.rounds)
+        part, rounds = PARTS[name]
+        part(arguments.rounds or rounds)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,12 @@ int cudaGetLastError();
 int cudaDeviceSynchronize();
 int cudaMalloc(uintptr_t* block, size_t bytes);
 int cudaFree(uintptr_t block);
+int cudaStreamCreateWithFlags(void** stream, unsigned flags);
+int cudaStreamDestroy(void* stream);
+int cudaLaunchHostFunc(void* stream, void (*function)(void*), void* data);
+
+// Runs the one that was launched last, as the driver would once its stream had got there.
+void RunHostFunction();
 
 // How many the calling thread has made. The runtime makes none, so they are all gpuguard's.
 uint64_t DriverCalls();

@@ -1,5 +1,12 @@
 #include "tests/bench/instant.h"
 
+namespace {
+
+void (*host_function)(void*) = nullptr;
+void* host_data = nullptr;
+
+}  // namespace
+
 extern "C" {
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -16,6 +23,22 @@ int cudaMalloc(uintptr_t* block, size_t bytes) {
   *block = next += bytes;
   return 0;
 }
+
+int cudaStreamCreateWithFlags(void** stream, unsigned /*flags*/) {
+  static uintptr_t next = uintptr_t{1} << 40;
+  *stream = reinterpret_cast<void*>(next += 64);
+  return 0;
+}
+
+int cudaStreamDestroy(void* /*stream*/) { return 0; }
+
+int cudaLaunchHostFunc(void* /*stream*/, void (*function)(void*), void* data) {
+  host_function = function;
+  host_data = data;
+  return 0;
+}
+
+void RunHostFunction() { host_function(host_data); }
 
 int cudaGetKernel(const void** kernel, const void* stub) {
   *kernel = stub;

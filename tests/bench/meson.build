@@ -5,7 +5,14 @@ instant_gpu = [
     link_args: '-Wl,--default-symver'),
 ]
 
+bench_hosts = [shared_module('plugin', 'plugin.cpp', kwargs: bench)]
+foreach name : ['churn', 'priorities', 'requests']
+  bench_hosts += executable(name, name + '.cpp', link_with: instant_gpu, kwargs: bench,
+    dependencies: system_deps)
+endforeach
+
 alias_target('bench', [
+  bench_hosts,
   executable('calls', 'calls.cpp', link_with: instant_gpu, kwargs: bench,
     dependencies: [dependency('benchmark'), system_deps]),
   shared_module('forward', 'baseline.cpp', cpp_args: '-fno-exceptions', kwargs: bench,

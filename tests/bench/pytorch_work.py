@@ -1,10 +1,15 @@
 """Does what each line of its input names, on PyTorch, and prints one number for it."""
 
+import os
 import sys
 import time
 from pathlib import Path
 
 import torch
+
+if os.environ.get("BENCH_MEMORY_HISTORY"):
+    # With its defaults, which keep native and Python stacks, but in a ring like ours.
+    torch.cuda.memory._record_memory_history(max_entries=100_000)
 
 # Small enough that the CPU does nothing but launch.
 layers = [layer for _ in range(8) for layer in (torch.nn.Linear(64, 64), torch.nn.GELU())]
@@ -54,6 +59,6 @@ def verdict() -> float:
     raise AssertionError("the kernel did not fault")
 
 
+WORK = {work.__name__: work for work in (step, op, memory, verdict)}
 for request in sys.stdin:
-    work = {"step": step, "op": op, "memory": memory, "verdict": verdict}[request.strip()]
-    print(work(), flush=True)
+    print(WORK[request.strip()](), flush=True)
