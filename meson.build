@@ -61,8 +61,7 @@ if get_option('cli')
   # It lies beside the preload, where the self-test looks for it.
   selftest_catcher = shared_module('gpuguard_selftest', 'src/cli/selftest/catcher.cpp', name_prefix: '',
     include_directories: includes, install: true, install_dir: library_dir)
-  cli = executable('gpuguard', cli_sources,
-    cpp_args: [product_args, '-DGPUGUARD_VERSION="@0@"'.format(meson.project_version())],
+  cli = executable('gpuguard', cli_sources, cpp_args: cli_args,
     include_directories: includes, link_with: cli_libs, dependencies: cli_deps,
     link_depends: selftest_catcher,
     # The demangler is patched at link time; see src/base/demangle.cpp.

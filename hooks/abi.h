@@ -3,16 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/vendor_abi.h"
 #include "model/call.h"
 
 // Stand-ins for the vendors' types, so that the product builds without their headers. Any pointer
 // that a hook does not follow is an Address. Of a struct that is passed by pointer, only the start
 // is mirrored. The tests hold all of this against the real headers.
 namespace gpuguard::hooks {
-
-struct Dim3 {
-  uint32_t x, y, z;
-};
 
 struct Extent {
   size_t width, height, depth;
@@ -90,14 +87,6 @@ struct DriverKernelNode {
   Address arguments, extra;
 };
 
-// CUDA_KERNEL_NODE_PARAMS_v2 and _v3.
-struct DriverKernelNode2 {
-  Address function;
-  Dim3 grid, block;
-  uint32_t shared;
-  Address arguments, extra, kernel, context;
-};
-
 // hipKernelNodeParams.
 struct HipKernelNode {
   Dim3 block;
@@ -122,20 +111,6 @@ struct DriverNode {
 struct HipNode {
   int type, reserved[3];
   HipKernelNode kernel;
-};
-
-// cudaGraphExecUpdateResultInfo and CUgraphExecUpdateResultInfo.
-struct UpdateResult {
-  int result;
-  Address node, from_node;
-};
-
-// CUDA_MEMSET_NODE_PARAMS.
-struct DriverSetNode {
-  Address to;
-  size_t pitch;
-  uint32_t value, element_size;
-  size_t width, height;
 };
 
 // hipHostNodeParams.
@@ -218,7 +193,6 @@ struct Array3DShape {
 };
 
 inline constexpr int kHostToDevice = 1;
-inline constexpr int kDeviceToHost = 2;
 inline constexpr int kDeviceToDevice = 3;
 inline constexpr int kByPointers = 4;
 inline constexpr int kLocationDevice = 1;
@@ -230,7 +204,6 @@ inline constexpr unsigned kArrayLayered = 1;
 inline constexpr unsigned kArrayCubemap = 4;
 inline constexpr unsigned kArraySparse = 0x40;
 inline constexpr unsigned kArrayDeferred = 0x80;
-inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventRecordExternal = 1;
 inline constexpr unsigned kEventInterprocess = 4;
 inline constexpr int kAttributeProgrammatic = 6;
@@ -244,14 +217,11 @@ inline constexpr int kLimitStackSize = 0;
 inline constexpr int kLimitDeviceSyncDepth = 3;
 inline constexpr int kLimitDeviceLaunches = 4;
 inline constexpr int kMpsEnabled = 133;
-inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kCaptureStatusNone = 0;
 inline constexpr int kErrorInvalidValue = 1;
 inline constexpr int kErrorNotInitialized = 3;
 inline constexpr int kErrorAlreadyPinned = 712;
 inline constexpr int kErrorNotSupported = 801;
-inline constexpr unsigned kPinPortable = 1;
-inline constexpr unsigned kPinMapped = 2;
 inline constexpr int kPointerContext = 1;
 inline constexpr int kPointerMemoryType = 2;
 inline constexpr int kPointerRangeStart = 11;

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
@@ -10,7 +9,6 @@
 
 #include "base/text.h"
 #include "cli/layout.h"
-#include "cli/subprocess.h"
 #include "log/folder.h"
 
 namespace gpuguard::cli {
@@ -76,11 +74,11 @@ std::string RelinkFlags() {
 }
 
 // Ours goes last, since a sanitizer's runtime has to be first. Two copies would both record.
-std::string PreloadList() {
+std::string PreloadList(bool with_ours) {
   const char* present = getenv("LD_PRELOAD");
   std::vector<std::string> list = Words(present != nullptr ? present : "", " :");
   std::erase_if(list, [](const std::string& path) { return BaseName(path) == kLibraryName; });
-  list.push_back(PreloadPath());
+  if (with_ours) list.push_back(PreloadPath());
   return Join(list, ":");
 }
 

@@ -14,7 +14,7 @@ std::string IncludePath();
 // What nvcc or a host compiler needs to link the relink archive.
 std::string RelinkFlags();
 
-// The present LD_PRELOAD with our library in it once.
-std::string PreloadList();
+// The present LD_PRELOAD with our library in it once, or not at all.
+std::string PreloadList(bool with_ours = true);
 
 }  // namespace gpuguard::cli

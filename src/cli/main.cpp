@@ -5,14 +5,11 @@
 #include "base/text.h"
 #include "base/values.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/doctor/doctor.h"
+#include "cli/commands/logs.h"
 #include "cli/commands/set/assignments.h"
-#include "cli/commands/set/set.h"
-#include "cli/commands/visit_log.h"
 #include "cli/installation.h"
 #include "cli/run/run.h"
 #include "cli/selftest/child.h"
-#include "cli/selftest/selftest.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -72,7 +69,7 @@ CLI::Option* AddOutput(CLI::App& command, const char* flag, Options& options, co
   return command.add_option_function<std::string>(flag, keep, meaning)->type_name("FILE");
 }
 
-// For the help only; see cli/run/flags.h.
+// For the help only; see ParseRunFlags.
 CLI::App* AddRunCommand(CLI::App& app) {
   CLI::App* command = app.add_subcommand("run", "Run a command under gpuguard");
   command->add_option("command", "The job and its arguments, after --")->type_name("...");

@@ -1,3 +1,4 @@
+cli_args = product_args + ['-DGPUGUARD_VERSION="@0@"'.format(meson.project_version())]
 subdir('selftest')
 
 configure_file(input: 'layout.h.in', output: 'layout.h', configuration: {
@@ -28,7 +29,6 @@ cli_sources = files(
   'commands/set/processes.cpp',
   'commands/set/set.cpp',
   'commands/set/targets.cpp',
-  'commands/visit_log.cpp',
   'installation.cpp',
   'main.cpp',
   'run/flags.cpp',
@@ -36,10 +36,8 @@ cli_sources = files(
   'run/log_saver.cpp',
   'run/run.cpp',
   'run/signal_relay.cpp',
-  'run/signal_witness.cpp',
   'run/supervisor.cpp',
-  'selftest/selftest.cpp',
   'subprocess.cpp',
 ) + report_json_sources + report_view_sources
-cli_libs = [selftest_lib, render_lib, stacks_lib]
+cli_libs = [selftest_lib, render_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

@@ -357,12 +357,47 @@ def test_a_signal_to_the_whole_group_arrives_once(listen):
 
 def test_a_signal_to_run_alone_still_arrives_after_one_to_the_group(listen):
     listener = listen(start_new_session=True)
-    before = set(children_of(listener.run.pid))
     os.killpg(listener.run.pid, signal.SIGTERM)
     assert listener.line() == "SIGTERM"
-    wait_until(lambda: set(children_of(listener.run.pid)) - before)
+    time.sleep(0.5)  # Two that come together may merge.
     listener.run.terminate()
     assert listener.line() == "SIGTERM"
+    listener.hears_no_more()
+
+
+def relay_of(listener):
+    [relay] = set(children_of(listener.run.pid)) - {listener.pid}
+    wait_until(lambda: Path(f"/proc/{relay}/comm").read_text() == "signal-relay\n")
+    return relay
+
+
+def test_a_signal_to_each_process_of_a_cgroup_arrives_once(listen):
+    listener = listen()
+    everyone = [listener.run.pid, listener.pid, relay_of(listener)]
+    listener.hears_once("SIGUSR1", lambda: [os.kill(pid, signal.SIGUSR1) for pid in everyone])
+
+
+def test_a_search_for_gpuguard_does_not_find_the_relay(listen):
+    words = Path(f"/proc/{relay_of(listen())}/cmdline").read_bytes()
+    assert words.rstrip(b"\0") == b"signal-relay"
+
+
+def test_signals_arrive_without_the_relay(listen):
+    listener = listen()
+    relay = relay_of(listener)
+    os.kill(relay, signal.SIGKILL)
+    wait_until(lambda: state_of(relay) == "Z")
+    listener.run.terminate()
+    assert listener.line() == "SIGTERM"
+    listener.hears_no_more()
+
+
+def test_continuing_run_alone_continues_a_stopped_group(listen):
+    listener = listen(start_new_session=True)
+    everyone = [listener.run.pid, listener.pid, relay_of(listener)]
+    os.killpg(listener.run.pid, signal.SIGSTOP)
+    wait_until(lambda: {state_of(pid) for pid in everyone} == {"T"})
+    listener.run.send_signal(signal.SIGCONT)
     listener.hears_no_more()
 
 

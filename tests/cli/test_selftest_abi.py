@@ -6,13 +6,13 @@ import subprocess
 import pytest
 
 # Each parameter must be passed as the vendor's is. A pointer to a number must point to as many
-# bytes; behind a void* lies a struct of hooks/abi.h, which tests/preload/abi compares.
+# bytes; behind a void* lies a struct of base/vendor_abi.h, which tests/preload/abi compares.
 COMPARE = """
 #include <type_traits>
 using Address = unsigned long;
 using uint64_t = unsigned long;
 using uint32_t = unsigned;
-namespace hooks { struct Dim3 { uint32_t x, y, z; }; }
+struct Dim3 { uint32_t x, y, z; };
 template <class T> constexpr bool kIsWord = std::is_scalar_v<T> && !std::is_floating_point_v<T>;
 template <class Ours, class Real> constexpr bool Fits() {
   using Pointee = std::remove_pointer_t<Ours>;

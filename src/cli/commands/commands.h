@@ -31,10 +31,29 @@ struct Options {
   std::optional<std::string> output;  // For a trace, or for the report as a page.
 };
 
+struct SetOptions {
+  std::optional<std::string> job;
+  std::vector<std::string> words;  // Without a job, the first says whose settings.
+};
+
+// As they were typed.
+struct SelftestOptions {
+  bool yes = false;
+  bool json = false;
+  std::string vendor;
+  std::string device = "0";
+  std::string timeout = "60s";
+  std::string cudart;
+  std::vector<std::string> only;
+};
+
 int Report(const Options& options);
 int Events(const Options& options);
 int Export(const Options& options);
 int Memory(const Options& options);
 int List(const Options& options);
+int Set(const SetOptions& options);
+int Doctor(const std::optional<std::string>& program_name);
+int Selftest(const SelftestOptions& options);
 
 }  // namespace gpuguard::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <new>
 #include <set>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands/progress_line.h"
+#include "cli/commands/read_limits.h"
 #include "log/copies.h"
 #include "log/folder.h"
 
@@ -23,6 +25,8 @@ using log::Identity;
 
 // Enough for JOB/HOST/gpuguard-UID.
 constexpr int kDeepestSubfolder = 3;
+
+bool trusting = false;
 
 // Someone else may have put a link or a folder in the place of the user's log folder.
 void RefuseIfPlanted(const std::string& folder) {
@@ -71,6 +75,8 @@ std::vector<Identity> OldestFirst(const std::vector<std::string>& files) {
 }
 
 }  // namespace
+
+void TrustAllLogs() { trusting = true; }
 
 void PrintNotes(const log::Snapshot& log, const std::vector<std::string>& notes) {
   for (const std::string& note : notes) {
@@ -202,9 +208,23 @@ void Logs::CheckForMissed(bool newest_only) {
   }
 }
 
-std::optional<int32_t> Logs::RankOf(const std::string& file) const {
-  const auto found = worker_ranks_.find(file);
-  return found != worker_ranks_.end() ? std::optional(found->second) : std::nullopt;
+void Logs::Read(const std::string& file, const Visit& visit) {
+  ReadLimits limits(file);
+  try {
+    log::Snapshot log = log::ReadFile(file);
+    if (worker_ranks_.contains(file)) log.header.rank = worker_ranks_.at(file);
+    if (trusting) {
+      log.heap.set_reach(log::Reach::kSources);
+    } else if (log.heap.reach() != log::Reach::kSources || !log.damage.empty()) {
+      limits.Allow(ReadLimits::CapsFor(log.events.size()));
+    }
+    visit(log);
+    if (!log.damage.empty()) Complain(file, Join(log.damage, "; "));
+  } catch (const log::ReadError& error) {
+    Complain(file, error.what());
+  } catch (const std::bad_alloc&) {
+    Complain(file, limits.OutOfMemory());
+  }
 }
 
 void Logs::Hold(std::vector<Identity> logs) {

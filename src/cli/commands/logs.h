@@ -9,13 +9,15 @@
 #include <vector>
 
 #include "cli/commands/commands.h"
-#include "cli/commands/visit_log.h"
 #include "log/identity.h"
 #include "log/missed.h"
 #include "log/reader.h"
 #include "log/runs.h"
 
 namespace gpuguard::cli {
+
+// --trust: from now on, any log is read as if this user had written it, and with no limits.
+void TrustAllLogs();
 
 // On stderr. Logs itself tells of damage.
 void PrintNotes(const log::Snapshot& log, const std::vector<std::string>& notes);
@@ -31,20 +33,14 @@ class Logs {
   // The same, narrowed by --run or --run-of.
   explicit Logs(const Options& options);
 
-  // One that cannot be read is named on stderr and skipped.
-  template <class Visit>
-  void Read(const std::string& file, Visit visit) {
-    try {
-      VisitLog(file, RankOf(file), std::ref(visit));
-    } catch (const log::ReadError& error) {
-      Complain(file, error.what());
-    }
-  }
+  using Visit = std::function<void(const log::Snapshot&)>;
 
+  // Visits a log within ReadLimits, since it may be a stranger's. One that cannot be read is named
+  // on stderr and skipped; one that is damaged is named after the visit.
+  void Read(const std::string& file, const Visit& visit);
   // One log is in memory at a time.
-  template <class Visit>
-  void ForEach(Visit visit) {
-    for (const std::string& file : files_) Read(file, std::ref(visit));
+  void ForEach(const Visit& visit) {
+    for (const std::string& file : files_) Read(file, visit);
   }
 
   const std::vector<std::string>& files() const { return files_; }
@@ -66,7 +62,6 @@ class Logs {
   void ChooseNumber(uint64_t number);
   void ChooseRunOf(const std::string& path);
   void CheckForMissed(bool newest_only);
-  std::optional<int32_t> RankOf(const std::string& file) const;
 
   std::vector<std::string> files_;
   std::vector<log::Identity> identities_;

@@ -1,5 +1,3 @@
-#include "cli/run/flags.h"
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -8,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/values.h"
+#include "cli/run/run.h"
 
 namespace gpuguard::cli {
 namespace {

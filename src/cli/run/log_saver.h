@@ -18,9 +18,6 @@ class LogSaver {
   using ReadManifest = std::function<std::vector<diagnose::ManifestEntry>()>;
 
   explicit LogSaver(ReadManifest read_manifest) : read_manifest_(std::move(read_manifest)) {}
-  ~LogSaver() { Stop(); }
-  LogSaver(const LogSaver&) = delete;
-  LogSaver& operator=(const LogSaver&) = delete;
 
   // From now on, the log of a process that has died is saved within a second or so. The caller has
   // all signals blocked.
@@ -33,19 +30,17 @@ class LogSaver {
   bool job_was_told_to_end() const { return end_signal_ != 0; }
 
  private:
-  void Stop();
-  void Watch();
+  void Watch(const std::stop_token& stop);
   void Save(bool live_too, int end_signal);
 
   ReadManifest read_manifest_;
   std::map<std::string, uint64_t> saved_until_ns_;  // By path. Only one thread saves at a time.
-  std::thread thread_;
 
-  std::mutex mutex_;  // Guards the rest.
-  std::condition_variable changed_;
+  std::mutex mutex_;  // Guards the next two.
   int end_signal_ = 0;
   uint64_t signalled_ns_ = 0;
-  bool stopping_ = false;
+  std::condition_variable_any changed_;
+  std::jthread thread_;
 };
 
 }  // namespace gpuguard::cli

@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The file of guard/manifest.h, for as long as this lives.
+// The file of diagnose/manifest.h, for as long as this lives.
 class ManifestFile {
  public:
   explicit ManifestFile(const Settings& settings) : file_(Create(settings)) {

@@ -1,74 +1,101 @@
 #include "cli/run/signal_relay.h"
 
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include <bit>
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
 
 #include "base/clock.h"
+#include "base/descriptor.h"
+#include "cli/subprocess.h"
 
 namespace gpuguard::cli {
 namespace {
 
-// A cgroup's processes are signalled one by one.
-constexpr uint64_t kPatienceNs = 50'000'000;
-constexpr timespec kTick{0, 2'000'000};
+// How far apart two processes may get the same signal: a cgroup's are signalled one by one.
+constexpr uint64_t kSkewNs = 50'000'000;
 
-// The kernel sends these to a whole process group. A hang-up may go to the session's leader alone.
-bool IsFromTerminal(const siginfo_t& info) {
-  const int signal = info.si_signo;
-  return info.si_code == SI_KERNEL &&
-         (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH || IsStopSignal(signal));
+struct Received {
+  int signal;
+  int from_job;
+  uint64_t time_ns;
+};
+
+bool ArrivesHereToo(const Received& received) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, received.signal);
+  const uint64_t age_ns = Now(CLOCK_MONOTONIC) - received.time_ns;
+  const timespec left{0, static_cast<long>(kSkewNs - std::min(kSkewNs, age_ns))};
+  return sigtimedwait(&only, nullptr, &left) > 0;
+}
+
+// Otherwise `pkill gpuguard` would pass for a signal to the whole group.
+void Rename() {
+  constexpr std::string_view kName = "signal-relay";
+  const size_t size = ReadStart("/proc/self/cmdline", SIZE_MAX).size();
+  std::memset(program_invocation_name, 0, size);
+  if (size > kName.size()) kName.copy(program_invocation_name, kName.size());
+  prctl(PR_SET_NAME, kName.data());
+}
+
+void SendOn(int pipe, pid_t job) {
+  // `timeout` signals its child and then its group, which the job would take as one signal.
+  std::array<uint64_t, NSIG> merges_until_ns{};
+  for (Received next{}; read(pipe, &next, sizeof next) == sizeof next;) {
+    if (next.signal == SIGCONT) {
+      // Always sent, since a stop signal discards one that is pending. It undoes the stop signals
+      // that the job has got meanwhile, so our own copies of those are discarded too.
+      kill(job, SIGCONT);
+      raise(SIGCONT);
+      continue;
+    }
+    const bool to_all = ArrivesHereToo(next);
+    const bool merges = next.signal < SIGRTMIN && !IsStopSignal(next.signal);
+    if (to_all && merges) merges_until_ns[next.signal] = next.time_ns + kSkewNs;
+    const bool job_has_it =
+        (to_all || next.time_ns < merges_until_ns[next.signal]) && getpgid(job) == getpgrp();
+    if (!job_has_it && next.from_job == 0) kill(job, next.signal);
+  }
 }
 
 }  // namespace
 
-std::vector<int> SignalRelay::Receive() {
-  sigset_t wanted;
-  sigfillset(&wanted);
-  const bool idle = held_.empty() && awaited_.empty() && !witness_is_new_;
-  const uint64_t before_ns = Now(CLOCK_MONOTONIC);
-  std::vector<int> signals;
-  siginfo_t info{};
-  constexpr timespec kAtOnce{};
-  for (const timespec* wait = idle ? nullptr : &kTick; sigtimedwait(&wanted, &info, wait) > 0;
-       wait = &kAtOnce) {
-    sigdelset(&wanted, info.si_signo);
-    signals.push_back(info.si_signo);
-    if (info.si_signo != SIGCHLD) Hold(info);
+SignalRelay::SignalRelay(pid_t job) : job_(job) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  const Descriptor read_end(ends[0]);
+  pipe_ = ends[1];
+  try {
+    sender_ = Fork([&] {
+      Rename();
+      SendOn(read_end.get(), job);
+    });
+  } catch (const std::system_error&) {
+    // The job is running, and PassOn still sends it every signal.
   }
-  std::erase_if(awaited_, [&](const auto& signal) { return signal.second < before_ns; });
-  return signals;
 }
 
-void SignalRelay::Hold(const siginfo_t& info) {
-  const bool witnessed = awaited_.erase(info.si_signo) != 0;
-  held_.push_back({info.si_signo, Now(CLOCK_MONOTONIC) + kPatienceNs, witnessed,
-                   IsFromTerminal(info), info.si_code <= 0 && info.si_pid == job_});
+SignalRelay::~SignalRelay() {
+  close(pipe_);
+  if (sender_ == 0 || waitpid(sender_, nullptr, WNOHANG) != 0) return;
+  kill(sender_, SIGKILL);
+  waitpid(sender_, nullptr, 0);
 }
 
-void SignalRelay::PassOnThoseDue() {
-  if (held_.empty() && !witness_is_new_) return;
-  const uint64_t now_ns = Now(CLOCK_MONOTONIC);
-  const uint64_t witnessed = witness_.Take();
-  witness_is_new_ = witnessed != 0;
-  uint64_t unmatched = witnessed;
-  for (Held& held : held_) {
-    const uint64_t bit = uint64_t{1} << (held.signal - 1);
-    held.witnessed = held.witnessed || (witnessed & bit) != 0;
-    unmatched &= ~bit;
-  }
-  for (; unmatched != 0; unmatched &= unmatched - 1) {
-    awaited_[std::countr_zero(unmatched) + 1] = now_ns + kPatienceNs;
-  }
-
-  const bool shares_group = getpgid(job_) == getpgrp();
-  for (; !held_.empty(); held_.pop_front()) {
-    const Held& held = held_.front();
-    if (!held.witnessed && witness_.is_present() && now_ns < held.due_ns) break;
-    // A stop signal discards our pending SIGCONT, and the witness's copy then stands for the next.
-    const bool job_has_it =
-        (held.witnessed || held.from_terminal) && shares_group && held.signal != SIGCONT;
-    if (!job_has_it && !held.from_job) kill(job_, held.signal);
+void SignalRelay::PassOn(const siginfo_t& info) const {
+  const Received received{info.si_signo, info.si_code <= 0 && info.si_pid == job_,
+                          Now(CLOCK_MONOTONIC)};
+  if (WriteAll(pipe_, {reinterpret_cast<const char*>(&received), sizeof received}) != 0) {
+    if (received.from_job == 0) kill(job_, info.si_signo);
+  } else if (info.si_signo == SIGCONT) {
+    kill(sender_, SIGCONT);  // SIGSTOP to the group stops it too.
   }
 }
 

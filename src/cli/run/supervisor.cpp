@@ -2,75 +2,63 @@
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <csignal>
-#include <stdexcept>
 
-#include "base/descriptor.h"
-#include "base/text.h"
 #include "cli/run/signal_relay.h"
 #include "cli/subprocess.h"
 
 namespace gpuguard::cli {
 namespace {
 
-void TakeDefaultAction(int number) {
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, number);
-  signal(number, SIG_DFL);
-  raise(number);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  sigprocmask(SIG_BLOCK, &only, nullptr);
-}
-
-// The job gets the mask and the ignored signals that we were started with.
-pid_t StartJob(const std::vector<std::string>& command, const sigset_t& all) {
-  sigset_t mask;
-  sigprocmask(SIG_BLOCK, &all, &mask);
-  const sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-  const pid_t parent = getpid();
-  const pid_t job = fork();
-  if (job < 0) throw std::runtime_error(Cat("cannot start the job: ", ErrorText(errno)));
-  if (job != 0) return job;
-  // SIGKILL cannot be passed on in any other way.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) raise(SIGKILL);
-  signal(SIGCHLD, on_child);
-  sigprocmask(SIG_SETMASK, &mask, nullptr);
-  Exec(command);
+// Waits for a signal. It takes one of each number that is pending, so that a stream of a low one
+// cannot keep the others out.
+std::vector<siginfo_t> ReceiveSignals() {
+  sigset_t wanted;
+  sigfillset(&wanted);
+  std::vector<siginfo_t> signals;
+  constexpr timespec kAtOnce{};
+  for (siginfo_t info{}; sigtimedwait(&wanted, &info, signals.empty() ? nullptr : &kAtOnce) > 0;) {
+    sigdelset(&wanted, info.si_signo);
+    signals.push_back(info);
+  }
+  return signals;
 }
 
 }  // namespace
 
 int Supervise(const std::vector<std::string>& command, LogSaver& saver) {
   sigset_t all;
+  sigset_t inherited;
   sigfillset(&all);
-  const pid_t job = StartJob(command, all);
-  SignalRelay relay(job);
+  sigprocmask(SIG_BLOCK, &all, &inherited);
+  const pid_t job = Fork([&] {
+    sigprocmask(SIG_SETMASK, &inherited, nullptr);
+    Exec(command);
+  });
+  const SignalRelay relay(job);
   saver.Start();
   bool asked_to_stop = false;
   bool job_stopped = false;
   while (true) {
-    for (const int signal : relay.Receive()) {
+    for (const siginfo_t& info : ReceiveSignals()) {
+      const int signal = info.si_signo;
+      if (signal == SIGCHLD) continue;
       saver.NoteSignal(signal);
+      relay.PassOn(info);
       if (IsStopSignal(signal)) asked_to_stop = true;
-      if (signal == SIGCONT) asked_to_stop = false;
+      if (signal == SIGCONT) asked_to_stop = job_stopped = false;
     }
-    relay.PassOnThoseDue();
 
     // Any child: as a container's first process, we inherit the orphans.
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
-      const bool ended = WIFEXITED(status) || WIFSIGNALED(status);
-      if (pid == job && ended) return status;
-      if (pid == job) job_stopped = WIFSTOPPED(status);
-      if (ended) relay.NoteReaped(pid);
+      if (pid != job) continue;
+      if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
+      job_stopped = WIFSTOPPED(status);
     }
     // The shell waits for us to stop. Whoever stops the job alone will also continue it alone.
-    if (asked_to_stop && job_stopped && !relay.holds_any()) {
+    if (asked_to_stop && job_stopped) {
       // Unblocking the signal that came would let the next one stop us without the job.
       raise(SIGSTOP);
       asked_to_stop = false;
@@ -82,7 +70,12 @@ int EndLike(int status) {
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
   // Our core would replace the job's.
   prctl(PR_SET_DUMPABLE, 0);
-  TakeDefaultAction(WTERMSIG(status));
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, WTERMSIG(status));
+  signal(WTERMSIG(status), SIG_DFL);
+  raise(WTERMSIG(status));
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
   // A container's first process cannot signal itself.
   return 128 + WTERMSIG(status);
 }

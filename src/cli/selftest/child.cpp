@@ -21,11 +21,6 @@ constexpr int kInvalidDevice = 101;
 
 int notes_file = -1;
 
-std::string VersionText(Vendor vendor, int version) {
-  return vendor == Vendor::kHip ? Cat(version / 10'000'000, '.', version / 100'000 % 100)
-                                : Cat(version / 1000, '.', version / 10 % 100);
-}
-
 void Describe(const Job& job) {
   const Api api = LoadApi(job.vendor);
   int count = 0;

@@ -23,15 +23,14 @@ struct Job {
   size_t run = 0;
   Vendor vendor = Vendor::kCuda;
   int device = 0;
-  std::string notes = {};    // The file that it writes to.
+  std::string notes = {};    // The file that Note writes to.
   std::string code = {};     // The file that holds HIP's kernels.
   std::string cudart = {};   // The runtime that the user chose, if any.
   std::string catcher = {};  // The library of catcher.h.
 };
 
 // The start of a page of shared memory, which a child inherits and its parent reads afterwards.
-using Board = std::array<uint32_t, 4>;
-inline constexpr int kBoardDescriptor = 3;
+using SharedWords = std::array<uint32_t, 4>;
 
 // Tells the parent something, in a way that outlasts an abort.
 void Note(std::string_view key, std::string_view value = "");

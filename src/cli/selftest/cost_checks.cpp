@@ -47,10 +47,11 @@ Cost CostIn(const Evidence& run) {
 
 // A mode that gave up costs nothing, and that figure must not be shown.
 Judgement JudgeCost(std::span<const Evidence> runs) {
-  const Report report = runs[1].ReadReport();
-  report.ExpectNothing();
-  if (report.calls < std::stoull(runs[1].Noted("launches"))) Fail("not every launch was recorded");
-  for (const std::string& notice : report.notices) {
+  const Json report = runs[1].ReadReport();
+  ExpectNoFinding(report);
+  if (report.at("calls").get<uint64_t>() < std::stoull(runs[1].Noted("launches")))
+    Fail("not every launch was recorded");
+  for (const std::string& notice : Fields(report.at("notices"), "")) {
     if (ContainsAny(notice, {"markers are off", "sync mode"})) GiveUp(notice);
   }
   return {.bare = CostIn(runs[0]), .guarded = CostIn(runs[1])};

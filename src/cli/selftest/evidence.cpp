@@ -1,78 +1,83 @@
 #include "cli/selftest/evidence.h"
 
 #include <algorithm>
-#include <sstream>
 
-#include "analysis/render/json.h"
 #include "cli/selftest/outcome.h"
 
 namespace gpuguard::selftest {
 namespace {
 
-using render::Json;
-
-std::string TextOf(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump();
+std::string Listed(const std::vector<std::string>& names) {
+  return names.empty() ? "nothing" : Join(names, ", ");
 }
 
-std::string KernelIn(const Json& event) {
-  const std::string name = TextOf(event.value("kernel", Json()));
-  return name.substr(0, name.find('('));
-}
-
-Suspect SuspectIn(const Json& json) {
-  Suspect suspect{KernelIn(json), {}, {}, !json.at("graph").is_null()};
-  if (!json.at("arguments").is_null()) {
-    auto& values = suspect.arguments.emplace();
-    for (const Json& argument : json.at("arguments"))
-      values.push_back(TextOf(argument.at("value")));
-  }
-  for (const Json& hint : json.at("clues")) suspect.hints.push_back(TextOf(hint.at("kind")));
-  return suspect;
-}
-
-Finding FindingIn(const Json& json) {
-  Finding finding{TextOf(json.at("kind")), json.at("certain") == true, {}, {}};
-  for (const Json& suspect : json.at("suspects")) finding.suspects.push_back(SuspectIn(suspect));
-  const Json flat = json.flatten();
-  for (const auto& field : flat.items()) finding.fields[field.key()] = TextOf(field.value());
-  return finding;
-}
-
-std::string KindsIn(const Report& report) {
-  std::vector<std::string> kinds;
-  kinds.reserve(report.findings.size());
-  for (const Finding& finding : report.findings) kinds.push_back(finding.kind);
-  return kinds.empty() ? "nothing" : Join(kinds, ", ");
-}
-
-std::string NoticesIn(const Report& report) {
-  return report.notices.empty() ? "" : Cat("; ", Join(report.notices, "; "));
+std::string NoticesIn(const Json& process) {
+  const std::vector<std::string> notices = Fields(process.at("notices"), "");
+  return notices.empty() ? "" : Cat("; ", Join(notices, "; "));
 }
 
 }  // namespace
 
-std::string Finding::Field(const std::string& pointer) const {
-  const auto found = fields.find(pointer);
-  return found != fields.end() ? found->second : "";
+std::string Field(const Json& json, const char* pointer) {
+  const Json::json_pointer place(pointer);
+  if (!json.contains(place) || json.at(place).is_null()) return "";
+  return json.at(place).is_string() ? json.at(place).get<std::string>() : json.at(place).dump();
 }
 
-std::string Finding::SuspectsText() const {
+std::vector<std::string> Fields(const Json& list, const char* pointer) {
+  std::vector<std::string> fields;
+  for (const Json& element : list) fields.push_back(Field(element, pointer));
+  return fields;
+}
+
+std::string KernelOf(const Json& call) {
+  const std::string name = Field(call, "/kernel");
+  return name.substr(0, name.find('('));
+}
+
+std::string SuspectsOf(const Json& finding) {
   std::vector<std::string> names;
-  names.reserve(suspects.size());
-  for (const Suspect& suspect : suspects) names.push_back(suspect.kernel);
-  return names.empty() ? "nothing" : Join(names, ", ");
+  for (const Json& suspect : finding.at("suspects")) names.push_back(KernelOf(suspect));
+  return Listed(names);
 }
 
-const Finding& Report::Only(std::string_view kind) const {
-  if (findings.size() != 1 || findings[0].kind != kind) {
-    Fail("the report found ", KindsIn(*this), ", where one ", kind, " was due", NoticesIn(*this));
+Json OnlyFinding(const Json& process, std::string_view kind) {
+  if (const std::string kinds = Listed(Fields(process.at("findings"), "/kind")); kinds != kind) {
+    Fail("the report found ", kinds, ", where one ", kind, " was due", NoticesIn(process));
   }
-  return findings[0];
+  return process.at("findings").at(0);
 }
 
-void Report::ExpectNothing() const {
-  if (!findings.empty()) Fail("the report found ", KindsIn(*this), " in a correct program");
+void ExpectNoFinding(const Json& process) {
+  const std::vector<std::string> kinds = Fields(process.at("findings"), "/kind");
+  if (!kinds.empty()) Fail("the report found ", Listed(kinds), " in a correct program");
+}
+
+Json SuspectNamed(const Json& finding, std::string_view kernel) {
+  for (const Json& suspect : finding.at("suspects")) {
+    if (KernelOf(suspect) == kernel) return suspect;
+  }
+  Fail("the verdict suspected ", SuspectsOf(finding), ", but ", kernel, " faulted");
+}
+
+void ExpectEvents(const Json& events, const std::vector<std::string_view>& kinds, int device) {
+  auto due = kinds.begin();
+  for (const Json& event : events) {
+    if (due == kinds.end() || Field(event, "/kind") != *due) continue;
+    const std::string api = Field(event, "/api");
+    if (event.at("device") != device) Fail(api, " was not recorded as a call on GPU ", device);
+    if (event.at("site").at("native").empty()) Fail(api, " was recorded without its call site");
+    ++due;
+  }
+  if (due != kinds.end()) Fail("a call of the kind ", *due, " is missing from the log");
+}
+
+std::vector<std::string> KernelsLaunched(const Json& events) {
+  std::vector<std::string> kernels;
+  for (const Json& event : events) {
+    if (event.at("kind") == "launch") kernels.push_back(KernelOf(event));
+  }
+  return kernels;
 }
 
 std::string Evidence::Noted(std::string_view key) const {
@@ -80,55 +85,29 @@ std::string Evidence::Noted(std::string_view key) const {
   return found != notes.end() ? found->second : "";
 }
 
-Report Evidence::ReadReport() const {
-  const Json process = Json::parse(ask("report")).at("processes").at(0);
-  Report report{process.at("calls").get<uint64_t>(), {}, {}};
-  for (const Json& finding : process.at("findings")) report.findings.push_back(FindingIn(finding));
-  for (const Json& notice : process.at("notices")) report.notices.push_back(TextOf(notice));
-  return report;
+Json Evidence::ReadReport() const { return Json::parse(ask("report")).at("processes").at(0); }
+
+Json Evidence::ReadEvents() const {
+  return Json::parse(Cat('[', Join(Words(ask("events"), "\n"), ","), ']'));
 }
 
-std::vector<Event> Evidence::ReadEvents() const {
-  std::vector<Event> events;
-  std::istringstream lines(ask("events"));
-  for (std::string line; std::getline(lines, line);) {
-    const Json json = Json::parse(line);
-    const Json& device = json.at("device");
-    events.push_back({TextOf(json.at("kind")), TextOf(json.at("api")), KernelIn(json),
-                      device.is_null() ? -1 : device.get<int>(),
-                      !json.at("site").at("native").empty()});
-  }
-  return events;
-}
-
-Finding Evidence::ExpectCulprit(std::string_view kernel) const {
-  const Report report = ReadReport();
-  const Finding& fault = report.Only("fault");
-  if (!fault.certain) {
+Json Evidence::ExpectCulprit(std::string_view kernel) const {
+  const Json process = ReadReport();
+  Json fault = OnlyFinding(process, "fault");
+  if (fault.at("certain") != true) {
     Fail("the verdict was not certain; its suspects: ",
-         fault.suspects.empty() ? "none" : fault.SuspectsText(), NoticesIn(report));
+         fault.at("suspects").empty() ? "none" : SuspectsOf(fault), NoticesIn(process));
   }
-  if (fault.SuspectsText() != kernel) {
-    Fail("the verdict was certain of ", fault.SuspectsText(), ", but ", kernel, " faulted");
+  if (SuspectsOf(fault) != kernel) {
+    Fail("the verdict was certain of ", SuspectsOf(fault), ", but ", kernel, " faulted");
   }
-  const size_t verdict = output.find("(certain");
-  const std::string line = verdict == std::string::npos
-                               ? ""
-                               : output.substr(verdict, output.find('\n', verdict) - verdict);
-  if (!Contains(line, kernel)) Fail("the report named ", kernel, ", but the process did not");
+  const auto names_it = [&](const std::string& line) {
+    return Contains(line, "(certain") && Contains(line, kernel);
+  };
+  if (std::ranges::none_of(Words(output, "\n"), names_it)) {
+    Fail("the report named ", kernel, ", but the process did not");
+  }
   return fault;
-}
-
-void ExpectEvents(const std::vector<Event>& events, const std::vector<std::string_view>& kinds,
-                  int device) {
-  auto next = events.begin();
-  for (const std::string_view kind : kinds) {
-    next = std::ranges::find(next, events.end(), kind, &Event::kind);
-    if (next == events.end()) Fail("a call of the kind ", kind, " is missing from the log");
-    if (next->device != device) Fail(next->api, " was not recorded as a call on GPU ", device);
-    if (!next->has_stack) Fail(next->api, " was recorded without its call site");
-    ++next;
-  }
 }
 
 }  // namespace gpuguard::selftest

@@ -2,70 +2,51 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "analysis/render/json.h"
 #include "cli/selftest/child.h"
 
 // What a child leaves behind. Its log is read as a user would read it, through the command's JSON.
 namespace gpuguard::selftest {
 
-struct Suspect {
-  std::string kernel;  // Without its parameters.
-  std::optional<std::vector<std::string>> arguments;
-  std::vector<std::string> hints;
-  bool in_graph = false;
-};
+using render::Json;
 
-struct Finding {
-  std::string kind;
-  bool certain = false;
-  std::vector<Suspect> suspects;
-  // Its other plain fields as text, by their JSON pointers, such as "/address/value".
-  std::map<std::string, std::string> fields;
+// A plain field as text, by a pointer such as "/address/value"; empty if it is null or missing.
+std::string Field(const Json& json, const char* pointer);
+// That field of each element.
+std::vector<std::string> Fields(const Json& list, const char* pointer);
+// Of an event or a suspect, without its parameters.
+std::string KernelOf(const Json& call);
+std::string SuspectsOf(const Json& finding);
 
-  std::string Field(const std::string& pointer) const;
-  std::string SuspectsText() const;
-};
-
-struct Report {
-  uint64_t calls = 0;
-  std::vector<Finding> findings;
-  std::vector<std::string> notices;
-
-  // These fail the check if the findings are any others.
-  const Finding& Only(std::string_view kind) const;
-  void ExpectNothing() const;
-};
-
-struct Event {
-  std::string kind;
-  std::string api;
-  std::string kernel;
-  int device = -1;
-  bool has_stack = false;
-};
+// These take a process of a report, and fail the check if its findings are any others.
+Json OnlyFinding(const Json& process, std::string_view kind);
+void ExpectNoFinding(const Json& process);
+// Fails unless this kernel is among the suspects.
+Json SuspectNamed(const Json& finding, std::string_view kernel);
+// Fails unless there are events of these kinds in this order, among others, on this GPU.
+void ExpectEvents(const Json& events, const std::vector<std::string_view>& kinds, int device);
+// The kernel of each launch.
+std::vector<std::string> KernelsLaunched(const Json& events);
 
 struct Evidence {
   Job job;
   std::map<std::string, std::string, std::less<>> notes;
   std::string output;  // Of the child, and so of the preload.
-  Board board{};
+  SharedWords shared{};
   bool aborted = false;
   // Runs a subcommand with --json on the child's log.
   std::function<std::string(const char* subcommand)> ask;
 
   std::string Noted(std::string_view key) const;
-  Report ReadReport() const;
-  std::vector<Event> ReadEvents() const;
+  // The report's one process.
+  Json ReadReport() const;
+  Json ReadEvents() const;
   // Fails unless the fault was laid on this kernel with certainty, in the process and in the log.
-  Finding ExpectCulprit(std::string_view kernel) const;
+  Json ExpectCulprit(std::string_view kernel) const;
 };
-
-// Fails unless there are events of these kinds in this order, among others, on this GPU.
-void ExpectEvents(const std::vector<Event>& events, const std::vector<std::string_view>& kinds,
-                  int device);
 
 }  // namespace gpuguard::selftest

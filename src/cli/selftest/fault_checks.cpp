@@ -27,36 +27,29 @@ void CrashAtOnce(const Job& job) {
 
 void CrashWithArguments(const Job& job) {
   const Gpu gpu(job);
-  gpu.Need(12040, 0, "that needs a driver for CUDA 12.4");
+  gpu.NeedKernelQueries();
   CrashAmongOthers(gpu);
 }
 
-const Suspect& CrashIn(const Finding& fault) {
-  const auto found = std::ranges::find(fault.suspects, kCrash.name, &Suspect::kernel);
-  if (found == fault.suspects.end()) {
-    Fail("the verdict suspected ", fault.SuspectsText(), ", but ", kCrash.name, " faulted");
-  }
-  return *found;
-}
-
 Judgement JudgeSuspects(std::span<const Evidence> runs) {
-  const Finding fault = runs[0].ReadReport().Only("fault");
-  CrashIn(fault);
-  if (fault.certain) Fail("the verdict was certain without proof");
-  if (Contains(fault.SuspectsText(), kHold.name)) Fail("a kernel that had finished was suspected");
+  const Json fault = OnlyFinding(runs[0].ReadReport(), "fault");
+  SuspectNamed(fault, kCrash.name);
+  if (fault.at("certain") == true) Fail("the verdict was certain without proof");
+  if (Contains(SuspectsOf(fault), kHold.name)) Fail("a kernel that had finished was suspected");
   if (!Contains(runs[0].output, kCrash.name)) Fail("the process printed no verdict");
   return {};
 }
 
 Judgement JudgeArguments(std::span<const Evidence> runs) {
-  const Finding fault = runs[0].ReadReport().Only("fault");
-  const Suspect& crash = CrashIn(fault);
-  if (!crash.arguments) Fail("the kernel's arguments were not recorded");
+  const Json fault = OnlyFinding(runs[0].ReadReport(), "fault");
+  const Json crash = SuspectNamed(fault, kCrash.name);
+  if (crash.at("arguments").is_null()) Fail("the kernel's arguments were not recorded");
   const std::string due = Cat(kSmall, ", ", Hex(kBadAddress), ", ", kValue, ", ", kWide);
-  if (const std::string found = Join(*crash.arguments, ", "); found != due) {
+  if (const std::string found = Join(Fields(crash.at("arguments"), "/value"), ", "); found != due) {
     Fail("the arguments were recorded as (", found, "), not (", due, ')');
   }
-  if (&crash != fault.suspects.data() || std::ranges::count(crash.hints, "null") == 0) {
+  if (crash != fault.at("suspects").at(0) ||
+      std::ranges::count(Fields(crash.at("clues"), "/kind"), "null") == 0) {
     Fail("the bad pointer did not make its kernel the first suspect");
   }
   return {};
@@ -68,8 +61,8 @@ Judgement JudgeSync(std::span<const Evidence> runs) {
 }
 
 Judgement JudgeAddress(std::span<const Evidence> runs) {
-  const Finding fault = runs[0].ReadReport().Only("fault");
-  const std::string address = fault.Field("/address/value");
+  const Json fault = OnlyFinding(runs[0].ReadReport(), "fault");
+  const std::string address = Field(fault, "/address/value");
   if (address != Hex(kBadAddress)) {
     Fail("the fault was at ", Hex(kBadAddress), ", but the verdict gives ",
          address.empty() ? "no address" : address);
@@ -104,7 +97,7 @@ void OutliveFault(const Job& job) {
 
 Judgement JudgeSurvival(std::span<const Evidence> runs) {
   if (runs[0].aborted) Fail("ROCm aborted the process all the same");
-  CrashIn(runs[0].ReadReport().Only("fault"));
+  SuspectNamed(OnlyFinding(runs[0].ReadReport(), "fault"), kCrash.name);
   return {};
 }
 

@@ -3,13 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/status.h"
 #include "cli/selftest/kernel_text.h"
 #include "cli/selftest/outcome.h"
+#include "cli/subprocess.h"
 
 namespace gpuguard::selftest {
 namespace {
@@ -22,13 +21,9 @@ constexpr unsigned kHipCoherent = 0x40000000;
 }  // namespace
 
 Api LoadApi(Vendor vendor) {
-  std::string broken;
-  for (const std::string& file : PlacesOf(vendor)) {
-    std::string why_not;
-    if (const auto library = Library::Open(file, why_not)) return {vendor, *library};
-    if (broken.empty() && !why_not.starts_with(Cat(file, ": cannot open"))) broken = why_not;
-  }
-  if (!broken.empty()) GiveUp(broken);
+  std::string why_not;
+  if (const auto library = Library::Open(PlacesOf(vendor), why_not)) return {vendor, *library};
+  if (!why_not.empty()) GiveUp(why_not);
   Skip(vendor == Vendor::kHip ? "libamdhip64.so" : "libcuda.so.1", " is not installed");
 }
 
@@ -46,15 +41,10 @@ Gpu::Gpu(const Job& job) : Api(LoadApi(job.vendor)) {
   static const std::string code = hip() ? ReadStart(job.code, kLargestCode) : kPtx;
   load_module(&module_, code.c_str());
   for (const Kernel& kernel : {kStore, kCrash, kTrap, kHold}) {
-    get_function(&functions_.emplace_back(kernel.name, 0).second, module_, kernel.symbol);
+    get_function(&functions_[kernel.name], module_, kernel.symbol);
   }
   stream_ = NewStream();
   words_ = Allocate(kWordsBytes);
-}
-
-Address Gpu::FunctionOf(const Kernel& kernel) const {
-  return std::ranges::find(functions_, kernel.name, &decltype(functions_)::value_type::first)
-      ->second;
 }
 
 void Gpu::Need(int cuda_version, int hip_version, std::string_view reason) const {
@@ -84,21 +74,21 @@ Address Gpu::Allocate(size_t bytes) const {
 // The flags for allocating have the numbers of those for pinning.
 Gpu::Pinned Gpu::AllocatePinned(size_t bytes) const {
   Pinned pinned{};
-  allocate_pinned(&pinned.host, bytes,
-                  hooks::kPinPortable | hooks::kPinMapped | (hip() ? kHipCoherent : 0));
+  allocate_pinned(&pinned.host, bytes, kPinPortable | kPinMapped | (hip() ? kHipCoherent : 0));
   device_pointer(&pinned.device, pinned.host, 0);
   return pinned;
 }
 
-Gpu::Pinned Gpu::PinBoard() const {
+Gpu::Pinned Gpu::PinSharedPage() const {
   const size_t bytes = getpagesize();
-  Pinned board{mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, kBoardDescriptor, 0), 0};
-  if (board.host == MAP_FAILED) GiveUp("cannot map shared memory: ", ErrorText(errno));
-  pin(board.host, bytes, hooks::kPinPortable | hooks::kPinMapped);
-  device_pointer(&board.device, board.host, 0);
+  Pinned page{mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, cli::kSharedDescriptor, 0),
+              0};
+  if (page.host == MAP_FAILED) GiveUp("cannot map shared memory: ", ErrorText(errno));
+  pin(page.host, bytes, kPinPortable | kPinMapped);
+  device_pointer(&page.device, page.host, 0);
   // As in hooks/marker_calls.cpp.
-  if (hip()) board.device = reinterpret_cast<Address>(board.host);
-  return board;
+  if (hip()) page.device = reinterpret_cast<Address>(page.host);
+  return page;
 }
 
 void Gpu::Store(Address on, Address to, uint32_t value) const {

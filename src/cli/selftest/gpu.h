@@ -2,8 +2,8 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <string_view>
-#include <vector>
 
 #include "cli/selftest/child.h"
 #include "cli/selftest/library.h"
@@ -50,16 +50,18 @@ class Gpu : public Api {
   Address stream() const { return stream_; }
   // One of a few words of the GPU's memory.
   Address word(size_t index = 0) const { return words_ + index * sizeof(uint32_t); }
-  Address FunctionOf(const Kernel& kernel) const;
+  Address FunctionOf(const Kernel& kernel) const { return functions_.at(kernel.name); }
   // Skips the check on versions before these, which are as the vendors number them.
   void Need(int cuda_version, int hip_version, std::string_view reason) const;
 
-  Address NewStream(unsigned flags = hooks::kStreamNonBlocking) const;
+  void NeedKernelQueries() const { Need(12040, 0, "that needs a driver for CUDA 12.4"); }
+
+  Address NewStream(unsigned flags = kStreamNonBlocking) const;
   Address NewEvent() const;
   Address Allocate(size_t bytes) const;
   Pinned AllocatePinned(size_t bytes) const;
-  // Pins the board as the preload pins its markers.
-  Pinned PinBoard() const;
+  // Pins the shared page as the preload pins its markers.
+  Pinned PinSharedPage() const;
 
   template <class... Arguments>
   int TryLaunch(const Kernel& kernel, Address on, Arguments... arguments) const {
@@ -89,7 +91,7 @@ class Gpu : public Api {
   Address module_ = 0;
   Address stream_ = 0;
   Address words_ = 0;
-  std::vector<std::pair<std::string_view, Address>> functions_;
+  std::map<std::string_view, Address> functions_;
 };
 
 }  // namespace gpuguard::selftest

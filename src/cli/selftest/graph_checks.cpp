@@ -45,7 +45,7 @@ Address Instantiate(const Gpu& gpu, Address graph) {
 }
 
 void Update(const Gpu& gpu, Address exec, Address graph) {
-  hooks::UpdateResult result{};
+  UpdateResult result{};
   if (gpu.update_graph) return gpu.update_graph(exec, graph, &result);
   gpu.update_graph_v1(exec, graph, &result.node, &result.result);
 }
@@ -72,22 +72,22 @@ void LaunchBesideCapture(const Job& job) {
 }
 
 Judgement JudgeCapture(std::span<const Evidence> runs) {
-  runs[0].ReadReport().ExpectNothing();
+  ExpectNoFinding(runs[0].ReadReport());
   return {};
 }
 
 // The node is that of hooks/graph_calls.cpp.
 void SetHostByte(const Job& job) {
   const Gpu gpu(job);
-  const Gpu::Pinned board = gpu.PinBoard();
-  const hooks::DriverSetNode set{board.device + 1, 1, 1, 1, 1, 1};
+  const Gpu::Pinned page = gpu.PinSharedPage();
+  const DriverSetNode set{page.device + 1, 1, 1, 1, 1, 1};
   Address graph = 0;
   Address node = 0;
   gpu.create_graph(&graph, 0);
   gpu.add_set_node(&node, graph, nullptr, 0, &set, gpu.context());
   gpu.launch_graph(Instantiate(gpu, graph), gpu.stream());
   gpu.sync_stream(gpu.stream());
-  if (std::memcmp(board.host, "\0\1\0\0", 4) != 0) Fail("the node did not set just its one byte");
+  if (std::memcmp(page.host, "\0\1\0\0", 4) != 0) Fail("the node did not set just its one byte");
 }
 
 // Hands `use` the description of a node that stores `value` in a word.
@@ -97,8 +97,8 @@ void WithStoreNode(const Gpu& gpu, size_t word, uint32_t value,
   std::array<void*, 2> list = {&to, &value};
   const auto arguments = reinterpret_cast<Address>(list.data());
   const Address function = gpu.FunctionOf(kStore);
-  constexpr hooks::Dim3 kOne{1, 1, 1};
-  const hooks::DriverKernelNode2 node{function, kOne, kOne, 0, arguments, 0, 0, 0};
+  constexpr Dim3 kOne{1, 1, 1};
+  const DriverKernelNode2 node{function, kOne, kOne, 0, arguments, 0, 0, 0};
   use(&node);
 }
 
@@ -146,12 +146,12 @@ void CrashInGraph(const Job& job) {
 }
 
 Judgement JudgeGraph(std::span<const Evidence> runs) {
-  const Finding fault = runs[0].ReadReport().Only("fault");
-  const auto crash = std::ranges::find(fault.suspects, kCrash.name, &Suspect::kernel);
-  if (crash == fault.suspects.end() || !crash->in_graph) {
-    Fail("the verdict suspected ", fault.SuspectsText(), ", and not the node ", kCrash.name);
+  const Json fault = OnlyFinding(runs[0].ReadReport(), "fault");
+  if (!Contains(SuspectsOf(fault), kCrash.name) ||
+      SuspectNamed(fault, kCrash.name).at("graph").is_null()) {
+    Fail("the verdict suspected ", SuspectsOf(fault), ", and not the node ", kCrash.name);
   }
-  if (fault.certain) Fail("the verdict was certain without proof");
+  if (fault.at("certain") == true) Fail("the verdict was certain without proof");
   return {};
 }
 
@@ -173,8 +173,9 @@ void CrashAfterUpdate(const Job& job) {
 }
 
 Judgement JudgeMarkedGraph(std::span<const Evidence> runs) {
-  const auto arguments = runs[0].ExpectCulprit(kCrash.name).suspects[0].arguments;
-  if (arguments && std::ranges::count(*arguments, Hex(kBadAddress)) == 0) {
+  const Json arguments = runs[0].ExpectCulprit(kCrash.name).at("suspects").at(0).at("arguments");
+  if (!arguments.is_null() &&
+      std::ranges::count(Fields(arguments, "/value"), Hex(kBadAddress)) == 0) {
     Fail("the verdict shows other arguments than the node had");
   }
   return {};

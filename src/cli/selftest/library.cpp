@@ -60,6 +60,15 @@ std::optional<Library> Library::Open(const std::string& file, std::string& why_n
   return std::nullopt;
 }
 
+std::optional<Library> Library::Open(const std::vector<std::string>& files, std::string& why_not) {
+  for (const std::string& file : files) {
+    std::string error;
+    if (const auto library = Open(file, error)) return library;
+    if (why_not.empty() && !error.starts_with(Cat(file, ": cannot open"))) why_not = error;
+  }
+  return std::nullopt;
+}
+
 void* Library::Find(const char* name) const {
   return *name != '\0' ? dlsym(handle_, name) : nullptr;
 }
@@ -85,6 +94,11 @@ std::vector<std::string> PlacesOf(Vendor vendor) {
 std::vector<std::string> PlacesOfCudaRuntime() {
   return Places({"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0"},
                 {"CUDA_HOME", "CUDA_PATH"}, "/usr/local/cuda", "nvidia/*");
+}
+
+std::string VersionText(Vendor vendor, int version) {
+  return vendor == Vendor::kHip ? Cat(version / 10'000'000, '.', version / 100'000 % 100)
+                                : Cat(version / 1000, '.', version / 10 % 100);
 }
 
 void RequireSuccess(Vendor vendor, const char* function, int status) {

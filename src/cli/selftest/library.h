@@ -4,17 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "hooks/abi.h"
+#include "base/vendor_abi.h"
 #include "log/format.h"
 
-// Finding and calling the vendors' libraries. Only child processes do, since a driver that is in
-// trouble can hang or abort.
+// Finding and calling the vendors' libraries. Only child processes start a driver, since one that
+// is in trouble can hang or abort.
 namespace gpuguard::selftest {
 
 class Library {
  public:
   // Nothing if it cannot be loaded; `why_not` then has the loader's words. It is never unloaded.
   static std::optional<Library> Open(const std::string& file, std::string& why_not);
+  // The first that can be loaded. `why_not` is set only if one is there, but broken.
+  static std::optional<Library> Open(const std::vector<std::string>& files, std::string& why_not);
 
   // By dlsym, where the preload puts its hooks in the functions' place.
   void* Find(const char* name) const;
@@ -31,6 +33,9 @@ class Library {
 // The files to try, the likeliest first.
 std::vector<std::string> PlacesOf(Vendor vendor);
 std::vector<std::string> PlacesOfCudaRuntime();
+
+// From the number that a vendor gives for its version.
+std::string VersionText(Vendor vendor, int version);
 
 // Ends the check unless `status` is a success.
 void RequireSuccess(Vendor vendor, const char* function, int status);

@@ -10,7 +10,7 @@
 namespace gpuguard::selftest {
 namespace {
 
-// The board's words.
+// The shared page's words.
 constexpr size_t kAhead = 0;
 constexpr size_t kBehind = 1;
 constexpr uint32_t kLanded = 0x600d;
@@ -19,61 +19,61 @@ void NeedStreamWrites(const Gpu& gpu) {
   if (!gpu.write_value) Skip("markers need a driver for CUDA 11.7");
 }
 
-uint32_t WordOn(const Gpu::Pinned& board, size_t word) {
-  return log::Acquire(static_cast<uint32_t*>(board.host)[word]);
+uint32_t WordOn(const Gpu::Pinned& page, size_t word) {
+  return log::Acquire(static_cast<uint32_t*>(page.host)[word]);
 }
 
-void WriteMarker(const Gpu& gpu, const Gpu::Pinned& board, size_t word, uint32_t value) {
-  gpu.write_value(gpu.stream(), board.device + word * sizeof value, value, 0);
+void WriteMarker(const Gpu& gpu, const Gpu::Pinned& page, size_t word, uint32_t value) {
+  gpu.write_value(gpu.stream(), page.device + word * sizeof value, value, 0);
 }
 
 void WriteAroundKernel(const Job& job) {
   const Gpu gpu(job);
   NeedStreamWrites(gpu);
   const Gate gate(gpu);
-  const Gpu::Pinned board = gpu.PinBoard();
-  WriteMarker(gpu, board, kAhead, kLanded);
+  const Gpu::Pinned page = gpu.PinSharedPage();
+  WriteMarker(gpu, page, kAhead, kLanded);
   gate.Hold(gpu.stream());
   // A marker that is missing clears the work behind it.
-  for (const Deadline deadline(500'000'000); WordOn(board, kAhead) != kLanded;) {
+  for (const Deadline deadline(500'000'000); WordOn(page, kAhead) != kLanded;) {
     if (!deadline.Pause()) Fail("a marker did not show while the kernel behind it was running");
   }
-  WriteMarker(gpu, board, kBehind, kLanded);
+  WriteMarker(gpu, page, kBehind, kLanded);
   for (const Deadline deadline(50'000'000); deadline.Pause();) {
     gpu.query_stream.Try(gpu.stream());
-    if (WordOn(board, kBehind) != 0 && !gate.HasEnded()) Fail("a marker overtook a running kernel");
+    if (WordOn(page, kBehind) != 0 && !gate.HasEnded()) Fail("a marker overtook a running kernel");
   }
   gate.Open();
   gpu.sync_stream(gpu.stream());
-  if (WordOn(board, kBehind) != kLanded) Fail("a marker did not show once its stream was idle");
+  if (WordOn(page, kBehind) != kLanded) Fail("a marker did not show once its stream was idle");
 }
 
 void WriteAroundFault(const Job& job) {
   const Gpu gpu(job);
   NeedStreamWrites(gpu);
   const Gate gate(gpu);
-  const Gpu::Pinned board = gpu.PinBoard();
+  const Gpu::Pinned page = gpu.PinSharedPage();
   // Without this, a marker that never works would pass for one that was held back.
-  WriteMarker(gpu, board, kBehind, kLanded);
+  WriteMarker(gpu, page, kBehind, kLanded);
   gpu.sync_stream(gpu.stream());
-  if (WordOn(board, kBehind) != kLanded) GiveUp("markers do not land even without a fault");
-  log::Publish(static_cast<uint32_t*>(board.host)[kBehind], 0);
+  if (WordOn(page, kBehind) != kLanded) GiveUp("markers do not land even without a fault");
+  log::Publish(static_cast<uint32_t*>(page.host)[kBehind], 0);
 
   gate.Hold(gpu.stream());
-  WriteMarker(gpu, board, kAhead, kLanded);
+  WriteMarker(gpu, page, kAhead, kLanded);
   gpu.launch.Require(gpu.TryCrash(kBadAddress));
-  WriteMarker(gpu, board, kBehind, kLanded);
+  WriteMarker(gpu, page, kBehind, kLanded);
   Note(kArmed);
   gate.Open();
   const int status = gpu.sync_stream.Try(gpu.stream());
   // Whatever the wait says, the markers are judged first.
-  Note("ahead", Cat(WordOn(board, kAhead)));
-  if (WordOn(board, kBehind) == 0) gpu.ExpectFault(gpu.sync_stream.name(), status);
+  Note("ahead", Cat(WordOn(page, kAhead)));
+  if (WordOn(page, kBehind) == 0) gpu.ExpectFault(gpu.sync_stream.name(), status);
 }
 
-// The board is read once the process has gone, so a marker that lands late is seen too.
+// The shared page is read once the process has gone, so a marker that lands late is seen too.
 Judgement JudgeMarkerBehind(std::span<const Evidence> runs) {
-  if (runs[0].board[kBehind] != 0) Fail("a marker landed behind the kernel that faulted");
+  if (runs[0].shared[kBehind] != 0) Fail("a marker landed behind the kernel that faulted");
   return {};
 }
 
@@ -81,7 +81,7 @@ Judgement JudgeMarkerAhead(std::span<const Evidence> runs) {
   if (!runs[0].aborted && runs[0].Noted("ahead") != Cat(kLanded)) {
     Fail("after the fault, the process could not read the marker ahead of it");
   }
-  if (runs[0].board[kAhead] != kLanded) Fail("the marker ahead of the fault was lost");
+  if (runs[0].shared[kAhead] != kLanded) Fail("the marker ahead of the fault was lost");
   return {};
 }
 
@@ -120,7 +120,7 @@ void DieWhileHeld(const Job& job) {
 }
 
 Judgement JudgeDeath(std::span<const Evidence> runs) {
-  const std::string suspects = runs[0].ReadReport().Only("unfinished").SuspectsText();
+  const std::string suspects = SuspectsOf(OnlyFinding(runs[0].ReadReport(), "unfinished"));
   if (suspects != kHold.name) Fail(kHold.name, " was running, but the report names ", suspects);
   return {};
 }

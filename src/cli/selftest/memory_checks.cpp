@@ -2,9 +2,8 @@
 
 #include "base/status.h"
 #include "cli/selftest/check.h"
-#include "cli/selftest/exception.h"
+#include "cli/selftest/failed_allocation.h"
 #include "cli/selftest/gpu.h"
-#include "cli/selftest/oversize.h"
 
 namespace gpuguard::selftest {
 namespace {
@@ -28,7 +27,7 @@ Judgement JudgeException(std::span<const Evidence> runs) {
   for (const Evidence& run : runs) {
     // It has told why it asked for nothing.
     if (!run.Noted(kDetail).empty()) continue;
-    const std::string outcome = run.ReadReport().Only("oom").Field("/outcome");
+    const std::string outcome = Field(OnlyFinding(run.ReadReport(), "oom"), "/outcome");
     if (outcome != "thrown") Fail("the report gives the outcome as ", outcome);
   }
   return {};
@@ -71,7 +70,7 @@ void AskForMoreThanTheGpuHas(const Job& job) {
 
 void PassPointers(const Job& job) {
   const Gpu gpu(job);
-  gpu.Need(12040, 0, "that needs a driver for CUDA 12.4");
+  gpu.NeedKernelQueries();
   // gpuguard has not seen the variable being made, and has to ask the vendor about it.
   Address variable = 0;
   size_t bytes = 0;
@@ -87,7 +86,7 @@ void PassPointers(const Job& job) {
   const Address freed = gpu.Allocate(8 << 20);
   gpu.release(freed);
   // Captured, so that it does not run, and fault, if it is let through.
-  gpu.begin_capture(gpu.stream(), hooks::kCaptureModeRelaxed);
+  gpu.begin_capture(gpu.stream(), kCaptureModeRelaxed);
   if (gpu.TryLaunch(kStore, gpu.stream(), freed, uint32_t{7}) != kInvalidValue) {
     Fail("a launch with a freed pointer was not refused");
   }
@@ -97,10 +96,10 @@ void PassPointers(const Job& job) {
 }
 
 Judgement JudgePointers(std::span<const Evidence> runs) {
-  const Report report = runs[0].ReadReport();
-  const std::string problem = report.Only("bad-argument").Field("/problem");
+  const Json report = runs[0].ReadReport();
+  const std::string problem = Field(OnlyFinding(report, "bad-argument"), "/problem");
   if (problem != "freed") Fail("a freed pointer was called ", problem);
-  for (const std::string& notice : report.notices) {
+  for (const std::string& notice : Fields(report.at("notices"), "")) {
     if (Contains(notice, kStore.name)) Fail("a good pointer was doubted: ", notice);
   }
   return {};
@@ -116,9 +115,9 @@ void WritePastBlock(const Job& job) {
 }
 
 Judgement JudgeOverrun(std::span<const Evidence> runs) {
-  const Report report = runs[0].ReadReport();
-  const Finding& overrun = report.Only("overrun");
-  const std::string found = Cat(overrun.Field("/first_byte"), " to ", overrun.Field("/last_byte"));
+  const Json overrun = OnlyFinding(runs[0].ReadReport(), "overrun");
+  const std::string found =
+      Cat(Field(overrun, "/first_byte"), " to ", Field(overrun, "/last_byte"));
   const std::string due = Cat(kSmallBlock + 4, " to ", kSmallBlock + 7);
   if (found != due) Fail("bytes ", due, " were written, but the report says ", found);
   return {};

@@ -7,7 +7,7 @@ selftest_sources = files(
   'child.cpp',
   'cost_checks.cpp',
   'evidence.cpp',
-  'exception.cpp',
+  'failed_allocation.cpp',
   'fault_checks.cpp',
   'gate.cpp',
   'gpu.cpp',
@@ -18,14 +18,13 @@ selftest_sources = files(
   'memory_checks.cpp',
   'order_checks.cpp',
   'output.cpp',
-  'oversize.cpp',
   'recording_checks.cpp',
   'runner.cpp',
   'runtime_checks.cpp',
-  'subprocess.cpp',
+  'selftest.cpp',
 )
 # As one file, it compiles several times faster.
 selftest_lib = static_library('selftest', selftest_sources,
-  include_directories: includes, link_with: [render_lib], cpp_args: product_args,
+  include_directories: includes, link_with: [render_lib], cpp_args: cli_args,
   dependencies: [dependency('nlohmann_json'), system_deps],
   override_options: ['optimization=1', 'unity=on', 'unity_size=64'])

@@ -7,13 +7,8 @@
 #include <array>
 #include <cstdio>
 
-#include "analysis/render/json.h"
-#include "base/values.h"
-
 namespace gpuguard::selftest {
 namespace {
-
-using render::Json;
 
 struct Wording {
   Outcome outcome;

@@ -1,7 +1,5 @@
 // What gpuguard records, and what it asks the vendor for that.
 
-#include <algorithm>
-
 #include "base/status.h"
 #include "cli/selftest/check.h"
 #include "cli/selftest/gpu.h"
@@ -19,13 +17,12 @@ void MakeEveryKindOfCall(const Job& job) {
 }
 
 Judgement JudgeRecording(std::span<const Evidence> runs) {
-  const std::vector<Event> events = runs[0].ReadEvents();
+  const Json events = runs[0].ReadEvents();
   ExpectEvents(events, {"alloc", "launch", "sync", "copy", "free"}, runs[0].job.device);
-  if (std::ranges::count(events, "launch", &Event::kind) != 1 ||
-      std::ranges::count(events, kStore.name, &Event::kernel) != 1) {
+  if (Join(KernelsLaunched(events), ", ") != kStore.name) {
     Fail("the one launch was not recorded once, as ", kStore.name);
   }
-  runs[0].ReadReport().ExpectNothing();
+  ExpectNoFinding(runs[0].ReadReport());
   return {};
 }
 
@@ -56,7 +53,7 @@ void AskAbout(const Gpu& gpu, Address handle) {
 
 void AskAboutKernels(const Job& job) {
   const Gpu gpu(job);
-  gpu.Need(12040, 0, "that needs a driver for CUDA 12.4");
+  gpu.NeedKernelQueries();
   AskAbout(gpu, gpu.FunctionOf(kCrash));
   Address library = 0;
   Address kernel = 0;

@@ -7,17 +7,21 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "cli/installation.h"
 #include "log/folder.h"
 
 namespace gpuguard::selftest {
 namespace {
 
 namespace fs = std::filesystem;
+using cli::Exit;
 
-constexpr size_t kLargestOutput = 64 << 20;
+constexpr size_t kLargestNotes = 1 << 20;
 constexpr size_t kShownOutput = 4000;
 // Reading a log has nothing to do with the GPU, and so with the user's limit.
 constexpr uint64_t kReadingNs = 120'000'000'000;
@@ -28,38 +32,33 @@ bool IsLeftOut(std::string_view variable) {
   return StartsWithAny(
       variable, {"GPUGUARD", "CUDA_LAUNCH_BLOCKING=", "HIP_LAUNCH_BLOCKING=", "AMD_SERIALIZE_",
                  "CUDA_DEVICE_WAITS_ON_EXCEPTION=", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=",
-                 "HSA_ENABLE_DEBUG=", "HIP_SKIP_ABORT_ON_GPU_ERROR=", "LD_PRELOAD="});
+                 "HSA_ENABLE_DEBUG=", "HIP_SKIP_ABORT_ON_GPU_ERROR="});
 }
 
 // The user's other preloads stay, since their programs run with those too.
-std::vector<std::string> Environment(const std::string& preload) {
+std::vector<std::string> Variables(bool guarded) {
   std::vector<std::string> variables;
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!IsLeftOut(*variable)) variables.emplace_back(*variable);
+    if (IsLeftOut(*variable)) variables.emplace_back(*variable, strcspn(*variable, "="));
   }
-  const char* inherited = getenv("LD_PRELOAD");
-  std::string kept;
-  for (const std::string& word : Words(inherited != nullptr ? inherited : "", " :")) {
-    if (!BaseName(word).starts_with("libgpuguard")) kept += Cat(word, ' ');
-  }
-  variables.push_back(Cat("LD_PRELOAD=", kept, preload));
-  if (preload.empty()) variables.emplace_back("GPUGUARD=0");
+  variables.push_back("LD_PRELOAD=" + cli::PreloadList(guarded));
+  if (!guarded) variables.emplace_back("GPUGUARD=0");
   return variables;
 }
 
 // In the file system where the preload keeps its markers, if that is possible.
-int NewBoard() {
-  int board = open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  if (board < 0) board = memfd_create("gpuguard-selftest", MFD_CLOEXEC);
-  if (const int error = WriteAll(board, std::string(getpagesize(), '\0'))) {
-    close(board);
+int NewSharedPage() {
+  int page = open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+  if (page < 0) page = memfd_create("gpuguard-selftest", MFD_CLOEXEC);
+  if (const int error = WriteAll(page, std::string(getpagesize(), '\0'))) {
+    close(page);
     GiveUp("cannot make a page of shared memory: ", ErrorText(error));
   }
-  return board;
+  return page;
 }
 
 void ReadNotes(Evidence& evidence) {
-  std::istringstream notes(ReadStart(evidence.job.notes, kLargestOutput));
+  std::istringstream notes(ReadStart(evidence.job.notes, kLargestNotes));
   for (std::string key, value; std::getline(notes, key, '=') && std::getline(notes, value, '\0');) {
     evidence.notes[key] = value;
   }
@@ -120,45 +119,39 @@ Runner::~Runner() {
 
 std::string Runner::Ask(const char* subcommand, const std::string& folder) const {
   if (!fs::exists(folder + "/logs")) Fail("gpuguard saw no GPU call, and made no log");
-  const std::string file = Cat(folder, '/', subcommand, ".json");
-  const std::string errors = Cat(folder, '/', subcommand, ".errors");
-  fs::remove(file);
-  const Exit exit = RunCommand({{program_, subcommand, "--json", folder + "/logs"},
-                                Environment(""),
-                                file,
-                                errors,
-                                kReadingNs});
+  const Exit exit = cli::RunCommand(
+      {{program_, subcommand, "--json", folder + "/logs"}, Variables(false), kReadingNs});
   if (exit.kind != Exit::kStatus || exit.number > 1) {
-    Fail("gpuguard ", subcommand, " could not read the log",
-         LastLineOf(ReadStart(errors, kShownOutput)));
+    Fail("gpuguard ", subcommand, " could not read the log", LastLineOf(exit.err));
   }
-  return ReadStart(file, kLargestOutput);
+  std::ofstream(Cat(folder, '/', subcommand, ".json")) << exit.out;
+  return exit.out;
 }
 
 void Runner::RunChild(const Check& check, const std::string& folder, Evidence& evidence) {
   const Job& job = evidence.job;
   const selftest::Run& run = check.runs[job.run];
   fs::create_directories(folder);
-  const Descriptor board(NewBoard());
-  Command command{{program_, std::string(kChildCommand), job.name, Cat(job.run),
-                   Cat(static_cast<int>(job.vendor)), Cat(job.device), job.notes, job.code,
-                   job.cudart, job.catcher},
-                  Environment(run.guarded ? setup_.preload : ""),
-                  folder + "/output",
-                  folder + "/output",
-                  setup_.limit_ns,
-                  board.get()};
-  if (run.guarded) command.environment.push_back(Cat("GPUGUARD_DIR=", folder, "/logs"));
-  std::ranges::copy(run.settings, std::back_inserter(command.environment));
+  const Descriptor page(NewSharedPage());
+  cli::Command command{{program_, std::string(kChildCommand), job.name, Cat(job.run),
+                        Cat(static_cast<int>(job.vendor)), Cat(job.device), job.notes, job.code,
+                        job.cudart, job.catcher},
+                       Variables(run.guarded),
+                       setup_.limit_ns,
+                       /*merge_stderr=*/true,
+                       page.get()};
+  if (run.guarded) command.variables.push_back(Cat("GPUGUARD_DIR=", folder, "/logs"));
+  std::ranges::copy(run.settings, std::back_inserter(command.variables));
 
-  const Exit exit = RunCommand(command);
+  const Exit exit = cli::RunCommand(command);
   if (exit.kind == Exit::kUnkillable) {
     obstacles_[job.vendor] = Cat("process ", exit.number, " is stuck in the driver");
   }
   ReadNotes(evidence);
-  evidence.output = ReadStart(command.output, kLargestOutput);
+  evidence.output = exit.out;
+  std::ofstream(folder + "/output") << exit.out;
   evidence.ask = [this, folder](const char* subcommand) { return Ask(subcommand, folder); };
-  if (pread(board.get(), &evidence.board, sizeof evidence.board, 0) != sizeof evidence.board) {
+  if (pread(page.get(), &evidence.shared, sizeof evidence.shared, 0) != sizeof evidence.shared) {
     GiveUp("cannot read the shared memory");
   }
   JudgeEnding(check, exit, setup_.limit_ns, evidence);

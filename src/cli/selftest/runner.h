@@ -6,12 +6,11 @@
 #include <vector>
 
 #include "cli/selftest/check.h"
-#include "cli/selftest/subprocess.h"
+#include "cli/subprocess.h"
 
 namespace gpuguard::selftest {
 
 struct Setup {
-  std::string preload;
   std::string catcher;
   int device = 0;
   std::string cudart = {};
@@ -55,7 +54,7 @@ class Runner {
   void RunChild(const Check& check, const std::string& folder, Evidence& evidence);
   std::string Ask(const char* subcommand, const std::string& folder) const;
 
-  Interruptions interruptions_;
+  cli::Interruptions interruptions_;
   Setup setup_;
   std::string program_;
   std::string folder_;

@@ -1,13 +1,10 @@
 // The route through NVIDIA's own runtime, which no test without a GPU can take to its end.
 
-#include <algorithm>
-
 #include "base/status.h"
 #include "cli/selftest/check.h"
-#include "cli/selftest/exception.h"
+#include "cli/selftest/failed_allocation.h"
 #include "cli/selftest/gpu.h"
 #include "cli/selftest/kernel_text.h"
-#include "cli/selftest/oversize.h"
 
 namespace gpuguard::selftest {
 namespace {
@@ -67,7 +64,7 @@ void Work(const Runtime& runtime) {
     Note("launched", "1");
   }
   runtime.sync_device();
-  runtime.copy(&value, block, sizeof value, hooks::kDeviceToHost);
+  runtime.copy(&value, block, sizeof value, kDeviceToHost);
   if (value != due) Fail("the result was ", value, ", not ", due);
   runtime.release(block);
   runtime.last_error();
@@ -102,29 +99,31 @@ void RunOutThroughHooks(const Job& job) {
 void WorkPastHooks(const Job& job) { Work(LoadRuntime(job, &Library::FindUnhooked)); }
 
 void ExpectWork(const Evidence& run, bool by_runtime) {
-  std::vector<Event> events = run.ReadEvents();
+  const Json all = run.ReadEvents();
   const bool launched = !run.Noted("launched").empty();
-  if (std::ranges::count(events, "launch", &Event::kind) > 1) Fail("a launch was recorded twice");
-  std::erase_if(events,
-                [&](const Event& event) { return event.api.starts_with("cuda") != by_runtime; });
+  if (KernelsLaunched(all).size() > 1) Fail("a launch was recorded twice");
+  Json events = Json::array();
+  for (const Json& event : all) {
+    if (Field(event, "/api").starts_with("cuda") == by_runtime) events.push_back(event);
+  }
   std::vector<std::string_view> kinds = {"alloc", "set", "launch", "sync", "copy", "free"};
   if (!launched) std::erase(kinds, "launch");
   ExpectEvents(events, kinds, run.job.device);
-  if (launched && std::ranges::count(events, kStore.name, &Event::kernel) != 1) {
+  if (launched && KernelsLaunched(events).at(0) != kStore.name) {
     Fail("the launch was recorded without its kernel's name");
   }
 }
 
 Judgement JudgeSharedRuntime(std::span<const Evidence> runs) {
   ExpectWork(runs[1], true);
-  runs[1].ReadReport().Only("oom");
+  OnlyFinding(runs[1].ReadReport(), "oom");
   const std::string left_out = runs[2].Noted(kDetail);
   return {Cat(runs[1].Noted(kDetail), left_out.empty() ? "" : "; ", left_out)};
 }
 
 Judgement JudgeStaticRuntime(std::span<const Evidence> runs) {
   ExpectWork(runs[1], false);
-  runs[1].ReadReport().ExpectNothing();
+  ExpectNoFinding(runs[1].ReadReport());
   return {};
 }
 

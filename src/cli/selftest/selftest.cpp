@@ -1,5 +1,3 @@
-#include "cli/selftest/selftest.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,8 +27,8 @@ selftest::Setup SetupFrom(const SelftestOptions& options) {
         Cat("--timeout needs a time such as 30s or 2min, not ", options.timeout));
   }
   const std::filesystem::path library = LibraryFile();
-  return {PreloadPath(), library.parent_path() / "gpuguard_selftest.so", static_cast<int>(*device),
-          options.cudart, limit.value_or(0)};
+  return {library.parent_path() / "gpuguard_selftest.so", static_cast<int>(*device), options.cudart,
+          limit.value_or(0)};
 }
 
 std::vector<Vendor> VendorsNamed(const std::string& name) {
@@ -156,7 +154,7 @@ int Selftest(const SelftestOptions& options) try {
   const int status = runs ? RunChecks(setup, targets, options) : kCouldNotRun;
   if (options.json) std::cout << selftest::JsonText(targets, GPUGUARD_VERSION, status);
   return status;
-} catch (const selftest::Interrupted& interrupted) {
+} catch (const Interrupted& interrupted) {
   raise(interrupted.signal);
   return kCouldNotRun;
 }

@@ -1,5 +1,7 @@
 #include "preload/stacks/python_layout.h"
 
+#include "base/python_versions.h"
+
 namespace gpuguard::stacks {
 
 std::span<const PythonLayout> PythonLayouts() {
@@ -50,6 +52,8 @@ std::span<const PythonLayout> PythonLayouts() {
        .text_compact_size = 72},
   };
   // clang-format on
+  static_assert(std::span(kLayouts).front().minor == kOldestPython &&
+                std::span(kLayouts).back().minor == kNewestPython);
   return kLayouts;
 }
 

@@ -105,7 +105,9 @@ TEST(Constants, HaveTheVendorsValues) {
   std::vector<std::string> absent;
   size_t checked = 0;
   for (const auto& [name, ours] : StandIns().constants) {
-    const bool mirrored = ours.file.ends_with("hooks/abi.h") || ours.file.ends_with("guard/call.h");
+    const bool mirrored = ours.file.ends_with("hooks/abi.h") ||
+                          ours.file.ends_with("base/vendor_abi.h") ||
+                          ours.file.ends_with("model/call.h");
     if (!mirrored || !ours.enumeration.empty()) continue;
     ASSERT_TRUE(kSpellings.contains(name)) << name << " is paired with no name of the vendors'";
     ++checked;

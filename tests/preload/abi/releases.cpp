@@ -127,6 +127,7 @@ Declarations ParseRows(const std::string& table) {
   const std::string source = R"(
 #include "hooks/abi.h"
 #include "hooks/table.h"
+using namespace gpuguard;
 using namespace gpuguard::hooks;
 #define HOOK(id, symbol, versions, per_thread, op, parameters, ...) extern "C" int id parameters;
 )";

@@ -108,7 +108,8 @@ TEST(Structs, AreAllReachedFromARow) {
   }
   std::vector<std::string> others;
   for (const auto& [name, file] : StandIns().struct_files) {
-    if (file.ends_with("hooks/abi.h") && !reached.contains(name)) others.push_back(name);
+    const bool mirrored = file.ends_with("hooks/abi.h") || file.ends_with("base/vendor_abi.h");
+    if (mirrored && !reached.contains(name)) others.push_back(name);
   }
   // The last is compared as a part of AllocationProperties, and the others below.
   EXPECT_THAT(others, testing::ElementsAre("DriverSetNode", "HipHostNode", "LaunchAttribute",
@@ -118,7 +119,7 @@ TEST(Structs, AreAllReachedFromARow) {
 TEST(Structs, ThatOurOwnCallsPassHaveTheVendorsLayout) {
   Declarations ours;
   Parse(
-      "#include \"hooks/abi.h\"\nusing namespace gpuguard::hooks;\n"
+      "#include \"hooks/abi.h\"\nusing namespace gpuguard;\nusing namespace hooks;\n"
       "extern \"C\" int Add(const DriverSetNode*, const HipHostNode*);",
       {"-std=c++20", "-I" + SourcePath(""), "-I" + SourcePath("src")}, ours);
   size_t checked = 0;

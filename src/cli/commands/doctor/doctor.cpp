@@ -1,8 +1,4 @@
-#include "cli/commands/doctor/doctor.h"
-
-#include <dlfcn.h>
 #include <gnu/libc-version.h>
-#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +13,7 @@
 #include "base/bundled.h"
 #include "base/descriptor.h"
 #include "base/loader.h"
+#include "base/python_versions.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
@@ -26,7 +23,6 @@
 #include "cli/subprocess.h"
 #include "log/folder.h"
 #include "log/space.h"
-#include "preload/stacks/python_layout.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -47,11 +43,7 @@ class Checklist {
 
  private:
   static void Row(std::string_view mark, std::string_view subject, std::string_view text) {
-    std::string margin(mark);
-    margin.resize(9, ' ');
-    margin += subject;
-    margin.resize(21, ' ');
-    std::cout << margin << Printable(text) << '\n';
+    std::cout << Padded(mark, 9) << Padded(subject, 12) << Printable(text) << '\n';
   }
 
   int problems_ = 0;
@@ -64,8 +56,8 @@ std::string FirstLine(std::string_view text) {
 // The loader only complains about a preload that it cannot find, and then carries on.
 bool CheckLibrary(Checklist& list) try {
   const std::string preload = PreloadPath();
-  const Captured trial = Capture({"/proc/self/exe", "--version"}, {"LD_PRELOAD=" + preload});
-  if (!trial.succeeded || Contains(trial.err, preload)) {
+  const Exit trial = RunCommand({{"/proc/self/exe", "--version"}, {"LD_PRELOAD=" + preload}});
+  if (!trial.succeeded() || Contains(trial.err, preload)) {
     list.Problem("Library", Cat(preload, " does not load: ", FirstLine(trial.err)));
     return false;
   }
@@ -83,47 +75,34 @@ void CheckHeader(Checklist& list) try {
   list.Note("Header", error.what());
 }
 
-// The command loads these just as the library does.
-void CheckHelper(Checklist& list, std::string_view name, bool loaded, std::string_view bundled,
-                 std::string_view otherwise) {
-  const std::vector<std::string> ours = ObjectsNamed(bundled);
-  const std::vector<std::string> systems = ObjectsNamed(Cat(name, ".so"));
-  if (loaded && !ours.empty()) {
-    list.Ok(name, Cat(ours[0], " (bundled)"));
-  } else if (loaded && !systems.empty()) {
-    list.Ok(name, systems[0]);
-  } else {
-    list.Note(name, Cat("missing or unusable, so ", otherwise));
-  }
-}
-
-std::string PathOf(void* library) {
-  link_map* map = nullptr;
-  return dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
+// The command loads it just as the library does.
+void CheckLibdw(Checklist& list) {
+  const bool loaded = symbols::LoadLibdw() != nullptr;
+  const std::vector<std::string> ours = ObjectsNamed(kBundledLibdw);
+  const std::vector<std::string> systems = ObjectsNamed("libdw.so");
+  if (loaded && !ours.empty()) return list.Ok("libdw", Cat(ours[0], " (bundled)"));
+  if (loaded && !systems.empty()) return list.Ok("libdw", systems[0]);
+  list.Note("libdw",
+            "missing or unusable, so native frames have no file:line; Debian's package is libdw1");
 }
 
 // Neither is started: that can take minutes on a sick GPU.
 void CheckVendors(Checklist& list) {
   bool found = false;
-  if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
+  std::string why_not;
+  if (const auto driver = selftest::Library::Open(selftest::PlacesOf(Vendor::kCuda), why_not)) {
     found = true;
     int version = 0;
-    const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
-    const bool known = ask != nullptr && ask(&version) == 0 && version != 0;
-    list.Ok("CUDA", Cat(PathOf(driver),
-                        known ? Cat(", for CUDA ", version / 1000, '.', version / 10 % 100) : ""));
+    const auto ask = selftest::Api{Vendor::kCuda, *driver}.version;
+    const bool known = ask && ask.Try(&version) == 0 && version != 0;
+    list.Ok("CUDA",
+            Cat(driver->path(),
+                known ? ", for CUDA " + selftest::VersionText(Vendor::kCuda, version) : ""));
   }
-  for (const std::string& file : selftest::PlacesOf(Vendor::kHip)) {
-    void* runtime = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (runtime == nullptr) continue;
-    if (access("/dev/kfd", R_OK | W_OK) == 0) {
-      list.Ok("HIP", PathOf(runtime));
-      found = true;
-    } else {
-      const std::string why = ErrorText(errno);
-      list.Note("HIP", Cat(PathOf(runtime), ", but /dev/kfd: ", why));
-    }
-    break;
+  if (const auto runtime = selftest::Library::Open(selftest::PlacesOf(Vendor::kHip), why_not)) {
+    if (access("/dev/kfd", R_OK | W_OK) == 0) return list.Ok("HIP", runtime->path());
+    const std::string why = ErrorText(errno);
+    list.Note("HIP", Cat(runtime->path(), ", but /dev/kfd: ", why));
   }
   if (!found) list.Note("GPU", "found neither NVIDIA's driver nor a usable ROCm on this machine");
 }
@@ -143,26 +122,25 @@ for folder in sys.path:
 )";
 
 void CheckPython(Checklist& list, const std::string& python, bool with_preload) {
-  const Captured answer =
-      Capture({python, "-c", kAskPython}, {Cat("LD_PRELOAD=", with_preload ? PreloadList() : "")});
+  const auto ask = [&](const std::string& preloads) {
+    return RunCommand({{python, "-c", kAskPython}, {"LD_PRELOAD=" + preloads}});
+  };
+  const Exit answer = ask(with_preload ? PreloadList() : "");
   const std::vector<std::string> lines = Words(answer.out, "\n");
-  if (!answer.succeeded || lines.size() < 3) {
+  if (!answer.succeeded() || lines.size() < 3) {
     const std::string what = Cat(python, " does not start: ", FirstLine(answer.err));
-    const bool our_fault = Capture({python, "-c", kAskPython}, {"LD_PRELOAD="}).succeeded;
-    return our_fault ? list.Problem("Python", "under the preload, " + what)
-                     : list.Note("Python", what);
+    return ask("").succeeded() ? list.Problem("Python", "under the preload, " + what)
+                               : list.Note("Python", what);
   }
   const std::string what = Cat(lines[0], ", ", lines[1]);
-  const auto layouts = stacks::PythonLayouts();
-  const auto fits = [&](const stacks::PythonLayout& layout) {
-    return lines[1].starts_with(Cat("CPython 3.", layout.minor, '.'));
-  };
-  if (lines[2] == "final" && std::ranges::any_of(layouts, fits)) {
+  constexpr std::string_view kCPython = "CPython 3.";
+  const int minor = lines[1].starts_with(kCPython) ? atoi(&lines[1][kCPython.size()]) : 0;
+  if (lines[2] == "final" && minor >= kOldestPython && minor <= kNewestPython) {
     list.Ok("Python", what + ": call sites will show its lines");
   } else {
     list.Note("Python", what + ": call sites will be native only");
-    list.More(Cat("gpuguard reads release builds of CPython 3.", layouts.front().minor, " to 3.",
-                  layouts.back().minor));
+    list.More(
+        Cat("gpuguard reads release builds of ", kCPython, kOldestPython, " to 3.", kNewestPython));
   }
   for (const std::string& runtime : std::span(lines).subspan(3)) list.More("has " + runtime);
 }
@@ -286,8 +264,7 @@ int Doctor(const std::optional<std::string>& program_name) {
   Checklist list;
   const bool loads = CheckLibrary(list);
   CheckHeader(list);
-  CheckHelper(list, "libdw", symbols::LoadLibdw() != nullptr, kBundledLibdw,
-              "native frames have no file:line; Debian's package is libdw1");
+  CheckLibdw(list);
   CheckVendors(list);
   const std::vector<std::string> pythons = PythonsFor(program);
   if (pythons.empty()) list.Note("Python", "none in PATH; native programs need none");

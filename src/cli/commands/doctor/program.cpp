@@ -98,9 +98,9 @@ std::string InterpreterOf(const std::string& path) {
 
 // As ldd does. With our own loader, since the one that the file names could be any program.
 void ExamineLibraries(Program& program) {
-  const Captured listing =
-      Capture({LoaderOf(ElfFile(kOwnFile)), std::filesystem::canonical(program.file)},
-              {"LD_TRACE_LOADED_OBJECTS=1", "LD_PRELOAD="});
+  const Exit listing =
+      RunCommand({{LoaderOf(ElfFile(kOwnFile)), std::filesystem::canonical(program.file)},
+                  {"LD_TRACE_LOADED_OBJECTS=1", "LD_PRELOAD="}});
   for (const std::string& line : Words(listing.out, "\n")) {
     constexpr std::string_view kArrow = " => ";
     const size_t arrow = line.find(kArrow);

@@ -13,7 +13,7 @@ namespace {
 
 using log::ReadError;
 
-constexpr uint64_t kLockPatienceNs = 10'000'000'000;
+constexpr uint64_t kLockTimeoutNs = 10'000'000'000;
 
 // Root could open any log, but a trace goes where the setter says with the rights of the process.
 void CheckOwner(const struct stat& status) {
@@ -62,10 +62,10 @@ bool LiveLog::SetLock(short type) const {
 }
 
 void LiveLog::Lock() {
-  for (const Deadline deadline(kLockPatienceNs); !SetLock(F_WRLCK);) {
+  for (const Deadline deadline(kLockTimeoutNs); !SetLock(F_WRLCK);) {
     if (deadline.Pause()) continue;
-    throw ReadError(Cat("another gpuguard set has held its log for ",
-                        HumanDuration(kLockPatienceNs), ", and may be suspended"));
+    throw ReadError(Cat("another gpuguard set has held its log for ", HumanDuration(kLockTimeoutNs),
+                        ", and may be suspended"));
   }
 }
 

@@ -1,5 +1,3 @@
-#include "cli/commands/set/set.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,13 +24,13 @@ namespace fs = std::filesystem;
 using Assignments = std::vector<log::Assignment>;
 
 // Only so as to say what came of it: a change that is posted needs nothing more from us.
-constexpr uint64_t kAnswerPatienceNs = 1'000'000'000;
+constexpr uint64_t kAnswerTimeoutNs = 1'000'000'000;
 
 struct Recipient {
-  explicit Recipient(const Target& which) : target(which), log(which.log) {}
+  explicit Recipient(const Target& which) : target(which), live(which.log) {}
 
   Target target;
-  LiveLog log;
+  LiveLog live;
 };
 
 bool IsWaiting(const log::SettingChange& change) {
@@ -99,11 +97,11 @@ std::set<std::string> Caveats(const log::Snapshot& log, const Assignments& assig
 
 // Throws ReadError if the changes will not take effect.
 void PrintOutcome(const Recipient& recipient, const Assignments& assignments) {
-  const log::Snapshot log = recipient.log.Read(log::Parts::kAll);
+  const log::Snapshot log = recipient.live.Read(log::Parts::kAll);
   std::vector<std::string> applied;
   std::vector<std::string> waiting;
   std::vector<std::string> replaced;
-  const std::vector<log::SettingChange> posted = recipient.log.Posted();
+  const std::vector<log::SettingChange> posted = recipient.live.Posted();
   for (const auto& [name, value] : assignments) {
     const std::string text = render::AssignmentText(name, value);
     const auto change = std::ranges::find(
@@ -137,59 +135,44 @@ void PrintOutcome(const Recipient& recipient, const Assignments& assignments) {
   }
 }
 
-class Setter {
- public:
-  explicit Setter(Assignments assignments) : assignments_(std::move(assignments)) {}
-
-  int Run(const std::vector<Target>& targets);
-
- private:
-  template <class Work>
-  bool Try(const Target& target, Work work) {
+// Returns false if any target could not be changed.
+bool Change(const std::vector<Target>& targets, const Assignments& assignments) {
+  const auto succeeds = [](const Target& target, const auto& work) {
     try {
       work();
       return true;
     } catch (const log::ReadError& error) {
       std::cerr << "gpuguard: " << Printable(Cat(target.name, ": ", error.what())) << '\n';
-      status_ = kCouldNotRun;
       return false;
     }
-  }
-  // Drops the recipients for which `work` fails.
-  template <class Work>
-  void ForEach(Work work) {
-    recipients_.remove_if([&](Recipient& one) { return !Try(one.target, [&] { work(one); }); });
-  }
-
-  const Assignments assignments_;
-  std::list<Recipient> recipients_;
-  int status_ = kAllWell;
-};
-
-int Setter::Run(const std::vector<Target>& targets) {
+  };
+  std::list<Recipient> recipients;
   for (const Target& target : targets) {
-    Try(target, [&] {
+    succeeds(target, [&] {
       if (!target.problem.empty()) throw log::ReadError(target.problem);
-      recipients_.emplace_back(target);
+      recipients.emplace_back(target);
     });
   }
-  ForEach([this](Recipient& one) { CheckTraceFile(one.target, assignments_); });
+  // Drops the recipients for which it fails.
+  const auto for_each = [&](const auto& step) {
+    recipients.remove_if([&](Recipient& one) { return !succeeds(one.target, [&] { step(one); }); });
+  };
+  for_each([&](Recipient& one) { CheckTraceFile(one.target, assignments); });
 
   // All are locked first, in one order, so that two commands leave a job's ranks alike.
-  recipients_.sort(
-      [](const Recipient& a, const Recipient& b) { return a.log.identity() < b.log.identity(); });
-  ForEach([](Recipient& one) { one.log.Lock(); });
-  ForEach([this](Recipient& one) { one.log.Post(assignments_); });
-  ForEach([](Recipient& one) { one.log.Unlock(); });
+  recipients.sort([](auto& a, auto& b) { return a.live.identity() < b.live.identity(); });
+  for_each([](Recipient& one) { one.live.Lock(); });
+  for_each([&](Recipient& one) { one.live.Post(assignments); });
+  for_each([](Recipient& one) { one.live.Unlock(); });
 
-  const Deadline deadline(kAnswerPatienceNs);
-  for (const Recipient& one : recipients_) {
-    while (std::ranges::any_of(one.log.Posted(), IsWaiting) && deadline.Pause()) {
+  const Deadline deadline(kAnswerTimeoutNs);
+  for (const Recipient& one : recipients) {
+    while (std::ranges::any_of(one.live.Posted(), IsWaiting) && deadline.Pause()) {
     }
   }
-  recipients_.sort([](const auto& a, const auto& b) { return a.target.pid < b.target.pid; });
-  ForEach([this](Recipient& one) { PrintOutcome(one, assignments_); });
-  return status_;
+  recipients.sort([](const auto& a, const auto& b) { return a.target.pid < b.target.pid; });
+  for_each([&](Recipient& one) { PrintOutcome(one, assignments); });
+  return recipients.size() == targets.size();
 }
 
 }  // namespace
@@ -204,9 +187,9 @@ int Set(const SetOptions& options) {
     who = words[0];
     words.erase(words.begin());
   }
-  Setter setter(ParseAssignments(words));
+  const Assignments assignments = ParseAssignments(words);
   const Targets targets = options.job ? TargetsOfJob(*options.job) : TargetsOf(who);
-  const int status = setter.Run(targets.found);
+  const int status = Change(targets.found, assignments) ? kAllWell : kCouldNotRun;
   if (!targets.not_started.empty()) {
     std::vector<std::string> pids;
     for (const pid_t pid : targets.not_started) pids.push_back(Cat(pid));
