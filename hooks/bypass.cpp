@@ -136,7 +136,7 @@ void Search::Add(size_t place, Vendor vendor, bool hides_work, std::string_view 
                         "as held")});
 }
 
-// Most users of dlsym have nothing to do with a GPU. One that has must name the library to open.
+// Most users of dlsym have nothing to do with a GPU. One that does holds the vendor's file name.
 void Search::ExamineDlsym(size_t place, Digest& digest) {
   for (size_t i = 0; i < kVendors.size(); ++i) {
     if (!vendor_is_loaded_[i] || digest.provides[i]) continue;

@@ -142,7 +142,7 @@ std::optional<GraphListing> GraphCalls::List(Address graph) const {
     const int type = TypeOf(handle);
     auto& node = listing.nodes.emplace_back(GraphListing::Node{handle, OpOf(type, call_.hip())});
     if (type == kChildNode && (node.child = ChildOf(handle)) == 0) node.op = Op::kGraphLaunch;
-    // HIP holds a new child against the one in the program's graph, which has lost its marks.
+    // HIP compares a new child graph with the program's, from which our markers are gone.
     if (type == kChildNode && call_.hip()) listing.editable = false;
     if (type == kAllocNode || type == kFreeNode || node.op == Op::kGraphLaunch) {
       listing.editable = false;

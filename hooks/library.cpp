@@ -69,7 +69,7 @@ int NextDlclose(void* handle) {
 
 void* Lookup(void* handle, const char* name, const char* version) {
   void* found = *version != '\0' ? dlvsym(handle, name, version) : GlibcDlsym()(handle, name);
-  // No tail call: the loader judges by the return address.
+  // No tail call: RTLD_NEXT is relative to the return address, which must be ours.
   asm volatile("" ::: "memory");
   return found;
 }
@@ -114,7 +114,7 @@ void Pin(const void* address) {
   if (pin == nullptr) return;
   while (!pins.compare_exchange_weak(pin->next, pin)) {
   }
-  // Not left to our dlclose where that can be helped: a library can bind past it.
+  // Pin at once if possible: a library with RTLD_DEEPBIND would bypass our dlclose.
   if (!LoaderIsIdle()) return;
   const DlErrorKeeper keeper;
   FinishPinning();

@@ -65,7 +65,7 @@ NextSearch FollowNext(const char* name, uintptr_t caller) {
     if (!from) return NextSearch::kElsewhere;
     const auto defines = [&](size_t place) { return objects.Search({&place, 1}, name, ""); };
     if (*from >= objects.ours()) {
-      // An interposer behind us is called by our hook, which has recorded the call.
+      // An interposer after us in the search order is called by our hook, which records the call.
       const bool seen = defines(*from) != nullptr || objects.Providers(name, "").empty();
       return seen ? NextSearch::kElsewhere : NextSearch::kUnseen;
     }
@@ -167,8 +167,8 @@ extern "C" [[gnu::visibility("default")]] char* dlerror() noexcept {
 
 }  // namespace gpuguard::hooks
 
-// The loader judges RTLD_NEXT and RTLD_DEFAULT by the return address, so ours must not come
-// between.
+// The loader resolves RTLD_NEXT and RTLD_DEFAULT relative to dlsym's return address, so the stub
+// tail-jumps to it.
 #if defined(__x86_64__)
 #define DLSYM_STUB                                                                      \
   "endbr64\n sub $24, %rsp\n .cfi_adjust_cfa_offset 24\n"                               \

@@ -80,8 +80,8 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
     if (void* chosen = survey.alone ? nullptr : ChooseCopy(name, symbol.version, caller)) {
       binding.real = chosen;
     }
-    // The engine keeps pointers into it. And the loader would have kept it for a caller that does
-    // not depend on it.
+    // The engine keeps pointers into the library. Even when we are off, the loader would have kept
+    // it loaded for a caller that bound to it without depending on it.
     if (preload::IsEnabled() || InLocalScope(name, symbol.version, caller) != binding.real) {
       Pin(binding.real);
     } else {

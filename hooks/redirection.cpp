@@ -44,7 +44,7 @@ extern "C" [[gnu::visibility("default")]] int dup3(int from, int to, int flags) 
   return Noted(next_dup3.Get()(from, to, flags));
 }
 
-// By label, since the header renames the first to the second.
+// Named by asm labels: with 64-bit offsets, <cstdio> redirects freopen to freopen64.
 [[gnu::visibility("default")]] Reopen Freopen asm("freopen");
 [[gnu::visibility("default")]] Reopen Freopen64 asm("freopen64");
 

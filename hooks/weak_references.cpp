@@ -13,7 +13,7 @@
 namespace gpuguard::hooks {
 namespace {
 
-// Another library may have its address after an unload.
+// With the count of unloads, since a new library can get the address of an old one.
 uint64_t KeyOf(const link_map& object) {
   return reinterpret_cast<uintptr_t>(object.l_ld) ^ uint64_t { DlcloseCount() } << 48;
 }
@@ -49,12 +49,14 @@ void ClearWeakReferences(const link_map& library) noexcept {
   const uint64_t stamp = LoaderStamp();
   const bool idle = LoaderIsIdle();
   HoldObjects([&](const LinkMaps& maps) {
-    // Later ones are its dependencies, unless another thread is still relocating them.
+    // Later objects include its dependencies, but another thread may still be relocating them.
     const bool all_ready = idle && stamp == LoaderStamp();
     for (const link_map* map = &library; map != nullptr; map = maps.After(map)) {
       if (Seen(*map).exchange(KeyOf(*map)) != KeyOf(*map)) ClearIn(*map);
       if (!all_ready) break;
     }
+    // Among hundreds of later ones, some will have taken its slot.
+    Seen(library) = KeyOf(library);
   });
 }
 

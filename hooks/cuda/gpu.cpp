@@ -237,7 +237,7 @@ class Cuda final : public preload::Gpu {
     const Address handle = DriverHandleOf(*driver, call, accepted, is_function);
     if (handle == 0) return std::nullopt;
 
-    // Without their number, the first index past the end shows by being an invalid value.
+    // If the count is unknown, ask for parameters until an index is refused as an invalid value.
     const std::optional<size_t> count = CountParameters(*driver, call, handle, is_function, name);
     if (!count && FailuresAreReported()) return std::nullopt;
     const auto ask = is_function ? driver->function_parameter : driver->kernel_parameter;
@@ -287,7 +287,7 @@ class Cuda final : public preload::Gpu {
     return driver->streams.Ask(stream);
   }
 
-  // No success changes it.
+  // On CUDA, a successful call never changes the last error.
   bool HasLostLastError(const Call& /*call*/, int /*status*/) override { return false; }
 
   std::optional<std::string> Uuid(const Call& call, int device) override {

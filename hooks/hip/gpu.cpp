@@ -117,7 +117,7 @@ class Hip final : public preload::Gpu {
   std::optional<int> QueryStream(const Call& call, Address stream) override {
     const Runtime& runtime = RuntimeOf(call);
     const auto status = runtime.streams->Ask(stream);
-    // A success takes our NotReady out of the slot where it went in, and changes nothing elsewhere.
+    // Where our query left NotReady as the last error, any successful call clears it.
     if (int device = 0; runtime.get_device != nullptr) runtime.get_device(&device);
     return status;
   }

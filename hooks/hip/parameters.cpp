@@ -41,7 +41,7 @@ struct Code {
 constinit std::atomic<bool> missed_something = false;
 constinit std::atomic<Code*> kept = nullptr;
 
-// It shares the names' lock, and so their fate in a forked child that finds that lock held.
+// Guarded by the kernel names' lock. Like them, it is dropped in a child that finds that held.
 template <class Use>
 auto WithCode(Use use) {
   preload::KernelNames& names = preload::Names();

@@ -71,7 +71,7 @@ int OnEvent(const hsa::Event* event, void* runtime) {
   return claimed ? hsa::kSuccess : hsa::kError;
 }
 
-// What HIP gave for its queues. It has one for each GPU, and they are never removed.
+// The error handler that HIP passed for its queues, one for each GPU. Never removed.
 struct QueueOwner {
   hsa::QueueHandler handler;
   void* data;
@@ -143,7 +143,7 @@ SIDE_HOOK(int, hsa_queue_create, "ROCR_1")
  uint32_t private_bytes, uint32_t group_bytes, Address* out) {
   const auto real = REAL(hsa_queue_create);
   if (real == nullptr) return hsa::kError;
-  // The handler tells as well as the caller, which may be another interposer.
+  // The caller may be another interposer, so a handler inside HIP also marks the queue as HIP's.
   const bool of_hip = preload::IsEnabled() &&
                       (LiesInHip(reinterpret_cast<uintptr_t>(handler)) || LiesInHip(CALLER()));
   QueueOwner* owner = of_hip && handler != nullptr

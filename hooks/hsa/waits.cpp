@@ -34,7 +34,7 @@ struct Functions {
   uint64_t (*write_index)(Address queue);
 };
 
-// It is held across the runtime's calls only after a fault, so that no object goes meanwhile.
+// Held across HSA calls only after a fault, so that no signal or queue is destroyed meanwhile.
 constinit std::mutex mutex;
 constinit Books* books = nullptr;
 constinit const void* runtime = nullptr;
@@ -73,7 +73,7 @@ void Keep(Change change) noexcept {
 
 void Sweep() {
   const std::lock_guard lock(mutex);
-  // First, or work that waits for the faulting kernel would be let loose on its results.
+  // Stop the queues first, or completing the signals would start work that depends on the fault.
   for (const Address queue : books->queues) functions.inactivate(queue);
   books->queues.clear();
   stopped = true;

@@ -6,7 +6,7 @@
 // ends them, by completing HIP's signals in the GPU's place. AMD does not document that use.
 namespace gpuguard::hooks {
 
-// These keep the books. They must see each object after it is made and before it is destroyed.
+// These track signals and queues. Call them after each is made and before it is destroyed.
 void NoteRuntimeStarted(const void* hsa_function) noexcept;
 void NoteRuntimeStopping() noexcept;
 void NoteSignal(Address signal, int64_t first_value) noexcept;

@@ -17,7 +17,7 @@ class Selector {
   // "1" for all launches.
   const std::string& text() const { return text_; }
 
-  // Stands for its globs; 0 if it has none.
+  // A hash of its globs; 0 if it has none.
   uint64_t globs_hash() const { return globs_hash_; }
   // Chooses what either does.
   Selector Or(const Selector& other) const;

@@ -37,7 +37,7 @@ std::optional<uint64_t> HangLimit(std::string_view text) {
   return Within(limit, 10'000'000, 86'400'000'000'000);
 }
 
-// Whoever writes 1 or 10 does not mean bytes, and would lose every log.
+// A small bare number is meant as a count of logs. Read as bytes, it would delete them all.
 std::optional<uint64_t> KeepLimit(std::string_view text) {
   if (Lower(text) == "all" || ParseSwitch(text) == true) return UINT64_MAX;
   const std::optional<uint64_t> bare = ParseWhole(text);

@@ -60,7 +60,7 @@ const Setting* FindSetting(std::string_view name);
 
 // `environment` is a list of NAME=value that ends in null.
 Settings ReadSettings(const char* const* environment);
-// Its `enabled` alone, at next to no cost to a process that has no GPUGUARD.
+// Settings::enabled alone, without the cost of reading the other variables.
 bool IsSwitchedOn(const char* const* environment);
 
 }  // namespace gpuguard

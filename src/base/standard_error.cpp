@@ -76,7 +76,7 @@ ssize_t WriteWithoutWaiting(const struct stat& file, std::string_view text) {
         open("/proc/thread-self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY));
     if (copy) return write(copy.get(), text.data(), text.size());
   }
-  // It is another user's, or there is no /proc or no spare descriptor. What poll promises is room
+  // It cannot be reopened (another user's, no /proc, no spare descriptor). poll promises room
   // for one small write.
   pollfd room{STDERR_FILENO, POLLOUT, 0};
   if (poll(&room, 1, 0) <= 0) {

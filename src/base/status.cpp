@@ -123,7 +123,7 @@ bool IsSticky(Vendor vendor, int code) {
 }
 
 bool IsFault(Vendor vendor, Op op, int code) {
-  // HIP also refuses a launch so, such as one above its launch bounds, and carries on.
+  // HIP also returns this code for a refused launch, such as one above its launch bounds.
   const bool may_be_refusal = IsLaunch(op) || op == Op::kLastError || op == Op::kOther;
   if (vendor == Vendor::kHip && code == kLaunchFailure && may_be_refusal) return false;
   const Error* error = FindError(vendor, code);

@@ -64,7 +64,7 @@ class Search {
     return true;
   }
 
-  // Rules a throw out, but lets the search go on: that nothing would catch it is the better reason.
+  // Forbids the throw but keeps searching: if no handler exists, that is the reason to report.
   void Doubt(Outcome outcome) {
     if (!doubt_) doubt_ = Here(outcome);
   }
@@ -99,7 +99,7 @@ class Search {
   }
 
   bool VisitCleanup(const Module& module, const PadFlow& flow) {
-    // Even beside a way to resume: that is an inlined ~thread, which may well be joinable.
+    // Even if another path resumes unwinding: an inlined ~thread terminates if it is joinable.
     if (flow.terminates) return Decide(Outcome::kNoexcept);
     if (!flow.resumes || flow.incomplete) {
       Doubt(module.Imports("_Unwind_Resume") ? Outcome::kNoexcept : Outcome::kNoCxxRuntime);
@@ -108,7 +108,7 @@ class Search {
   }
 
   static bool Terminates(const Action& action, const PadFlow& flow) {
-    // A handler that names a type is always real; the way to terminate is for the other types.
+    // Only catch (...) can be clang's noexcept. A typed handler's pad terminates for other types.
     if (action.handler == nullptr && flow.terminates) return true;
     return flow.handler_terminates && !flow.handler_may_finish;
   }

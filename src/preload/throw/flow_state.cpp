@@ -37,7 +37,7 @@ Value OperandOf(const Registers& registers, const Step& step) {
     return {Value::kKnown, start + index.number * step.scale};
   }
   if (!base.has_base() && !index.has_base()) return {};
-  // Either may be the address, which is the larger.
+  // Of base and index, the larger is taken to be the pointer.
   const uintptr_t other = index.has_base() ? index.number : 0;
   return {Value::kInArray, std::max(base.has_base() ? base.number : 0, other) + step.offset};
 }

@@ -7,7 +7,7 @@
 #include "preload/throw/effects.h"
 #include "preload/throw/pointer_flow.h"
 
-// What the walk of unwind/pointer_flow.h knows of registers and memory on one path.
+// What the walk of pointer_flow.h knows of registers and memory on one path.
 namespace gpuguard::unwind {
 
 inline constexpr size_t kMostStackBytes = 8192;

@@ -107,7 +107,7 @@ class Walk {
 
   void NoteErrorRead(Path& path) { reads_error_ = path.checked = true; }
 
-  // As a call leaves them.
+  // The registers after a call: only the callee-saved ones keep their values.
   static Registers Preserved(const Registers& before) {
     Registers after;
     after[kStackPointer] = before[kStackPointer];
@@ -144,7 +144,7 @@ class Walk {
     }
   }
 
-  // Of the call that has just been passed.
+  // The index, in the launch's stack, of the call that this path has just passed.
   size_t LaunchFrameOf(const Path& path) const {
     if (!path.entered) {
       const auto found = std::ranges::find(launch_, path.address);
@@ -181,7 +181,7 @@ class Walk {
     } else {
       const Callee callee = target != 0 ? classify_(target) : Callee::kOpaque;
       if (callee == Callee::kLastError) NoteErrorRead(path);
-      // Nothing tells what the callee looks at.
+      // An unknown callee may test the pointer.
       path.checked |= is_lost;
       if (callee != Callee::kProgram || ++depth > kDeepestCall) target = 0;
     }
@@ -258,7 +258,7 @@ class Walk {
         if (is_lost) QueueCases(path);
         return Jump(path, instruction);
       case Instruction::kCall:
-        // One that ends its function does not return.
+        // A call that is its function's last instruction does not return.
         return path.address < function_.end && Call(path, instruction, is_lost);
       case Instruction::kReturn:
         return Leave(path);

@@ -30,7 +30,7 @@ enum class Callee {
 };
 
 enum class Source {
-  // Where ways differ, the later of these counts.
+  // Where paths disagree, the later enumerator wins.
   kConstant,  // Such as a literal nullptr.
   kOther,     // It comes from somewhere else.
   kUnknown,
