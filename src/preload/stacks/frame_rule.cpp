@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/loader.h"
+#include "base/readable.h"
 #include "preload/stacks/mix.h"
 #include "preload/throw/frame_entry.h"
 #include "preload/throw/reader.h"
@@ -218,10 +219,11 @@ class Machine {
 };
 
 // On aarch64, a signal handler returns to `mov x8, #__NR_rt_sigreturn; svc 0`, which has no tables.
-bool ReturnsFromSignal([[maybe_unused]] const unwind::Module& module,
-                       [[maybe_unused]] uintptr_t address) {
+bool ReturnsFromSignal([[maybe_unused]] uintptr_t address) {
 #if defined(__aarch64__)
-  return unwind::Reader(module, address).Fixed<uint64_t>() == 0xd4000001d2801168;
+  const auto* code = reinterpret_cast<const uint32_t*>(address);
+  return address % 4 == 0 && IsPageReadable(address) && code[0] == 0xd2801168 &&
+         IsPageReadable(address + 4) && code[1] == 0xd4000001;
 #else
   return false;
 #endif
@@ -229,7 +231,6 @@ bool ReturnsFromSignal([[maybe_unused]] const unwind::Module& module,
 
 FrameRule ReadRule(const unwind::Module& module, uintptr_t return_address) {
   const uintptr_t pc = return_address - 1;
-  if (ReturnsFromSignal(module, return_address)) return kUnsupported;
   const std::optional<unwind::FrameEntry> entry = unwind::FindFrameEntry(module, pc);
   if (!entry) return {};
   return entry->is_signal ? kUnsupported : Machine(module, *entry, pc).Run();
@@ -254,6 +255,7 @@ FrameRule RuleAt(uintptr_t return_address) noexcept {
   RuleWords words = {slot.rule[0].load(kRelaxed), slot.rule[1].load(kRelaxed)};
   if (slot.checksum.load(kRelaxed) == checksum(words)) return std::bit_cast<FrameRule>(words);
 
+  if (ReturnsFromSignal(return_address)) return kUnsupported;
   const std::optional<unwind::Module> module = unwind::Module::Containing(return_address - 1);
   // Not cached, since a library may yet be loaded there.
   if (!module) return {};

@@ -1,5 +1,6 @@
 #include "preload/stacks/python.h"
 
+#include <bit>
 #include <new>
 
 #include "preload/stacks/mix.h"
@@ -101,7 +102,9 @@ uint64_t HashOfPlace(const PythonInterpreter& python, const Frame& frame) {
   const uint64_t name = HashOf(python, Field(frame.code, layout.code_name), python.hash_text);
   const uint64_t lines = HashOf(python, Field(frame.code, layout.code_lines), python.hash_bytes);
   const uint64_t first_line = Field<uint32_t>(frame.code, layout.code_first_line);
-  return Mix(Mix(file, name) ^ lines, (first_line << 32) + InstructionOffset(layout, frame));
+  // The three hashes are random already, and need only be kept from cancelling out.
+  return (file ^ std::rotl(name, 21) ^ std::rotl(lines, 42)) + (first_line << 32) +
+         InstructionOffset(layout, frame);
 }
 
 const PythonInterpreter* ReadablePython() noexcept {
