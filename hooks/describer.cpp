@@ -18,6 +18,17 @@ uint32_t Blocks(uint32_t threads, uint32_t block) {
 
 }  // namespace
 
+Describer& Describer::RunsOnHost(Address function, Address data) {
+  call_.callback = function;
+  call_.callback_data = data;
+  return *this;
+}
+
+Describer& Describer::CallsBack(Address function, Address data) {
+  call_.callback_gets_status = true;
+  return RunsOnHost(function, data);
+}
+
 Describer& Describer::OnDevice(int device) {
   call_.device = device;
   return *this;

@@ -16,6 +16,9 @@ class Describer {
   explicit Describer(Call& call) : call_(call) {}
 
   Describer& On(Address stream);
+  // The second is given the stream's status too.
+  Describer& RunsOnHost(Address function, Address data);
+  Describer& CallsBack(Address function, Address data);
   Describer& OnDevice(int device);
   // The context that the call is about, in place of the current one. Before Of.
   Describer& InContext(Address context);

@@ -17,12 +17,23 @@
 // The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
 namespace gpuguard::hooks {
 
+// Every function that queues a host callback starts so.
+template <class... Rest>
+void ReplaceCallback(const preload::Change& change, const Address& /*stream*/, Address& function,
+                     Address& data, const Rest&... /*rest*/) {
+  function = change.callback;
+  data = change.callback_data;
+}
+
 template <class... Args>
 [[gnu::always_inline]] inline int CallChanged(const Call& call, const preload::Change& change,
                                               int (*real)(Args...), Args... args) {
   if (change.status != 0 || change.skip) return change.status;
   if constexpr (Resizable<Args...>) {
     if (change.size != 0) Resize(change.size, args...);
+  }
+  if constexpr (requires { ReplaceCallback(change, args...); }) {
+    if (change.callback != 0) ReplaceCallback(change, args...);
   }
   const int status =
       call.api->vendor == Vendor::kHip ? CallHip(call, real, args...) : real(args...);

@@ -7,6 +7,14 @@ StreamQuery::StreamQuery(OwnCalls call) : call_(call) {
   call.Bind("StreamQuery", query_);
 }
 
+bool StreamQuery::IsOutsideCapture(Address stream) const {
+  int capture = kCaptureStatusNone;
+  return is_capturing_ != nullptr &&
+         call_.DespiteCaptures([&] { return is_capturing_(call_.Spelled(stream), &capture); }) ==
+             kSuccess &&
+         capture == kCaptureStatusNone;
+}
+
 std::optional<int> StreamQuery::Ask(Address stream) const {
   if (is_capturing_ == nullptr || query_ == nullptr) return std::nullopt;
   stream = call_.Spelled(stream);

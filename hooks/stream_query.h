@@ -12,6 +12,7 @@ class StreamQuery {
 
   // Queries a stream unless that could spoil a capture, this thread's or another's.
   std::optional<int> Ask(Address stream) const;
+  bool IsOutsideCapture(Address stream) const;
 
  private:
   OwnCalls call_;

@@ -120,9 +120,9 @@ ROW(cuStreamCreateWithPriority, UNVERSIONED, kStreamCreate, (Address* out, unsig
 ROW(cuGreenCtxStreamCreate, UNVERSIONED, kStreamCreate, (Address* out, Address green, unsigned, int), call.InContext(green).CreatesForeignStream(out))
 ROW(cuStreamDestroy, UNVERSIONED, kStreamDestroy, (Address stream), call.On(stream))
 ROW(cuStreamDestroy_v2, UNVERSIONED, kStreamDestroy, (Address stream), call.On(stream))
-ROW_PTSZ(cuLaunchHostFunc, UNVERSIONED, kStreamOther, (Address stream, Address, Address), call.On(stream))
-ROW_PTSZ(cuLaunchHostFunc_v2, UNVERSIONED, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
-ROW_PTSZ(cuStreamAddCallback, UNVERSIONED, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
+ROW_PTSZ(cuLaunchHostFunc, UNVERSIONED, kStreamOther, (Address stream, Address function, Address data), call.On(stream).RunsOnHost(function, data))
+ROW_PTSZ(cuLaunchHostFunc_v2, UNVERSIONED, kStreamOther, (Address stream, Address function, Address data, unsigned), call.On(stream).RunsOnHost(function, data))
+ROW_PTSZ(cuStreamAddCallback, UNVERSIONED, kStreamOther, (Address stream, Address function, Address data, unsigned), call.On(stream).CallsBack(function, data))
 // A wait for a value reads memory, so it can fault as a write can.
 ROW_PTSZ(cuStreamWaitValue32, UNVERSIONED, kSet, (Address stream, Address at, uint32_t, unsigned), call.Of(at, 4).On(stream))
 ROW_PTSZ(cuStreamWaitValue64, UNVERSIONED, kSet, (Address stream, Address at, uint64_t, unsigned), call.Of(at, 8).On(stream))

@@ -287,6 +287,11 @@ class Cuda final : public preload::Gpu {
     return driver->streams.Ask(stream);
   }
 
+  bool RunsAtOnce(const Call& call, Address stream) override {
+    const Driver* driver = FindDriver(call);
+    return driver != nullptr && driver->streams.IsOutsideCapture(stream);
+  }
+
   // On CUDA, a successful call never changes the last error.
   bool HasLostLastError(const Call& /*call*/, int /*status*/) override { return false; }
 

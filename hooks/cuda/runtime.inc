@@ -92,9 +92,9 @@ ROW(cudaStreamCreateWithFlags, CUDA_ALL, kStreamCreate, (Address* out, unsigned 
 ROW(cudaStreamCreateWithPriority, CUDA_ALL, kStreamCreate, (Address* out, unsigned flags, int), call.CreatesStream(out, flags))
 ROW(cudaExecutionCtxStreamCreate, CUDA_13, kStreamCreate, (Address* out, Address green, unsigned, int), call.InContext(green).CreatesForeignStream(out))
 ROW(cudaStreamDestroy, CUDA_ALL, kStreamDestroy, (Address stream), call.On(stream))
-ROW_PTSZ(cudaLaunchHostFunc, CUDA_ALL, kStreamOther, (Address stream, Address, Address), call.On(stream))
-ROW_PTSZ(cudaLaunchHostFunc_v2, CUDA_13, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
-ROW_PTSZ(cudaStreamAddCallback, CUDA_ALL, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
+ROW_PTSZ(cudaLaunchHostFunc, CUDA_ALL, kStreamOther, (Address stream, Address function, Address data), call.On(stream).RunsOnHost(function, data))
+ROW_PTSZ(cudaLaunchHostFunc_v2, CUDA_13, kStreamOther, (Address stream, Address function, Address data, unsigned), call.On(stream).RunsOnHost(function, data))
+ROW_PTSZ(cudaStreamAddCallback, CUDA_ALL, kStreamOther, (Address stream, Address function, Address data, unsigned), call.On(stream).CallsBack(function, data))
 
 ROW_PTSZ(cudaStreamBeginCapture, CUDA_ALL, kCaptureBegin, (Address stream, int), call.On(stream))
 ROW_PTSZ(cudaStreamBeginCaptureToGraph, CUDA_12_13, kCaptureBegin, (Address stream, Address, Address, Address, size_t, int), call.On(stream))

@@ -122,6 +122,10 @@ class Hip final : public preload::Gpu {
     return status;
   }
 
+  bool RunsAtOnce(const Call& call, Address stream) override {
+    return RuntimeOf(call).streams->IsOutsideCapture(stream);
+  }
+
   bool HasLostLastError(const Call& call, int status) override {
     const Runtime& runtime = RuntimeOf(call);
     return !runtime.keeps_errors && runtime.peek_at_last_error != nullptr &&

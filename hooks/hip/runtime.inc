@@ -151,8 +151,8 @@ ROW(hipStreamCreateWithPriority, HIP_4_2, kStreamCreate, (Address* out, unsigned
 ROW(hipExtStreamCreateWithCUMask, HIP_4_2, kStreamCreate, (Address* out, unsigned, Address), call.CreatesStream(out, kStreamNonBlocking))
 ROW(hipExecutionCtxStreamCreate, HIP_7_14, kStreamCreate, (Address* out, Address, unsigned, int), call.CreatesForeignStream(out))
 ROW(hipStreamDestroy, HIP_4_2, kStreamDestroy, (Address stream), call.On(stream))
-ROW_SPT(hipLaunchHostFunc, HIP_5_3, HIP_5_3, kStreamOther, (Address stream, Address, Address), call.On(stream))
-ROW_SPT(hipStreamAddCallback, HIP_4_2, HIP_5_3, kStreamOther, (Address stream, Address, Address, unsigned), call.On(stream))
+ROW_SPT(hipLaunchHostFunc, HIP_5_3, HIP_5_3, kStreamOther, (Address stream, Address function, Address data), call.On(stream).RunsOnHost(function, data))
+ROW_SPT(hipStreamAddCallback, HIP_4_2, HIP_5_3, kStreamOther, (Address stream, Address function, Address data, unsigned), call.On(stream).CallsBack(function, data))
 ROW(hipStreamWaitValue32, HIP_4_4, kSet, (Address stream, Address at, uint32_t, unsigned, uint32_t), call.Of(at, 4).On(stream))
 ROW(hipStreamWaitValue64, HIP_4_4, kSet, (Address stream, Address at, uint64_t, unsigned, uint64_t), call.Of(at, 8).On(stream))
 

@@ -39,5 +39,5 @@ cli_sources = files(
   'run/supervisor.cpp',
   'subprocess.cpp',
 ) + report_json_sources + report_view_sources
-cli_libs = [selftest_lib, render_lib]
+cli_libs = [selftest_lib, render_lib, log_files_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

@@ -22,12 +22,6 @@
 namespace gpuguard::log {
 namespace {
 
-std::optional<uid_t> OwnerOfFile(const std::string& path) {
-  struct stat status {};
-  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  return status.st_uid;
-}
-
 std::string_view BytesOf(const Header& header) {
   return {reinterpret_cast<const char*>(&header), sizeof header};
 }
@@ -71,7 +65,14 @@ int WriteNewFile(const char* path, std::span<const char> log, CopyMarks marks, b
   return error;
 }
 
-// The log at `path`, if it is the live log of the same process.
+}  // namespace
+
+std::optional<uid_t> OwnerOfFile(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return status.st_uid;
+}
+
 std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy) {
   // A stranger's log must not lead to any other file.
   if (!path.ends_with(kExtension) || !IsPlainPath(path)) return std::nullopt;
@@ -82,8 +83,6 @@ std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& 
                     original->identity.process() == copy.process();
   return same ? original : std::nullopt;
 }
-
-}  // namespace
 
 int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks marks) noexcept {
   // PATH.THREAD.part, on as little stack as it takes: a signal handler may have only a few pages.
@@ -108,58 +107,16 @@ int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks mark
 
 std::string Abstract(std::span<const char> log) {
   Header header = HeaderOf(log);
-  const Section heap = header.sections[kHeap];
+  const Section process = header.sections[kProcess];
   header.sections = {};
-  header.sections[kHeap] = {kHeaderSize, 1, static_cast<uint32_t>(heap.used), heap.used};
-  header.file_size = kHeaderSize + heap.used;
-  std::string bytes(BytesOf(header));
-  bytes.resize(kHeaderSize);
-  return bytes.append(log.data() + heap.offset, heap.used);
+  header.sections[kProcess] = process;
+  header.newest_notice = kNone;
+  header.file_size = process.offset + process.capacity;
+  return std::string(BytesOf(header)).append(&log[sizeof header], header.file_size - sizeof header);
 }
 
 std::optional<Glance> OriginalOf(const Identity& copy) {
   return copy.state == State::kUnknown ? GlanceAtOriginal(copy.live_path, copy) : std::nullopt;
-}
-
-void RecogniseCopyOfLiveLog(Snapshot& log) {
-  Header& header = log.header;
-  if (StateOf(log) != State::kVanished || header.origin.copy != Copy::kOriginal) return;
-  const auto original = GlanceAtOriginal(log.heap.Text(header.first_path), IdentityOf(log));
-  if (!original || (original->identity.state == State::kVanished &&
-                    original->identity.last_ns <= header.last_ns)) {
-    return;
-  }
-  header.origin.copy = Copy::kInterim;
-  header.origin.live_path = header.first_path;
-}
-
-std::optional<Copy> UpdateCopy(const std::string& path, const std::string& live_path,
-                               uint8_t end_signal) {
-  // The first reading moves a dead process's markers in.
-  ReadFile(live_path, Parts::kWithoutEvents);
-  const Snapshot log = ReadFile(live_path, Parts::kWithoutEvents);
-  const bool own = log.heap.reach() == Reach::kSources;
-  if (log.running) {
-    if (WriteCopy(path, log.memory, {Copy::kInterim, own, end_signal}) != 0) return std::nullopt;
-    // If it has exited meanwhile, we may just have replaced its own last copy.
-    const auto& now = *reinterpret_cast<const Header*>(log.memory.data());
-    if (Acquire(now.exited) == 0) return Copy::kInterim;
-  }
-  if (WriteCopy(path, log.memory, {Copy::kFinal, own}) != 0) return std::nullopt;
-  return Copy::kFinal;
-}
-
-Identity Freshest(Identity log) {
-  const std::optional<Glance> original = OriginalOf(log);
-  if (!original) return log;
-  if (!original->unlocked || OwnerOfFile(log.path) != geteuid()) return original->identity;
-  try {
-    if (!UpdateCopy(log.path, original->identity.path)) return original->identity;
-  } catch (const ReadError&) {
-    return log;
-  }
-  const std::optional<Glance> fresh = GlanceAt(log.path);
-  return fresh ? fresh->identity : original->identity;
 }
 
 }  // namespace gpuguard::log

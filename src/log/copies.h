@@ -23,9 +23,13 @@ struct CopyMarks {
 // Async-signal-safe.
 int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks marks) noexcept;
 
-// A whole log that holds nothing but the header and the heap of `log`.
+// A whole log that holds nothing but the header of `log`, and whose it is.
 std::string Abstract(std::span<const char> log);
 
+// Nothing unless it is a regular file.
+std::optional<uid_t> OwnerOfFile(const std::string& path);
+// The log at `path`, if it is the live log of the same process.
+std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy);
 // The log that an interim copy was made of, if that is within reach.
 std::optional<Glance> OriginalOf(const Identity& copy);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "log/heap_index.h"
 #include "log/live.h"
 #include "log/seal.h"
 #include "log/sections.h"
@@ -14,12 +15,11 @@ namespace {
 
 // No process has so many threads inside the writer at one moment.
 constexpr uint64_t kMostInterrupted = 4096;
+constexpr uint64_t kLargestChunk = 32;
 constexpr uint64_t kYear2116 = uint64_t{1} << 62;
 constexpr uint64_t kTwoYearsNs = uint64_t{1} << 56;
 
-void Lose(Snapshot& log, SectionId id) {
-  log.damage.push_back(Cat("the log is damaged where it keeps ", ContentOf(id)));
-}
+void Lose(Snapshot& log, SectionId id) { log.damage.push_back(IsDamagedAt(id)); }
 
 void Lose(Snapshot& log, SectionId id, uint64_t records) {
   if (records == 0) return;
@@ -53,7 +53,7 @@ bool IsSound(const Event& event) {
 uint64_t Interrupted(const Snapshot& log) {
   const auto ring = log.Table<Event>(kEvents);
   return std::ranges::count_if(
-      ring.first(std::min(ring.size(), log.events.size() + kMostInterrupted)),
+      ring.first(std::min(ring.size(), log.events.size() + kMostInterrupted * kLargestChunk)),
       [](const Event& slot) { return slot.sequence == 0 && slot.start_ns != 0; });
 }
 
@@ -63,7 +63,7 @@ void CheckEvents(Snapshot& log) {
   const size_t unsound = std::erase_if(log.events, [&](const Event& event) {
     return !IsSound(event) || Shortfall(event.sequence, ring.used) > UINT32_MAX;
   });
-  const uint64_t expected = std::min<uint64_t>(ring.used, ring.capacity);
+  const uint64_t expected = std::min<uint64_t>(Shortfall(ring.used, ring.dropped), ring.capacity);
   const uint64_t found = std::ranges::count_if(
       log.events, [&](const Event& event) { return event.sequence > ring.used - expected; });
   // A live writer can lap its reader, and a cut has been reported already.
@@ -150,8 +150,9 @@ void CheckWaits(Snapshot& log) {
     log.header.sections[kHangs].capacity = 0;
     return Lose(log, kHangs);
   }
-  // A closed slot keeps its content, and a kill can find only the newest one unwritten.
-  const uint64_t blank = std::ranges::count(slots, 0, &Wait::since_ns);
+  // A closed slot keeps its content, and in format 1 a kill could find the newest one blank.
+  const uint64_t blank = std::ranges::count_if(
+      slots, [](const Wait& wait) { return wait.since_ns == 0 && wait.id == 0; });
   const bool orderly = log.header.exited != 0 && log.header.skipped_exit_handlers == 0;
   if (!log.running) Lose(log, kHangs, Shortfall(blank, orderly ? 0 : 1));
 }
@@ -180,17 +181,34 @@ void CheckNestedTables(Snapshot& log) {
 }
 
 void CheckNames(Snapshot& log) {
-  const Section& heap = log.header.sections[kHeap];
-  const bool reported = heap.capacity < heap.used && !log.damage.empty();
-  const auto bytes = log.Used<char>(kHeap);
-  const Seal& seal = log.header.heap_seal;
-  const bool has_host = log.header.host < kFirstRef || !log.heap.Bytes(log.header.host).empty();
-  if (!reported && (!has_host || IsBroken(seal, SealOfHeap(Covered(bytes, seal))))) {
-    Lose(log, kHeap);
+  const auto index = std::make_shared<HeapIndex>();
+  for (const SectionId id : {kProcess, kHeap}) {
+    const auto bytes = log.running ? log.Used<char>(id) : log.Table<char>(id);
+    if (log.running) {
+      index->AddCopy({bytes.data(), bytes.size()});
+    } else {
+      index->Add({bytes.data(), bytes.size()}, id == kHeap ? log.header.heap_tail : 0,
+                 log.header.sections[id].used);
+    }
   }
+  log.heap = HeapView(index);
+  // Records may have moved while a live log was being copied, and a cut has been reported already.
+  const bool reported = log.header.file_size > log.memory.size() && !log.damage.empty();
+  const bool broken = index->damaged() && log.header.origin.copy != Copy::kInterim;
+  const bool has_host = log.header.host < kFirstRef || !log.heap.Bytes(log.header.host).empty();
+  if (!reported && (broken || !has_host)) Lose(log, kHeap);
 }
 
 }  // namespace
+
+std::string IsDamagedAt(SectionId id) {
+  return Cat("the log is damaged where it keeps ", ContentOf(id));
+}
+
+std::string HasGrownBy(uint64_t bytes) {
+  return Cat("the log has grown by ", Count(bytes, "byte"),
+             " since it was written, as when a file is sent as text");
+}
 
 void FindDamage(Snapshot& log) {
   if (log.parts == Parts::kAll) {

@@ -1,95 +1,43 @@
 #include "log/details.h"
 
-#include <algorithm>
-#include <cstring>
-
-#include "log/shared_memory.h"
+#include <atomic>
 
 namespace gpuguard::log {
-namespace {
 
-struct NodeSizes {
-  uint32_t after;
-  Ref layout;
-  uint32_t arguments;
-};
-
-static_assert(sizeof(NodeRecord) == 64);
-
-template <class T>
-void Append(std::string& out, const T& value) {
-  out.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-template <class T>
-bool Take(std::string_view& from, T& value) {
-  if (from.size() < sizeof value) return false;
-  std::memcpy(&value, from.data(), sizeof value);
-  from.remove_prefix(sizeof value);
-  return true;
-}
-
-std::optional<Node> TakeNode(std::string_view& from, size_t index) {
-  Node node;
-  NodeSizes sizes{};
-  if (!Take(from, node.record) || !Take(from, sizes)) return std::nullopt;
-  for (uint32_t before = 0; node.after.size() < sizes.after; node.after.push_back(before)) {
-    if (!Take(from, before) || before >= index) return std::nullopt;
-  }
-  if (from.size() < sizes.arguments) return std::nullopt;
-  node.arguments = {sizes.layout, std::string(from.substr(0, sizes.arguments))};
-  from.remove_prefix(sizes.arguments);
-  return node;
-}
-
-}  // namespace
-
-std::string Encode(const Graph& graph, size_t limit) {
-  for (const bool with_arguments : {true, false}) {
-    std::string out;
-    Append(out, graph.first_flag);
-    for (const auto& [record, after, arguments] : graph.nodes) {
-      const std::string_view bytes = with_arguments ? arguments.bytes : std::string_view();
-      Append(out, record);
-      Append(out, NodeSizes{static_cast<uint32_t>(after.size()), arguments.layout,
-                            static_cast<uint32_t>(bytes.size())});
-      for (const uint32_t before : after) Append(out, before);
-      out += bytes;
+// It is published first, so that a reader who looks again after copying knows what is overwritten.
+DetailsSpan DetailsWriter::Reserve(uint64_t size) {
+  size = std::max<uint64_t>(size, ring_.size() / 1024 & -kDetailsUnit);
+  const std::atomic_ref reserved(reserved_);
+  for (uint64_t end = reserved;;) {
+    uint64_t start = end;
+    if (const uint64_t left = ring_.size() - start % ring_.size(); left < size + kDetailsUnit)
+      start += left;
+    // In an event, 0 means none.
+    if (ForEvent(start) == 0) start += kDetailsUnit;
+    if (reserved.compare_exchange_weak(end, start + size)) {
+      return {start, &ring_[start % ring_.size()], size};
     }
-    if (out.size() <= limit) return out;
   }
-  return {};
 }
 
-std::optional<Arguments> DetailsView::ArgumentsOf(const Event& launch) const {
-  if (launch.details == 0 || ring_.empty()) return std::nullopt;
-  const uint64_t written = Acquire(*written_);
+std::optional<Arguments> DetailsView::At(uint32_t details, uint64_t owner, DetailsKind kind) const {
+  if (details == 0 || ring_.empty()) return std::nullopt;
+  const UnorderedAccess access;
+  const uint64_t reserved = Acquire(*reserved_);
   const uint64_t start =
-      written - static_cast<uint32_t>(written / kDetailsUnit - launch.details) * kDetailsUnit;
+      reserved - static_cast<uint32_t>(reserved / kDetailsUnit - details) * kDetailsUnit;
   std::string_view rest(ring_.data(), ring_.size());
   rest.remove_prefix(start % ring_.size());
   DetailsEntry entry{};
-  if (!Take(rest, entry) || entry.owner != launch.address || entry.size > rest.size()) {
+  if (rest.copy(reinterpret_cast<char*>(&entry), sizeof entry) != sizeof entry ||
+      entry.owner != owner || entry.kind != static_cast<uint32_t>(kind) ||
+      entry.size > rest.size() - sizeof entry) {
     return std::nullopt;
   }
-  Arguments arguments{entry.layout, std::string(rest.substr(0, entry.size))};
+  Arguments arguments{entry.layout, std::string(rest.substr(sizeof entry, entry.size))};
   Fence();
-  if (Acquire(*written_) - start > ring_.size()) return std::nullopt;
+  if (Acquire(*reserved_) - start > ring_.size()) return std::nullopt;
   return arguments;
-}
-
-std::optional<Graph> DetailsView::GraphOf(const Event& launch) const {
-  const std::optional<Arguments> stored = ArgumentsOf(launch);
-  if (!stored) return std::nullopt;
-  std::string_view rest = stored->bytes;
-  Graph graph;
-  if (!Take(rest, graph.first_flag)) return std::nullopt;
-  while (!rest.empty()) {
-    std::optional<Node> node = TakeNode(rest, graph.nodes.size());
-    if (!node) return std::nullopt;
-    graph.nodes.push_back(std::move(*node));
-  }
-  return graph;
 }
 
 std::string_view AsText(std::span<const Parameter> layout) {
@@ -97,8 +45,8 @@ std::string_view AsText(std::span<const Parameter> layout) {
 }
 
 std::vector<Parameter> LayoutFrom(std::string_view text) {
-  std::vector<Parameter> layout;
-  for (Parameter parameter; Take(text, parameter);) layout.push_back(parameter);
+  std::vector<Parameter> layout(text.size() / sizeof(Parameter));
+  text.copy(reinterpret_cast<char*>(layout.data()), layout.size() * sizeof(Parameter));
   return layout;
 }
 

@@ -14,6 +14,7 @@
 #include <new>
 
 #include "base/descriptor.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "log/copies.h"
 #include "log/file_id.h"
@@ -21,7 +22,6 @@
 #include "log/format.h"
 #include "log/missed.h"
 #include "log/space.h"
-#include "log/writer.h"
 
 namespace gpuguard::log {
 namespace {

@@ -8,21 +8,24 @@
 #include "base/op.h"
 
 // The contract between the writer in the preload and every later reader; see docs/log-format.md.
-// Numbers are little-endian. Nothing here may move or be renumbered without a new kVersion.
+// Numbers are little-endian. Nothing here may move or be renumbered without a new kVersion; but
+// sections may be added, and the header and the records of a table may grow at their ends.
 namespace gpuguard::log {
 
 inline constexpr std::array<char, 8> kMagic = {'G', 'P', 'U', 'G', 'U', 'A', 'R', 'D'};
-inline constexpr uint32_t kVersion = 1;
-inline constexpr uint64_t kHeaderSize = 4096;
+inline constexpr uint32_t kVersion = 2;
+inline constexpr uint64_t kHeaderSize = 8192;
 inline constexpr char kExtension[] = ".gpuguard";
+// By this much the header's last_ns may lag, so that threads do not fight over its cache line.
+inline constexpr uint64_t kTimeGrainNs = 20'000;
 inline constexpr size_t kMaxFrames = 256;
 inline constexpr size_t kMaxText = size_t{256} << 10;
 
-// An offset into the heap section, or one of these.
+// The number of a record in the heap, or one of these.
 using Ref = uint32_t;
 inline constexpr Ref kNone = 0;
 inline constexpr Ref kTruncated = 1;  // As a frame's `outer`: the stack went on.
-inline constexpr Ref kDropped = 2;    // The heap was full.
+inline constexpr Ref kDropped = 2;    // It did not fit.
 inline constexpr Ref kFirstRef = 8;
 
 enum class Memory : uint8_t { kNone, kDevice, kPool, kManaged, kPinned, kArray, kPhysical, kIpc };
@@ -261,32 +264,6 @@ struct Oom {
   std::array<Holder, 8> holders{};
 };
 
-// Heap records. Text is a uint32_t length and then the bytes. A record refers only to earlier ones.
-struct ModuleRecord {
-  Ref path;
-  Ref build_id;
-  uint64_t file_size;
-  uint64_t modified_ns;
-};
-
-struct NativeRecord {
-  Ref outer;
-  Ref module;  // kNone for generated code.
-  uint64_t offset;
-};
-
-struct PythonRecord {
-  Ref outer;
-  Ref file;
-  Ref function;
-  uint32_t line;
-};
-
-struct NoticeRecord {
-  Ref previous;
-  Ref text;
-};
-
 struct Section {
   uint64_t offset = 0;
   uint32_t record_size = 0;
@@ -294,9 +271,10 @@ struct Section {
   // For events, the newest sequence number. For streams and unrecovered allocation failures, how
   // many there are at least. Otherwise a high-water mark.
   uint64_t used = 0;
-  uint64_t dropped = 0;
+  uint64_t dropped = 0;  // For events: all with a higher sequence number are still there.
 };
 
+// A section's place in the directory. A reader skips those that it does not know.
 enum SectionId {
   kEvents,
   kHeld,
@@ -314,7 +292,9 @@ enum SectionId {
   kUsage,
   kChecks,
   kLive,
+  kProcess,
 };
+inline constexpr size_t kDirectorySize = 48;
 
 // The header's selector for markers that went on or off during the run. That for sync is then none.
 inline constexpr char kAtTimes[] = "(at times)";
@@ -368,12 +348,13 @@ struct Header {
   Ref markers_setting = kNone;
   uint32_t graph_markers = 0;
   std::array<uint64_t, 64> peers{};  // For each GPU, a bit for each that it may have access to.
-  std::array<Section, 16> sections{};
+  uint64_t launches = 0;
+  std::array<Section, kDirectorySize> sections{};
   Fault fault;
   std::array<std::array<Ref, 64>, 2> gpu_uuids{};  // By vendor and device.
   Origin origin;
   Seal fault_seal;
-  Seal heap_seal;
+  uint64_t heap_tail = 0;  // Where the oldest record lies; the heap's `used` is the other end.
   Seal checks_seal;
   uint64_t file_id = 0;  // See log/file_id.h.
   uint64_t misuses = 0;  // At least so many are in their section.
@@ -390,6 +371,7 @@ struct Header {
   GpuReport gpu_report;
 };
 
+static_assert(sizeof(Header) <= kHeaderSize);
 static_assert(sizeof(Event) == 128 && sizeof(Stream) == 32 && sizeof(Allocation) == 48);
 static_assert(sizeof(Unfinished) == 184 && sizeof(Oom) == 424 && sizeof(Freed) == 72);
 

@@ -7,9 +7,10 @@ namespace gpuguard::log {
 
 template <class Record>
 std::optional<Record> HeapView::At(Ref ref) const {
-  if (ref < kFirstRef || ref + sizeof(Record) > bytes_.size()) return std::nullopt;
+  const std::string bytes = Bytes(ref, Record::kKind);
+  if (bytes.size() < sizeof(Record)) return std::nullopt;
   Record record;
-  std::memcpy(&record, bytes_.data() + ref, sizeof record);
+  std::memcpy(&record, bytes.data(), sizeof record);
   return record;
 }
 
@@ -27,16 +28,13 @@ Stack<Frame> HeapView::Walk(Ref ref, Convert convert) const {
   return stack;
 }
 
-std::string_view HeapView::Bytes(Ref ref) const {
-  const auto length = At<uint32_t>(ref);
-  if (!length || *length > kMaxText) return {};
-  const std::string_view bytes = bytes_.substr(ref + sizeof(uint32_t), *length);
-  return bytes.size() == *length ? bytes : "";
+std::string HeapView::Bytes(Ref ref, RecordKind kind) const {
+  return source_ != nullptr && ref >= kFirstRef ? source_->Find(ref, kind) : std::string();
 }
 
 std::string HeapView::Text(Ref ref) const {
-  const std::string_view bytes = Bytes(ref);
-  return std::string(bytes.empty() && ref >= kFirstRef ? "?" : bytes);
+  const std::string bytes = Bytes(ref);
+  return (bytes.empty() && ref >= kFirstRef) || bytes.size() > kMaxText ? "?" : bytes;
 }
 
 Stack<NativeFrame> HeapView::Native(Ref ref) const {

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/frames.h"
-#include "log/format.h"
+#include "log/heap_records.h"
 
 namespace gpuguard::log {
 
@@ -28,17 +29,26 @@ enum class Reach {
   kSources,   // Their lines are quoted, so this is not for a log that a stranger may have made.
 };
 
+class HeapSource {
+ public:
+  // The record's body; empty if there is none of that number and kind.
+  virtual std::string Find(Ref ref, RecordKind kind) const = 0;
+
+ protected:
+  ~HeapSource() = default;
+};
+
 // Follows references into a heap. One that leads nowhere gives an empty answer.
 class HeapView {
  public:
   HeapView() = default;
-  explicit HeapView(std::string_view bytes) : bytes_(bytes) {}
+  explicit HeapView(std::shared_ptr<const HeapSource> source) : source_(std::move(source)) {}
 
   Reach reach() const { return reach_; }
   void set_reach(Reach reach) { reach_ = reach; }
 
-  std::string_view Bytes(Ref ref) const;
-  // The same, but a question mark for what a damaged log has lost.
+  std::string Bytes(Ref ref, RecordKind kind = RecordKind::kText) const;
+  // The same, but a question mark for what was reclaimed, or is lost to damage.
   std::string Text(Ref ref) const;
   Stack<NativeFrame> Native(Ref ref) const;
   Stack<PythonFrame> Python(Ref ref) const;
@@ -51,7 +61,7 @@ class HeapView {
   template <class Record, class Frame, class Convert>
   Stack<Frame> Walk(Ref ref, Convert convert) const;
 
-  std::string_view bytes_;
+  std::shared_ptr<const HeapSource> source_;
   Reach reach_ = Reach::kSources;
 };
 

@@ -16,8 +16,6 @@
 namespace gpuguard::log {
 namespace {
 
-// The texts that name the process are the first in the heap.
-constexpr size_t kNamesSize = 8192;
 constexpr size_t kLongestName = 1024;
 
 }  // namespace
@@ -97,8 +95,7 @@ std::optional<Glance> GlanceAt(const std::string& path) {
   // Again, since a process that has just ended must not look as if it had vanished.
   if (!read_header()) return std::nullopt;
 
-  const auto names = FirstRecords<char>(file.get(), header.sections[kHeap], kNamesSize);
-  log.heap = HeapView({names.data(), names.size()});
+  log.heap = FirstNames(file.get(), header, 0);
   log.path = path;
   log.running = glance.locked && header.exited == 0;
   CountExecAsExit(log);

@@ -11,10 +11,10 @@
 #include <new>
 
 #include "base/descriptor.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "log/folder.h"
 #include "log/shared_memory.h"
-#include "log/writer.h"
 
 namespace gpuguard::log {
 namespace {
@@ -60,6 +60,8 @@ void Settle(const std::string& path, std::string log_path) {
 
   const Descriptor log(open(log_path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
   Header header;
+  // Another release's markers are left to it.
+  if (log && pread(log.get(), &header, sizeof header, 0) > 0 && header.version != kVersion) return;
   const bool merged =
       log && pread(log.get(), &header, sizeof header, 0) == sizeof header &&
       IsFileOf(geteuid(), log, header.file_size) &&
@@ -87,7 +89,7 @@ std::optional<uint64_t> LandedMarker(std::span<const char> markers, const Stream
   const uint32_t low_bits = Acquire(reinterpret_cast<const uint32_t*>(markers.data())[slot]);
   const uint64_t known = EndMarker(stream.proved);
   const uint64_t marker = known + static_cast<int32_t>(low_bits - static_cast<uint32_t>(known));
-  return marker <= StartMarker(stream.submitted) ? std::optional(marker) : std::nullopt;
+  return marker <= StartMarker(Acquire(stream.submitted)) ? std::optional(marker) : std::nullopt;
 }
 
 MarkerFile::MarkerFile(const Header& header, const std::string& log_path) {

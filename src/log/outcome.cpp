@@ -69,7 +69,7 @@ class Reader {
     slots.offset += sizeof(WaitSummary);
     const size_t most = std::min<size_t>(slots.capacity / sizeof(Wait), kMostRecords);
     for (const Wait& wait : FirstRecords<Wait>(descriptor_, slots, most)) {
-      if (wait.id != 0) return wait.call;
+      if (wait.open()) return wait.call;
     }
     return std::nullopt;
   }
@@ -82,11 +82,10 @@ class Reader {
 
   Outcome At(Severity severity, const Event& call,
              const std::vector<Unfinished>& suspects = {}) const {
-    const std::vector<char> bytes = Used<char>(kHeap, kMostHeap);
-    const HeapView heap({bytes.data(), bytes.size()});
+    const HeapView heap = FirstNames(descriptor_, header_, kMostHeap);
     Checksum place;
     const auto add = [&place](std::string_view text) { place.AddAll(std::span(text)); };
-    std::set<std::string_view> kernels = {heap.Bytes(call.kernel)};
+    std::set<std::string> kernels = {heap.Bytes(call.kernel)};
     for (const Unfinished& suspect : suspects) kernels.insert(heap.Bytes(suspect.shown.kernel));
     std::ranges::for_each(kernels, add);
     add(heap.Bytes(call.api));

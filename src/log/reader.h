@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -9,11 +10,14 @@
 
 #include "log/details.h"
 #include "log/format.h"
+#include "log/graph.h"
 #include "log/heap_view.h"
 #include "log/misuse.h"
 #include "log/violation.h"
 
 namespace gpuguard::log {
+
+inline constexpr char kNotALog[] = "not a gpuguard log";
 
 class ReadError : public std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -50,13 +54,16 @@ struct Snapshot {
   HeapView heap;
   std::span<const char> memory;
   DetailsView details;
+  // In the process itself: an executable graph by its handle and version, if it is still so.
+  std::function<std::optional<Graph>(uint64_t, uint64_t)> live_graph;
   std::span<const char> markers;
 
   // Sentences on what is lost. With any, nothing is certain, and finding no failure proves nothing.
   std::vector<std::string> damage;
   std::vector<std::string> remarks;  // On what is odd about the file, but does not matter so much.
 
-  std::string path;  // Empty if the log is in memory only.
+  std::string path;        // Empty if the log is in memory only.
+  bool converted = false;  // `memory` is a private copy of a log that another release wrote.
   bool running = false;
   bool suspended = false;  // Running, but stopped by a signal or a debugger.
   uint64_t read_ns = 0;
@@ -64,7 +71,8 @@ struct Snapshot {
   std::shared_ptr<const char> marker_file;
 };
 
-// Of a log that this process is writing. `memory` may be changing, and must outlive the result.
+// The tables of a log in the present format, without its heap. `memory` may be changing, and must
+// outlive the result.
 Snapshot Read(std::span<const char> memory, Parts parts = Parts::kAll);
 
 // These take any bytes at all, and give what can be saved. They throw ReadError if that is nothing.

@@ -21,9 +21,4 @@ Seal SealOfChecks(std::span<const Violation> violations) {
   return SealOf(violations.size(), sum);
 }
 
-Seal SealOfHeap(std::span<const char> bytes) {
-  return SealOf(bytes.size(),
-                Checksum().AddAll(bytes.subspan(std::min<size_t>(bytes.size(), kFirstRef))));
-}
-
 }  // namespace gpuguard::log

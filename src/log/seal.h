@@ -15,7 +15,5 @@ inline Seal SealOf(uint64_t size, const Checksum& sum) {
 Seal SealOfFault(const Snapshot& log);
 // Leaves out their counts, which go on rising.
 Seal SealOfChecks(std::span<const Violation> violations);
-// The heap from its start. HeapWriter gets the same, a record at a time.
-Seal SealOfHeap(std::span<const char> bytes);
 
 }  // namespace gpuguard::log

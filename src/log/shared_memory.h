@@ -6,6 +6,11 @@
 
 #include "log/format.h"
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreReadsEnd(const char* file, int line);
+#endif
+
 // How both sides touch a log that another process may be reading or writing.
 namespace gpuguard::log {
 
@@ -19,6 +24,12 @@ T Acquire(const T& field) {
   return std::atomic_ref<T>(const_cast<T&>(field)).load(std::memory_order_acquire);
 }
 
+inline void RaiseTo(uint64_t& field, uint64_t value) {
+  const std::atomic_ref shared(field);
+  for (uint64_t old = shared; old < value && !shared.compare_exchange_weak(old, value);) {
+  }
+}
+
 // Keeps the accesses to a record's body between those to its sequence number. The other side is
 // another process, which ThreadSanitizer cannot see; it refuses to compile fences.
 inline void Fence() {
@@ -26,6 +37,18 @@ inline void Fence() {
   std::atomic_thread_fence(std::memory_order_acq_rel);
 #endif
 }
+
+// While one lives, this thread touches what others may be writing, and checks for that itself.
+// ThreadSanitizer is told so.
+struct UnorderedAccess {
+#ifdef __SANITIZE_THREAD__
+  UnorderedAccess() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
+  ~UnorderedAccess() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+#else
+  UnorderedAccess() { Fence(); }
+  ~UnorderedAccess() { Fence(); }
+#endif
+};
 
 template <class Record, class Byte>
 std::span<Record> Records(Byte* base, const Section& section) {

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/descriptor.h"
-#include "log/writer.h"
+#include "base/settings.h"
 
 namespace gpuguard::log {
 

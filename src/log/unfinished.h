@@ -3,6 +3,7 @@
 #include <span>
 
 #include "log/format.h"
+#include "log/shared_memory.h"
 
 namespace gpuguard::log {
 
@@ -13,7 +14,7 @@ inline bool IsUnproved(const Event& event, std::span<const Stream> streams) {
   // Most programs have too few streams to need the division.
   const Stream& stream =
       streams[event.stream < streams.size() ? event.stream : event.stream % streams.size()];
-  return stream.id == event.stream && event.ordinal > stream.proved;
+  return Acquire(stream.id) == event.stream && event.ordinal > Acquire(stream.proved);
 }
 
 }  // namespace gpuguard::log

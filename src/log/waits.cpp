@@ -31,7 +31,7 @@ Waits ReadWaits(const Snapshot& log) {
   Waits waits{*reinterpret_cast<const WaitSummary*>(bytes.data()), {}};
   for (const Wait& slot : WaitSlots(log)) {
     const uint64_t id = Acquire(slot.id);
-    if (id == 0) continue;
+    if (id == 0 || id == Wait::kBeingWritten) continue;
     const Wait wait = slot;
     Fence();
     if (Acquire(slot.id) == id) waits.open.push_back(wait);

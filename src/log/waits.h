@@ -20,7 +20,9 @@ struct WaitSummary {
 
 // A call that has not returned, or a polling loop since it last made progress.
 struct Wait {
-  uint64_t id = 0;  // Never reused. Zero in an empty slot.
+  static constexpr uint64_t kBeingWritten = UINT64_MAX;
+
+  uint64_t id = 0;  // Higher for a later wait. Zero in an empty slot.
   uint64_t since_ns = 0;
   uint64_t watched_ns = 0;  // As the watchdog counts it, which leaves out any suspension.
 
@@ -32,6 +34,7 @@ struct Wait {
 
   Event call;
 
+  bool open() const { return id != 0 && id != kBeingWritten; }
   bool polling() const { return polls != 0; }
   // A loop counts only up to its newest poll, since the program may have been idle from then on.
   uint64_t Watched() const { return polling() ? watched_at_poll_ns : watched_ns; }

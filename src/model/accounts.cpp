@@ -9,6 +9,7 @@
 namespace gpuguard {
 namespace {
 
+constexpr uint64_t kMostSlack = 256;
 constexpr size_t kMostAccounts = size_t{1} << 15;
 
 // Returns whether that is a new peak.
@@ -40,6 +41,19 @@ Accounts::Accounts(log::Writer& writer, uint64_t block_limit)
   tables_.header.block_limit = block_limit;
 }
 
+void Accounts::Advance(const Steps& steps) {
+  log::Moment& now = tables_.header.now;
+  now.frees += steps.sum.frees;
+  if (steps.sum.steps == 0) return;
+  const uint64_t passed = steps.sum.ns - std::min(steps.sum.ns, now.ns);
+  if (now.steps != 0) now.away_ns += passed - std::min(passed, steps.busy_ns);
+  now.ns += passed;
+  if (now.steps >= tables_.header.stretches * stretch_steps_) BeginStretch();
+  now.steps += steps.sum.steps;
+  now.launches += steps.sum.launches;
+  now.copies += steps.sum.copies;
+}
+
 void Accounts::BeginStretch() {
   log::UsageHeader& header = tables_.header;
   if (header.stretches == log::kStretches) {
@@ -47,6 +61,7 @@ void Accounts::BeginStretch() {
     log::Fence();
     header.stretches /= 2;
     stretch_steps_ *= 2;
+    slack_ = std::min(stretch_steps_ / 8, kMostSlack);
     for (size_t i = 0; i < header.stretches; ++i) header.starts[i] = header.starts[2 * i];
     for (log::AccountRecord& record : tables_.accounts.first(listed_.size())) {
       for (size_t i = 0; i < header.stretches; ++i) {
@@ -81,13 +96,20 @@ Accounts::Account& Accounts::AccountOf(const log::Allocation& block, log::Holdin
   const int16_t device = holding == log::Holding::kPinned ? int16_t{-1} : block.device;
   AccountKey key{block.site, device, block.vendor, holding};
   if (const auto known = accounts_.find(key); known != accounts_.end()) return known->second;
+  // Generated code brings new sites without end. Nothing refers to an account that holds nothing.
+  if (accounts_.size() >= kMostAccounts && additions_until_sweep_-- == 0) {
+    std::erase_if(accounts_, [](const auto& entry) {
+      return entry.second.now.held.blocks == 0 && entry.second.slot == nullptr;
+    });
+    additions_until_sweep_ = accounts_.size() < kMostAccounts / 2 ? 0 : kMostAccounts / 16;
+  }
   auto& site = std::get<log::Site>(key);
   if (accounts_.size() >= kMostAccounts) site = {log::kDropped, log::kNone};
   const auto [entry, fresh] = accounts_.try_emplace(key);
   Account& account = entry->second;
   if (!fresh) return account;
 
-  const std::string library = LibraryOf(log::HeapView(heap_.Bytes()), site);
+  const std::string library = LibraryOf(heap_.view(), site);
   account.now.site = site;
   account.now.library = library.empty() ? log::kDropped : heap_.AddText(library);
   account.now.device = device;

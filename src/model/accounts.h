@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <tuple>
 #include <vector>
@@ -26,19 +27,28 @@ class Accounts {
 
   Accounts(log::Writer& writer, uint64_t block_limit);
 
-  // Takes every call that succeeded, before the blocks that it brings or ends.
-  void Advance(const log::Event& event) {
-    using enum Op;
-    log::Moment& now = tables_.header.now;
-    if ((event.op == kFree || event.op == kUnmap) && event.address != 0) ++now.frees;
-    if (event.op != kAlloc && event.op != kMap && !IsWork(event.op)) return;
-    if (now.steps != 0) now.away_ns += event.start_ns - std::min(event.start_ns, now.ns);
-    now.ns = std::max(now.ns, event.end_ns);
-    if (now.steps == tables_.header.stretches * stretch_steps_) BeginStretch();
-    ++now.steps;
-    if (IsLaunch(event.op)) ++now.launches;
-    if (event.op == kCopy) ++now.copies;
-  }
+  // Allocations, mappings and work that have yet to be counted.
+  struct Steps {
+    // Takes any call that succeeded.
+    void Add(const log::Event& event) {
+      using enum Op;
+      if ((event.op == kFree || event.op == kUnmap) && event.address != 0) ++sum.frees;
+      if (event.op != kAlloc && event.op != kMap && !IsWork(event.op)) return;
+      ++sum.steps;
+      sum.launches += IsLaunch(event.op) ? 1 : 0;
+      sum.copies += event.op == kCopy ? 1 : 0;
+      sum.ns = event.end_ns;
+      busy_ns += event.end_ns - event.start_ns;
+    }
+
+    log::Moment sum;
+    uint64_t busy_ns = 0;
+  };
+  // Comes before the blocks that those calls bring or end.
+  void Advance(const Steps& steps);
+  // So many steps can wait without blurring the history. This needs no lock.
+  uint64_t slack() const { return slack_.load(std::memory_order_relaxed); }
+
   Account& Add(const log::Allocation& block, log::Holding holding);
   // `reclaimed` if the block went with its context, and the program never freed it.
   void Remove(Account& account, uint64_t bytes, bool reclaimed = false);
@@ -69,6 +79,8 @@ class Accounts {
   size_t next_listed_ = 0;
   size_t listed_totals_ = 0;
   uint64_t stretch_steps_ = 1;
+  size_t additions_until_sweep_ = 0;
+  alignas(64) std::atomic<uint64_t> slack_ = 0;
 };
 
 }  // namespace gpuguard

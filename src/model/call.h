@@ -91,6 +91,11 @@ struct Call {
   // A kernel's arguments: a pointer to each, or the vendor's list that leads to one buffer.
   Address arguments = 0;
   Address extra = 0;
+  // What it has the host run, in the stream's order.
+  Address callback = 0;
+  Address callback_data = 0;
+  bool callback_gets_status = false;
+
   GraphEdit edit = GraphEdit::kNone;
   Address graph = 0;
   Address node = 0;

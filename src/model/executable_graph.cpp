@@ -21,6 +21,7 @@ void ForEachPointer(const log::Node& node, FreedBlocks& history,
 ExecutableGraph::ExecutableGraph(FlatGraph flat, uint32_t first_flag, PinnedAddress markers,
                                  bool can_be_marked, FreedBlocks& history)
     : history_(history), markers_(markers), can_be_marked_(can_be_marked) {
+  Outdate();
   graph_.first_flag = first_flag;
   graph_.nodes.resize(flat.nodes.size());
   for (uint32_t i = 0; i < flat.nodes.size(); ++i) {
@@ -51,7 +52,6 @@ void ExecutableGraph::Put(uint32_t index, log::Node node) {
   slot.record = node.record;
   slot.arguments = std::move(node.arguments);
   if (!can_be_marked_) slot.record.node_flags |= log::kCannotBeMarked;
-  stored_at_.reset();
 }
 
 std::optional<std::pair<uint32_t, uint32_t>> ExecutableGraph::RangeOf(Address node) const {
@@ -63,6 +63,7 @@ std::optional<std::pair<uint32_t, uint32_t>> ExecutableGraph::RangeOf(Address no
 }
 
 void ExecutableGraph::Replace(Address node, std::optional<FlatGraph> flat) {
+  Outdate();
   const auto range = RangeOf(node);
   bool fits = range && flat && flat->nodes.size() == range->second;
   for (uint32_t i = 0; fits && i < range->second; ++i) {
@@ -81,6 +82,7 @@ void ExecutableGraph::Replace(Address node, std::optional<FlatGraph> flat) {
 }
 
 void ExecutableGraph::SetKernel(Address node, log::Node kernel) {
+  Outdate();
   const auto place = places_.find(node);
   if (place == places_.end()) {
     known_ = false;
@@ -90,7 +92,14 @@ void ExecutableGraph::SetKernel(Address node, log::Node kernel) {
   Put(place->second.first, std::move(kernel));
 }
 
-log::Graph ExecutableGraph::With(std::span<const ExecutableGraph* const> on_device) const {
+void ExecutableGraph::Outdate() {
+  static constinit std::atomic<uint64_t> last_version = 0;
+  version_ = ++last_version;
+}
+
+std::optional<log::Graph> ExecutableGraph::With(
+    std::span<const ExecutableGraph* const> on_device) const {
+  if (!known_) return std::nullopt;
   log::Graph all = graph_;
   for (const ExecutableGraph* other : on_device) {
     for (const log::Node& node : other->graph_.nodes) {
@@ -104,18 +113,6 @@ log::Graph ExecutableGraph::With(std::span<const ExecutableGraph* const> on_devi
     }
   }
   return all;
-}
-
-uint32_t ExecutableGraph::Store(Address handle, log::DetailsWriter& details,
-                                std::span<const ExecutableGraph* const> on_device) {
-  if (!known_) return 0;
-  if (!stored_at_ || !details.IsFresh(*stored_at_)) {
-    stored_at_ = details.position();
-    const std::string bytes = on_device.empty() ? log::Encode(graph_, details.limit())
-                                                : log::Encode(With(on_device), details.limit());
-    details_ = bytes.empty() ? 0 : details.Add(handle, log::kNone, bytes);
-  }
-  return details_;
 }
 
 }  // namespace gpuguard

@@ -11,7 +11,7 @@
 namespace gpuguard {
 
 // What a launch of one executable graph will run. It has the history keep the freed blocks that its
-// arguments point into. Under the session's lock.
+// arguments point into. Not thread-safe.
 class ExecutableGraph {
  public:
   // `first_flag` is 0 unless its nodes are marked.
@@ -35,16 +35,15 @@ class ExecutableGraph {
   void Replace(Address node, std::optional<FlatGraph> flat);
   void SetKernel(Address node, log::Node kernel);
 
-  // The value for Event::details. Its kernels may launch the graphs `on_device`, so their nodes are
-  // stored behind its own.
-  uint32_t Store(Address handle, log::DetailsWriter& details,
-                 std::span<const ExecutableGraph* const> on_device);
-  // Has the next Store start afresh.
-  void Outdate() { stored_at_.reset(); }
+  // Changes with its nodes. No two graphs share one.
+  uint64_t version() const { return version_; }
+  void Outdate();
+  // Nothing if its nodes are not known. Its kernels may launch the graphs `on_device`, so their
+  // nodes come behind its own.
+  std::optional<log::Graph> With(std::span<const ExecutableGraph* const> on_device) const;
 
  private:
   void Put(uint32_t index, log::Node node);
-  log::Graph With(std::span<const ExecutableGraph* const> on_device) const;
 
   FreedBlocks& history_;
   log::Graph graph_;
@@ -54,8 +53,7 @@ class ExecutableGraph {
   bool can_be_marked_;
   bool known_ = true;
   VectorClock launches_;
-  std::optional<uint64_t> stored_at_;
-  uint32_t details_ = 0;
+  uint64_t version_ = 0;
 };
 
 }  // namespace gpuguard

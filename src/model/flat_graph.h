@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "log/details.h"
+#include "log/graph.h"
 #include "model/graph_api.h"
 
 namespace gpuguard {

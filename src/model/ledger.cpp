@@ -44,7 +44,9 @@ void Ledger::Record(const Call& call, const log::Event& event, const Setting& se
   const bool succeeded = event.status == kSuccess;
   if (event.op == kCaptureEnd) return EndCapture(setting.capture, succeeded ? event.address : 0);
   if (!succeeded) return;
-  accounts_.Advance(event);
+  Accounts::Steps step;
+  step.Add(event);
+  accounts_.Advance(step);
   if (event.address == 0) return;
   if ((event.flags & log::kCaptured) != 0) {
     if (event.op == kAlloc || event.op == kFree) {
@@ -291,6 +293,7 @@ void Ledger::AddNode(const Call& call, log::Event event, ContextId context) {
   event.memory = Memory::kPool;
   event.flags |= log::kCaptured;
   if (call.graph == 0 || event.address == 0) return;
+  graphs_allocate_ = true;
   Graph& graph = graphs_[call.graph];
   graph.newest_call = NewestCall();
   Plan(graph.effects, event, context);
@@ -328,6 +331,7 @@ void Ledger::ChangeGraph(const Call& call, const log::Event& event) {
 void Ledger::Assign(Address owner, Effects effects) {
   if (auto before = graphs_.extract(owner)) Release(std::move(before.mapped().effects));
   if (effects) graphs_[owner] = {std::move(effects), NewestCall()};
+  graphs_allocate_ = !graphs_.empty();
 }
 
 // What a launch has left behind outlives its graph.

@@ -39,6 +39,15 @@ class Ledger {
   // All but managed, pinned and imported memory.
   uint64_t BytesOn(Vendor vendor, int device) const { return accounts_.BytesOn(vendor, device); }
 
+  // False for a call that is at most one of the Accounts::Steps. It needs no lock.
+  bool Follows(const log::Event& event) const {
+    using enum Op;
+    return event.op == kGraphLaunch
+               ? graphs_allocate_.load()
+               : event.op == kAlloc || event.op == kFree || event.op == kMap ||
+                     event.op == kUnmap || event.op == kGraph || event.op == kCaptureEnd ||
+                     event.memory == log::Memory::kPhysical;
+  }
   // For speed, ahead of a call about this block. It needs no lock.
   void Expect(Address address) const { blocks_.Expect(address); }
   uint64_t BlockAt(const log::Event& event);
@@ -76,7 +85,7 @@ class Ledger {
     uint64_t newest_call = 0;
   };
 
-  uint64_t NewestCall() const { return header_.sections[log::kEvents].used; }
+  uint64_t NewestCall() const { return log::Acquire(header_.sections[log::kEvents].used); }
   bool HasRoom(uint64_t bytes);
   void List(Block& block);
   void Unlist(Block& block, const log::Event* freed_by);
@@ -117,6 +126,7 @@ class Ledger {
   Mappings mappings_;
   std::map<uint64_t, Effects> captures_;
   std::unordered_map<Address, Graph> graphs_;  // Executable ones too.
+  alignas(64) std::atomic<bool> graphs_allocate_ = false;
 };
 
 }  // namespace gpuguard

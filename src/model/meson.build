@@ -1,11 +1,13 @@
 model_lib = static_library('model',
   'accounts.cpp',
+  'call_order.cpp',
   'executable_graph.cpp',
   'flat_graph.cpp',
   'freed_blocks.cpp',
   'ledger.cpp',
   'libraries.cpp',
   'parameters.cpp',
+  'pointers.cpp',
   'stream_order.cpp',
   include_directories: includes, link_with: log_lib,
   cpp_args: hot_path_args, gnu_symbol_visibility: 'inlineshidden')

@@ -62,8 +62,8 @@ StreamOrder::Key StreamOrder::KeyOf(const StreamState& stream) {
           stream.thread};
 }
 
-StreamState* StreamOrder::Add(Vendor vendor, Address handle, StreamState state) {
-  if (streams_.size() >= std::min(retire_at_, table_.size())) RetireIdleStreams();
+StreamState* StreamOrder::Add(Vendor vendor, Address handle, StreamIdentity identity) {
+  if (retire_at_-- == 0) RetireIdleStreams();
   if (streams_.size() == table_.size()) {
     ++section_.dropped;
     return nullptr;
@@ -71,15 +71,36 @@ StreamState* StreamOrder::Add(Vendor vendor, Address handle, StreamState state) 
   do {
     ++last_id_;
   } while (last_id_ == 0 || table_[last_id_ % table_.size()].id != 0);
-  const auto* owner = FindContext(state.owner);
-  state.green = owner != nullptr && owner->second.kind == NewContext::kGreen;
-  state.record = &table_[last_id_ % table_.size()];
-  *state.record = {.handle = handle, .id = last_id_, .vendor = vendor};
-  StreamState& stream = streams_[last_id_] = std::move(state);
+  const auto* owner = FindContext(identity.owner);
+  // Nothing is documented of a green context's default stream and its other streams.
+  identity.green = owner != nullptr && owner->second.kind == NewContext::kGreen;
+  identity.id = last_id_;
+  log::Stream& record = *(identity.record = &table_[last_id_ % table_.size()]);
+  log::Publish(record.proved, 0);
+  log::Publish(record.submitted, 0);
+  record.handle = handle;
+  record.vendor = vendor;
+  record.marked = 0;
+  log::Publish(record.id, last_id_);
+
+  if (spare_.empty()) spare_.push_back(&states_.emplace_back());
+  StreamState& stream = *spare_.back();
+  spare_.pop_back();
+  static_cast<StreamIdentity&>(stream) = identity;
+  stream.returned = stream.last_settled = stream.accepted_ns = 0;
+  stream.changed = stream.ordered_until = stream.marker = stream.stalled_until = 0;
+  stream.waits.clear();
+  stream.began_capture = stream.destroyed = stream.ownerless = stream.being_marked =
+      stream.may_be_held = false;
+  stream.reachable_as = last_id_;
+  streams_.emplace(last_id_, stream);
   log::Publish(section_.used, streams_.size());
   ids_[KeyOf(stream)] = last_id_;
-  // Nothing is documented of a green context's default stream and its other streams.
-  if ((IsDefault(stream.type) || stream.type == kBlocking) && !stream.green) {
+  if (stream.is_ordered()) {
+    // Changes have not been followed while there was nothing to order.
+    if (stream.type != kLegacy && blocking_streams_++ == 0) {
+      for (StreamState* legacy : ordered_) NoteChange(*legacy);
+    }
     ordered_.push_back(&stream);
   }
   return &stream;
@@ -101,7 +122,7 @@ StreamState* StreamOrder::Use(Vendor vendor, Address handle, ContextId context, 
         {.type = type, .context = context, .device = device, .owner = context, .thread = thread});
   }
   StreamState& stream = streams_.at(known->second);
-  stream.reachable = true;
+  stream.reachable_as = stream.id;
   return &stream;
 }
 
@@ -122,37 +143,39 @@ StreamState* StreamOrder::Find(uint32_t id) {
   return found != streams_.end() ? &found->second : nullptr;
 }
 
-void StreamOrder::Forget(StreamState& stream) {
-  ++generation_;
-  const auto known = ids_.find(KeyOf(stream));
-  if (known != ids_.end() && known->second == stream.id()) ids_.erase(known);
-  std::erase(ordered_, &stream);
-}
-
 void StreamOrder::Destroy(StreamState& stream) {
-  Forget(stream);
+  const auto known = ids_.find(KeyOf(stream));
+  if (known != ids_.end() && known->second == stream.id) ids_.erase(known);
+  if (std::erase(ordered_, &stream) != 0 && stream.type != kLegacy) --blocking_streams_;
   stream.destroyed = true;
-  stream.reachable = false;
+  stream.reachable_as = 0;
   if (stream.began_capture) EndCapture(stream.capture);
   stream.capture = 0;
 }
 
-// A per-thread stream is simply made again if its thread is still alive.
+void StreamOrder::EndThread(uint64_t thread) {
+  for (StreamState* stream : ordered_) {
+    if (stream->thread == thread) stream->ownerless = true;
+  }
+}
+
+// The next time is after as many new streams as there are now, so each costs the same.
 void StreamOrder::RetireIdleStreams() {
   for (auto entry = streams_.begin(); entry != streams_.end();) {
     StreamState& stream = entry->second;
-    if ((stream.destroyed || stream.type == kPerThread) && stream.idle() && stream.in_flight == 0 &&
-        stream.capture == 0) {
-      Forget(stream);
+    if ((stream.destroyed || stream.ownerless) && stream.idle() &&
+        stream.returned == stream.submitted() && stream.capture == 0) {
+      Destroy(stream);
       log::Publish(section_.used, streams_.size() - 1);
-      log::Fence();
-      *stream.record = {};
+      log::Publish(stream.record->id, 0);
+      spare_.push_back(&stream);
       entry = streams_.erase(entry);
     } else {
       ++entry;
     }
   }
-  retire_at_ = 2 * streams_.size() + 64;
+  const size_t room = table_.size() - streams_.size();
+  retire_at_ = std::min(streams_.size() + 64, std::max(room, table_.size() / 64) - 1);
 }
 
 std::vector<uint32_t> StreamOrder::BusyStreams(Vendor vendor) const {
@@ -172,13 +195,15 @@ bool StreamOrder::IsBusySince(Vendor vendor, int device, uint64_t ns) const {
 }
 
 void StreamOrder::AddStream(StreamState& stream, VectorClock& covered) {
-  if (stream.settled > stream.record->proved) Raise(covered, stream.id(), stream.settled);
+  if (const uint64_t settled = stream.settled(); settled > stream.proved()) {
+    Raise(covered, stream.id, settled);
+  }
   DropProved(stream.waits);
   Merge(stream.waits, covered);
 }
 
-void StreamOrder::AddOrdered(const StreamState& stream, VectorClock& covered) {
-  if (!IsDefault(stream.type) && stream.type != kBlocking) return;
+void StreamOrder::AddImplicit(const StreamState& stream, VectorClock& covered) {
+  if (!LagsImplicitOrder(stream)) return;
   for (StreamState* other : ordered_) {
     const bool one_is_legacy = (stream.type == kLegacy) != (other->type == kLegacy);
     if (one_is_legacy && other->context == stream.context && stream.context != 0 &&
@@ -220,13 +245,13 @@ void StreamOrder::AddWaits(StreamState& stream, const VectorClock& covered) {
   if (covered.empty()) return;
   Merge(covered, stream.waits);
   DropProved(stream.waits);
-  stream.changed = ++last_version_;
+  NoteChange(stream);
 }
 
 void StreamOrder::Prove(const VectorClock& covered) {
   for (const auto& [id, ordinal] : covered) {
     log::Stream& record = table_[id % table_.size()];
-    if (record.id == id) record.proved = std::max(record.proved, ordinal);
+    if (record.id == id) log::Publish(record.proved, std::max(record.proved, ordinal));
   }
 }
 
@@ -325,10 +350,9 @@ void StreamOrder::EndContext(ContextId context) {
 }
 
 void StreamOrder::DoubtHandles(Vendor vendor, int device) {
-  ++generation_;
   for (auto& [id, stream] : streams_) {
     if (stream.record->vendor == vendor && (device < 0 || stream.device == device)) {
-      stream.reachable = false;
+      stream.reachable_as = 0;
     }
   }
 }

@@ -1,62 +1,78 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <span>
 #include <tuple>
 #include <unordered_map>
 #include <vector>
 
-#include "log/format.h"
+#include "log/shared_memory.h"
 #include "model/call.h"
 
 namespace gpuguard {
 
-namespace preload {
-struct Kernel;
-}
-
-// For some streams, an ordinal up to which their work is meant. Sorted by stream.
+// For each stream, the last ordinal that is covered. Sorted by stream.
 using VectorClock = std::vector<std::pair<uint32_t, uint64_t>>;
 
 // A context as the engine numbers them, from 1; 0 is unknown.
 using ContextId = uint32_t;
 
-struct StreamState {
-  log::Stream* record = nullptr;
+// What never changes about a stream.
+struct StreamIdentity {
   log::StreamType type = log::StreamType::kUnknown;
   ContextId context = 0;
   int device = -1;
   // The context whose sync covers it. Unlike `context`, it is never current for a green context's
   // own stream. A sync of the device's primary context covers a green one's too.
   ContextId owner = 0;
-  bool green = false;
   uint64_t thread = 0;  // The owner of a per-thread stream.
-  uint32_t in_flight = 0;
+  bool green = false;
+  uint32_t id = 0;
+  log::Stream* record = nullptr;
+};
+
+// A launch touches only what is atomic here, and so takes no lock.
+struct alignas(64) StreamState : StreamIdentity {
+  uint64_t submitted() const { return log::Acquire(record->submitted); }
+  uint64_t proved() const { return log::Acquire(record->proved); }
+  bool idle() const { return proved() == submitted(); }
+  bool is_ordered() const {
+    return !green && type != log::StreamType::kNonBlocking && type != log::StreamType::kUnknown;
+  }
   // Threads may reach the vendor in another order than they reached us, so a wait covers only the
-  // work whose calls had all returned.
-  uint64_t settled = 0;
-  VectorClock waits{};   // What its later work cannot overtake.
-  uint64_t capture = 0;  // The capture that it is part of, or 0.
-  bool began_capture = false;
+  // work up to which all calls had returned.
+  uint64_t settled() const {
+    const uint64_t calls = returned;
+    return calls == submitted() ? calls : last_settled.load();
+  }
+  uint64_t BeginWork() const { return ++std::atomic_ref(record->submitted); }
+  void Prove(uint64_t ordinal) const { log::Publish(record->proved, std::max(proved(), ordinal)); }
+  bool stalled() const { return proved() < stalled_until; }
+  void Stall() { stalled_until = std::max(submitted(), proved() + 1); }
+
+  std::atomic<uint32_t> reachable_as = 0;  // Its id, while its handle is known to be valid.
+  std::atomic<uint64_t> capture = 0;       // The capture that it is part of, or 0.
+
+  alignas(64) std::atomic<uint64_t> returned = 0;
+  std::atomic<uint64_t> last_settled = 0;
+  std::atomic<uint64_t> accepted_ns = 0;  // When the newest call began that gave it work.
   // In ticks: when it last got work or a wait, and up to when `waits` has the legacy order.
-  uint64_t changed = 0;
-  uint64_t ordered_until = 0;
-  uint64_t accepted_ns = 0;  // When the newest call began that gave it work.
+  std::atomic<uint64_t> changed = 0;
+  std::atomic<uint64_t> ordered_until = 0;
+  std::atomic<uint64_t> marker = 0;  // The newest that has been submitted to it.
+
+  VectorClock waits{};  // What its later work cannot overtake.
+  bool began_capture = false;
   bool destroyed = false;
-  bool reachable = true;  // Its handle is known to be valid.
+  bool ownerless = false;  // A per-thread stream whose thread has ended.
+  bool being_marked = false;
+  bool may_be_held = false;  // It was told to wait for something after its newest marker.
   // Sync mode has given up waiting for it, until this ordinal is proved.
   uint64_t stalled_until = 0;
-  preload::Kernel* last_kernel = nullptr;
-  uint64_t marker = 0;  // The newest that has been submitted to it.
-  bool being_marked = false;
-  bool may_be_held = false;  // It was told to wait for something after that marker.
-
-  bool stalled() const { return record->proved < stalled_until; }
-  void Stall() { stalled_until = std::max(record->submitted, record->proved + 1); }
-  uint32_t id() const { return record->id; }
-  bool idle() const { return record->proved == record->submitted; }
 };
 
 struct EventState {
@@ -67,17 +83,8 @@ struct EventState {
   bool shared = false;     // A graph or another process may record it, so it proves nothing.
 };
 
-// A thread's last context and stream, which it is likely to use again.
-struct StreamCache {
-  uint64_t generation = 0;
-  Vendor vendor = Vendor::kCuda;
-  Context context;
-  ContextId id = 0;
-  Address handle = 0;
-  StreamState* stream = nullptr;
-};
-
-// What is known to have finished. It claims only what the vendors document. Not thread-safe.
+// What is known to have finished. It claims only what the vendors document. Not thread-safe,
+// except where it says so.
 class StreamOrder {
  public:
   StreamOrder(std::span<log::Stream> table, log::Section& section)
@@ -98,46 +105,32 @@ class StreamOrder {
   StreamState* Find(uint32_t id);
   void Destroy(StreamState& stream);
 
-  // The same three, which look nothing up if `last` has the answer. Use must follow Identify.
-  ContextId Identify(Vendor vendor, Context context, StreamCache& last) {
-    if (last.generation != generation_ || last.vendor != vendor ||
-        last.context.handle != context.handle || last.context.device != context.device) {
-      last = {generation_, vendor, context, Identify(vendor, context)};
-    }
-    return last.id;
-  }
-  StreamState* Use(Address handle, uint64_t thread, StreamCache& last) {
-    if (last.stream == nullptr || last.handle != handle) {
-      last.handle = handle;
-      last.stream = Use(last.vendor, handle, last.id, last.context.device, thread);
-    }
-    return last.stream;
-  }
-  StreamState* Find(uint32_t id, const StreamCache& last) {
-    if (id == 0) return nullptr;
-    const bool same = last.generation == generation_ && last.stream != nullptr;
-    return same && last.stream->id() == id ? last.stream : Find(id);
-  }
+  // Its per-thread streams end with it.
+  void EndThread(uint64_t thread);
 
   std::vector<uint32_t> BusyStreams(Vendor vendor) const;
   // Whether a stream of the device is busy, and has accepted work at that time or later.
   bool IsBusySince(Vendor vendor, int device, uint64_t ns) const;
 
-  uint64_t BeginWork(StreamState& stream) {
-    ++stream.in_flight;
-    return ++stream.record->submitted;
-  }
+  // These three need no lock.
+  // Rises when a context's handle may have come to mean another.
+  uint64_t context_generation() const { return generation_; }
+  // Follows each BeginWork.
   void EndWork(StreamState& stream) {
-    if (--stream.in_flight == 0) stream.settled = stream.record->submitted;
-    stream.changed = ++last_version_;
+    NoteChange(stream);
+    const uint64_t calls = ++stream.returned;
+    if (calls == stream.submitted()) stream.last_settled.store(calls, std::memory_order_release);
+  }
+  // Whether AddImplicit may have something to add.
+  bool LagsImplicitOrder(const StreamState& stream) const {
+    return blocking_streams_ != 0 && stream.is_ordered() &&
+           last_change_[stream.type == log::StreamType::kLegacy ? 0 : 1] > stream.ordered_until;
   }
 
   // These add to `covered`: what a wait on the stream covers; what the legacy stream's rules put
   // ahead of new work on it; what a wait on the context covers.
   void AddStream(StreamState& stream, VectorClock& covered);
-  void AddImplicit(const StreamState& stream, VectorClock& covered) {
-    if (ordered_.size() > 1) AddOrdered(stream, covered);
-  }
+  void AddImplicit(const StreamState& stream, VectorClock& covered);
   void AddContext(ContextId context, VectorClock& covered);
   void AddWaits(StreamState& stream, const VectorClock& covered);
   uint64_t tick() const { return last_version_; }
@@ -177,16 +170,22 @@ class StreamOrder {
 
   const Contexts::value_type* FindContext(ContextId context) const;
   static Key KeyOf(const StreamState& stream);
-  StreamState* Add(Vendor vendor, Address handle, StreamState state);
-  void Forget(StreamState& stream);
-  void AddOrdered(const StreamState& stream, VectorClock& covered);
+  StreamState* Add(Vendor vendor, Address handle, StreamIdentity identity);
+  void NoteChange(StreamState& stream) {
+    if (blocking_streams_ == 0 || !stream.is_ordered()) return;
+    const uint64_t now = stream.changed = ++last_version_;
+    last_change_[stream.type == log::StreamType::kLegacy ? 1 : 0] = now;
+  }
   void RetireIdleStreams();
   void Merge(const VectorClock& from, VectorClock& into);
   void DropProved(VectorClock& covered) const;
 
   std::span<log::Stream> table_;
   log::Section& section_;
-  std::unordered_map<uint32_t, StreamState> streams_;
+  // Threads keep pointers to these, so they are reused and never freed.
+  std::deque<StreamState> states_;
+  std::vector<StreamState*> spare_;
+  std::unordered_map<uint32_t, StreamState&> streams_;
   std::map<Key, uint32_t> ids_;
   std::vector<StreamState*> ordered_;  // Those that the legacy stream's rules apply to.
   std::unordered_map<Address, EventState> events_;
@@ -194,9 +193,13 @@ class StreamOrder {
   VectorClock merged_;  // Scratch space.
   uint32_t last_id_ = 0;
   ContextId last_context_ = 0;
-  uint64_t last_version_ = 0;
-  size_t retire_at_ = 0;
-  uint64_t generation_ = 1;  // Rises when a handle may have come to mean something else.
+  size_t retire_at_ = 0;  // New streams until idle ones are retired.
+
+  alignas(64) std::atomic<uint64_t> generation_ = 1;
+  std::atomic<size_t> blocking_streams_ = 0;  // Those in `ordered_` that are no legacy stream.
+  alignas(64) std::atomic<uint64_t> last_version_ = 0;
+  std::array<std::atomic<uint64_t>, 2>
+      last_change_{};  // Of a blocking stream, and of a legacy one.
 };
 
 }  // namespace gpuguard

@@ -3,10 +3,11 @@
 import struct
 from dataclasses import astuple, dataclass
 
-HEADER_SIZE = 4096
-FILE_SIZE, PARENT_PID, HOST, COMMAND, SECTIONS, SEALS = 16, 60, 72, 76, 608, 2000
+HEADER_SIZE = 8192
+FILE_SIZE, PARENT_PID, HOST, COMMAND, SECTIONS, SEALS = 16, 60, 72, 76, 616, 3032
 EVENTS, HELD, EVIDENCE, STREAMS, ALLOCATIONS, OOMS, HEAP, DETAILS = range(8)
-FREED, CLUES, MARKERS, MISTAKES, HANGS, USAGE, CHECKS, LIVE = range(8, 16)
+FREED, CLUES, MARKERS, MISTAKES, HANGS, USAGE, CHECKS, LIVE, PROCESS = range(8, 17)
+TEXT, MODULE, NATIVE_FRAME, PYTHON_FRAME, NOTICE = range(1, 6)
 # Within an event.
 NATIVE_SITE, PYTHON_SITE, API, KERNEL, STATUS = 88, 92, 96, 100, 112
 
@@ -43,7 +44,7 @@ class Section:
 
 
 def sections_of(log):
-    return [Section(*struct.unpack_from("<QIIQQ", log, SECTIONS + 32 * i)) for i in range(16)]
+    return [Section(*struct.unpack_from("<QIIQQ", log, SECTIONS + 32 * i)) for i in range(17)]
 
 
 def put_section(log, index, section):
@@ -52,13 +53,19 @@ def put_section(log, index, section):
 
 def remove_seals(log):
     """As a forger would."""
-    log[SEALS : SEALS + 24] = bytes(24)
+    log[SEALS : SEALS + 8] = log[SEALS + 16 : SEALS + 24] = bytes(8)
 
 
-def add_to_heap(log, record):
+def add_to_heap(log, kind, body):
     """Returns the reference to it."""
     heap = sections_of(log)[HEAP]
-    reference, start = heap.used, heap.offset + heap.used
+    reference = (1 << 31) + heap.used
+    header, state = struct.pack("<II", reference, len(body) | kind << 28), 0xCBF29CE484222325
+    for byte in header + bytes(4) + body:
+        state = (state ^ byte) * 0x100000001B3 % 2**64
+    record = header + struct.pack("<I", (state ^ state >> 32) % 2**32 | 1) + body
+    record += bytes(-len(record) % 4)
+    start = heap.offset + heap.used
     assert start + len(record) <= heap.end
     log[start : start + len(record)] = record
     heap.used += len(record)
@@ -67,16 +74,15 @@ def add_to_heap(log, record):
 
 
 def add_text(log, text):
-    data = str(text).encode()
-    return add_to_heap(log, struct.pack("<I", len(data)) + data)
+    return add_to_heap(log, TEXT, str(text).encode())
 
 
 def change_events(log, field, value):
     """Sets one 32-bit field in every event."""
     ring = sections_of(log)[EVENTS]
-    for sequence in range(1, ring.used + 1):
-        slot = ring.offset + sequence % ring.capacity * ring.record_size
-        struct.pack_into("<I", log, slot + field, value)
+    for slot in range(ring.offset, ring.end, ring.record_size):
+        if any(log[slot : slot + 8]):
+            struct.pack_into("<I", log, slot + field, value)
 
 
 def record(guard, name):

@@ -201,9 +201,9 @@ def test_a_log_past_the_limits_is_refused(guard):
     assert "it has 1 TiB, and a log 4 GiB at most" in refusal(guard, sparse(file, log, 1 << 40))
     struct.pack_into("<Q", log, layout.FILE_SIZE, 8 << 30)
     assert "claims to have 8 GiB" in refusal(guard, sparse(file, log, len(log)))
-    log[8] = 2
-    assert "has format 2, and this gpuguard reads format 1" in refusal(
-        guard, sparse(file, log, 5000)
+    log[8] = 3
+    assert "has format 3, and this gpuguard reads formats 1 to 2" in refusal(
+        guard, sparse(file, log, 9000)
     )
 
 

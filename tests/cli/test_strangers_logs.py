@@ -79,10 +79,10 @@ def test_a_copy_still_gets_its_native_frames_named(guard, log):
 def lead_to(log, path):
     """Makes `path` the binary and the Python file of every call."""
     text = layout.add_text(log, path)
-    module = layout.add_to_heap(log, struct.pack("<IIQQ", text, 0, 0, 0))
-    native = layout.add_to_heap(log, struct.pack("<IIQ", 0, module, 0x1000))
+    module = layout.add_to_heap(log, layout.MODULE, struct.pack("<IIQQ", text, 0, 0, 0))
+    native = layout.add_to_heap(log, layout.NATIVE_FRAME, struct.pack("<IIQ", 0, module, 0x1000))
     layout.change_events(log, layout.NATIVE_SITE, native)
-    python = layout.add_to_heap(log, struct.pack("<4I", 0, text, text, 1))
+    python = layout.add_to_heap(log, layout.PYTHON_FRAME, struct.pack("<4I", 0, text, text, 1))
     layout.change_events(log, layout.PYTHON_SITE, python)
 
 
@@ -155,7 +155,9 @@ def test_a_name_that_demangles_to_terabytes_stays_mangled(guard, log):
 def test_a_small_log_that_describes_a_vast_report_is_refused(guard, log):
     text, stack = layout.add_text(log, "x" * 8192), 0
     for line in range(256):
-        stack = layout.add_to_heap(log, struct.pack("<4I", stack, text, text, line))
+        stack = layout.add_to_heap(
+            log, layout.PYTHON_FRAME, struct.pack("<4I", stack, text, text, line)
+        )
     ring = layout.sections_of(log)[layout.EVENTS]
     event = log[ring.offset + 128 : ring.offset + 256]
     struct.pack_into("<I", event, layout.PYTHON_SITE, stack)

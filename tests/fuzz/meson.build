@@ -10,7 +10,7 @@ foreach name, parts : {
   'code_objects': [files('../../hooks/hip/code_object.cpp'), []],
   'exception_tables': [[], unwind_lib],
   'line_tables': [[], stacks_lib],
-  'log_reader': [report_json_sources, render_lib],
+  'log_reader': [report_json_sources, [render_lib, log_files_lib]],
   'settings': [[], preload_lib],
 }
   executable('fuzz_' + name, name + '.cpp', parts[0], link_with: [parts[1], base_lib],

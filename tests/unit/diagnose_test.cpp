@@ -19,8 +19,10 @@ struct Diagnosis : testing::Test, MemoryLog {
   Diagnosis() : MemoryLog(2 * kMinLogSize) {}
 
   diagnose::FaultFinding Fault(int status = 700, bool blind = false) {
-    preload::FreezeEvidence(
-        writer, {.site = {}, .status = status, .device = 0, .op = Op::kDeviceSync}, blind);
+    log::Fault& fault = writer.header().fault;
+    fault.reporter = {.site = {}, .status = status, .device = 0, .op = Op::kDeviceSync};
+    fault.blind |= blind ? log::kBypassedHooks : 0U;
+    preload::StoreEvidence(writer, Read());
     return diagnose::DiagnoseFault(Read()).value_or(diagnose::FaultFinding());
   }
 
@@ -93,7 +95,7 @@ TEST_F(Diagnosis, ABlockingLaunchThatReturnedTheErrorComesFirst) {
   Submit(stream, "earlier");
   log::Event failed = Submit(stream, "failed");
   failed.status = 700;
-  writer.Update(failed);
+  Update(failed);
   EXPECT_THAT(Suspects(Fault()), ElementsAre("failed", "earlier"));
 }
 
@@ -106,7 +108,7 @@ TEST_F(Diagnosis, AFindingNamesAKernelOnlyIfAHintSinglesItOut) {
   const auto submit_new = [this](std::string_view kernel) {
     log::Event launch = Submit(stream, kernel);
     launch.flags |= log::kFirstLaunch;
-    writer.Update(launch);
+    Update(launch);
   };
   Submit(stream, "only");
   EXPECT_EQ(named(), "only");
@@ -121,7 +123,7 @@ TEST_F(Diagnosis, AFindingNamesAKernelOnlyIfAHintSinglesItOut) {
 TEST_F(Diagnosis, ALaunchThatWasRefusedNeverRan) {
   log::Event refused = Submit(stream, "refused");
   refused.flags |= log::kNoSuspect;
-  writer.Update(refused);
+  Update(refused);
   Submit(stream, "culprit");
   const auto fault = Fault();
   EXPECT_THAT(Suspects(fault), ElementsAre("culprit"));

@@ -31,7 +31,7 @@ class LedgerTest : public testing::Test {
                      .flags = log::kReturned,
                      .op = op,
                      .memory = memory};
-    log_.writer.Append(event);
+    log_.Append(event);
     return event;
   }
   void Return(const log::Event& event, const Call& call = {}) {
@@ -47,7 +47,7 @@ class LedgerTest : public testing::Test {
     Return(event);
   }
   uint64_t Held() const { return ledger_.BytesOn(Vendor::kCuda, 0); }
-  std::vector<diagnose::LeakFinding> Leaks() const { return diagnose::FindLeaks(log_.Read()); }
+  std::vector<diagnose::LeakFinding> Leaks() { return diagnose::FindLeaks(log_.Read()); }
 
   MemoryLog log_;
   Ledger& ledger_ = log_.ledger;

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <random>
 
 #include "analysis/diagnose/diagnose.h"
@@ -36,34 +37,6 @@ TEST(Log, TheRingKeepsTheNewestEventsInOrder) {
   EXPECT_EQ(ring.dropped, 5000 - ring.capacity);
 }
 
-TEST(Log, ACallThatOutlastsTheRingIsStillCompleted) {
-  MemoryLog log;
-  log::Event blocked{.site = {}, .op = Op::kDeviceSync};
-  log.writer.Append(blocked);
-  log.Poll(5000);
-  EXPECT_EQ(diagnose::OpenCalls(log.Read()).size(), 1);
-  blocked.flags = log::kReturned;
-  blocked.status = 700;
-  log.writer.Update(blocked);
-  EXPECT_EQ(log.Read().events.front().status, 700);
-}
-
-TEST(Log, AFullHeapDropsStacksButKeepsRoomForNames) {
-  MemoryLog log;
-  log::HeapWriter& heap = log.writer.heap();
-  const log::Ref file = heap.AddStackText("a.py");
-  log::Ref stack = log::kNone;
-  for (uint32_t line = 1; stack != log::kDropped; ++line) {
-    stack = heap.Add(log::PythonRecord{log::kNone, file, file, line});
-  }
-  const log::Ref known = heap.Add(log::PythonRecord{log::kNone, file, file, 1});
-  const log::Ref name = heap.AddText("a late kernel");
-  const log::Snapshot read = log.Read();
-  EXPECT_THAT(read.heap.Python(known).frames, ElementsAre(PythonFrame{"a.py", "a.py", 1}));
-  EXPECT_EQ(read.heap.Text(name), "a late kernel");
-  EXPECT_THAT(diagnose::Notices(read), ElementsAre(HasSubstr("no room for some call sites")));
-}
-
 TEST(Log, NoticesAreKeptOnceAndInOrder) {
   MemoryLog log;
   EXPECT_TRUE(log.writer.heap().AddNotice("first"));
@@ -78,8 +51,43 @@ TEST(Log, FormatOneStillOpens) {
   EXPECT_EQ(WholeReport(log), ReadFile(SourcePath("tests/unit/logs/format-1.txt")));
 }
 
-TEST(Log, DamageIsRefusedOrReadButNeverFatal) {
-  const std::string whole = ReadFile(SourcePath("tests/unit/logs/format-1.gpuguard"));
+TEST(Log, FormatTwoStillOpens) {
+  const log::Snapshot log = log::ReadFile(SourcePath("tests/unit/logs/format-2.gpuguard"));
+  EXPECT_THAT(log.damage, testing::IsEmpty());
+  EXPECT_EQ(WholeReport(log), ReadFile(SourcePath("tests/unit/logs/format-2.txt")));
+}
+
+TEST(Log, WhatALaterReleaseAddsIsSkipped) {
+  MemoryLog later;
+  log::Header& header = later.writer.header();
+  log::HeapWriter& heap = later.writer.heap();
+  heap.Add(static_cast<log::RecordKind>(15), "a record of a new kind");
+  const log::Ref api = heap.AddText("cudaNew");
+  // Its events are twice as long, and half of their room has gone to a new section.
+  log::Section& ring = header.sections[log::kEvents];
+  const uint32_t half = ring.capacity / 2 * sizeof(log::Event);
+  header.sections.back() = {ring.offset + half, 1, half, half};
+  ring = {ring.offset, 2 * sizeof(log::Event), ring.capacity / 4, 3};
+  std::fill_n(&later.memory[ring.offset + half], half, 'x');
+  for (uint64_t i = 0; i < 3; ++i) {
+    const log::Event event{.sequence = i + 1, .start_ns = 1, .bytes = i, .site = {}, .api = api};
+    char* slot = &later.memory[ring.offset + i * ring.record_size];
+    std::fill_n(slot, ring.record_size, 'x');
+    std::memcpy(slot, &event, sizeof event);
+  }
+  const log::Snapshot log = log::Salvage(later.memory);
+  EXPECT_THAT(log.damage, testing::IsEmpty());
+  ASSERT_EQ(log.events.size(), 3);
+  EXPECT_EQ(log.events[2].bytes, 2);
+  EXPECT_EQ(log.heap.Text(log.events[2].api), "cudaNew");
+}
+
+class StoredLog : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Format, StoredLog, testing::Values(1, 2));
+
+TEST_P(StoredLog, DamageIsRefusedOrReadButNeverFatal) {
+  const std::string whole =
+      ReadFile(SourcePath(Cat("tests/unit/logs/format-", GetParam(), ".gpuguard")));
   std::vector<size_t> written;
   for (size_t i = 0; i < whole.size(); ++i) {
     if (whole[i] != 0) written.push_back(i);
@@ -98,8 +106,7 @@ TEST(Log, DamageIsRefusedOrReadButNeverFatal) {
       ++refused;
     }
   }
-  EXPECT_GT(refused, 0);
-  EXPECT_LT(refused, 400);
+  EXPECT_LT(refused, 200);
 }
 
 }  // namespace

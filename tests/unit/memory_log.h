@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/settings.h"
 #include "log/reader.h"
 #include "log/writer.h"
 #include "model/ledger.h"
@@ -19,16 +20,16 @@ struct MemoryLog {
   }
 
   log::Event Submit(StreamState& stream, std::string_view kernel, Op op = Op::kLaunch) {
-    log::Event event{.ordinal = order.BeginWork(stream),
+    log::Event event{.ordinal = stream.BeginWork(),
                      .launch = ++launches,
                      .site = {},
                      .kernel = writer.heap().AddText(kernel),
-                     .stream = stream.id(),
+                     .stream = stream.id,
                      .device = static_cast<int16_t>(stream.device),
                      .flags = log::kReturned,
                      .op = op};
     order.EndWork(stream);
-    writer.Append(event);
+    Append(event);
     return event;
   }
 
@@ -41,14 +42,23 @@ struct MemoryLog {
   void Poll(size_t times) {
     for (size_t i = 0; i < times; ++i) {
       log::Event event{.site = {}, .status = 600, .flags = log::kReturned, .op = Op::kStreamQuery};
-      writer.Append(event);
+      Append(event);
     }
   }
 
-  log::Snapshot Read() const { return log::Read(memory); }
+  void Append(log::Event& event) { writer.ring().Append(buffer, event); }
+  // Of the newest event.
+  void Update(const log::Event& event) { log::EventRing::Update(buffer, event); }
+
+  log::Snapshot Read() {
+    log::Snapshot log = log::Read(memory);
+    log.heap = writer.heap().view();
+    return log;
+  }
 
   std::vector<char> memory;
   log::Writer writer{memory};
+  log::ThreadBuffer& buffer = writer.ring().TakeBuffer();
   StreamOrder order{writer.streams(), writer.header().sections[log::kStreams]};
   FreedBlocks history{writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]};
   Ledger ledger{writer, history};

@@ -25,7 +25,7 @@ TEST(ReadLimits, EndsACommandThatTakesTooLong) {
 TEST(ReadLimits, NamesALogThatShrinksWhileItIsRead) {
   const TempDir folder;
   const std::string path = folder / "shrinks";
-  WriteFile(path, ReadFile(SourcePath("tests/unit/logs/format-1.gpuguard")));
+  WriteFile(path, ReadFile(SourcePath("tests/unit/logs/format-2.gpuguard")));
   const auto read = [&] {
     const cli::ReadLimits limits(path);
     const log::Snapshot log = log::ReadFile(path);

@@ -25,7 +25,7 @@ TEST_F(StreamOrderTest, AWaitDoesNotCoverWorkSubmittedAfterItBegan) {
 
 TEST_F(StreamOrderTest, NorWorkWhoseCallHasNotReturnedOrAnyAfterIt) {
   StreamState& stream = NewStream();
-  order.BeginWork(stream);
+  stream.BeginWork();
   Submit(stream, "overtook it");
   Sync(stream);
   EXPECT_EQ(stream.record->proved, 0);
@@ -42,7 +42,7 @@ TEST_F(StreamOrderTest, TheLegacyStreamOrdersOnlyBlockingStreamsOfItsContext) {
   for (StreamState* stream : {&blocking, &non_blocking, &unknown, &elsewhere}) Submit(*stream, "k");
   VectorClock ahead;
   order.AddImplicit(Default(kLegacyStream, context), ahead);
-  EXPECT_EQ(ahead, (VectorClock{{blocking.id(), 1}}));
+  EXPECT_EQ(ahead, (VectorClock{{blocking.id, 1}}));
 
   VectorClock whole_context;
   order.AddContext(context, whole_context);
@@ -61,7 +61,7 @@ TEST_F(StreamOrderTest, AReusedHandleIsANewStream) {
 }
 
 TEST_F(StreamOrderTest, OverlappingRecordsOfOneEventProveNothing) {
-  const VectorClock covered = {{NewStream().id(), 1}};
+  const VectorClock covered = {{NewStream().id, 1}};
   const uint64_t first = order.ResetEvent(5);
   const uint64_t second = order.ResetEvent(5);
   order.SetEvent(5, first, covered, 0);
@@ -70,7 +70,7 @@ TEST_F(StreamOrderTest, OverlappingRecordsOfOneEventProveNothing) {
 }
 
 TEST_F(StreamOrderTest, NorDoesARecordThatEndsWhileAnEarlierOneIsOpen) {
-  const VectorClock covered = {{NewStream().id(), 1}};
+  const VectorClock covered = {{NewStream().id, 1}};
   const uint64_t open = order.ResetEvent(5);
   order.SetEvent(5, order.ResetEvent(5), covered, 0);
   EXPECT_TRUE(order.FindEvent(5)->covered.empty());
@@ -101,7 +101,7 @@ TEST_F(StreamOrderTest, OnlyThePrimaryContextCoversAGreenOne) {
 }
 
 TEST_F(StreamOrderTest, AnEventThatAGraphMayRecordProvesNothingUntilItsHandleIsReused) {
-  const VectorClock covered = {{NewStream().id(), 1}};
+  const VectorClock covered = {{NewStream().id, 1}};
   order.ShareEvent(5);
   order.SetEvent(6, order.ResetEvent(6), {}, 1);
   for (const Address event : {5, 6}) {
@@ -118,7 +118,7 @@ TEST_F(StreamOrderTest, DestroyingTheStreamThatBeganACaptureEndsItForThoseThatJo
   StreamState& joined = NewStream();
   StreamState& also_joined = NewStream();
   order.BeginCapture(origin);
-  joined.capture = also_joined.capture = origin.capture;
+  joined.capture = also_joined.capture = origin.capture.load();
   order.Destroy(also_joined);
   EXPECT_NE(joined.capture, 0);
   order.Destroy(origin);
@@ -140,9 +140,9 @@ TEST_F(StreamOrderTest, WhatAStreamWaitsForIsForgottenOnceProved) {
   StreamState& second = NewStream();
   StreamState& waiter = NewStream();
   for (StreamState* stream : {&first, &first, &second}) Submit(*stream, "k");
-  order.AddWaits(waiter, {{first.id(), 2}});
-  order.AddWaits(waiter, {{first.id(), 1}, {second.id(), 1}});
-  EXPECT_EQ(waiter.waits, (VectorClock{{first.id(), 2}, {second.id(), 1}}));
+  order.AddWaits(waiter, {{first.id, 2}});
+  order.AddWaits(waiter, {{first.id, 1}, {second.id, 1}});
+  EXPECT_EQ(waiter.waits, (VectorClock{{first.id, 2}, {second.id, 1}}));
   Sync(waiter);
   Sync(waiter);
   EXPECT_TRUE(first.idle() && second.idle() && waiter.waits.empty());
@@ -154,7 +154,7 @@ TEST_F(StreamOrderTest, FinishedStreamsMakeRoomAndUnfinishedOnesDoNot) {
         thread % 2 == 0 ? NewStream() : Default(kPerThreadStream, context, thread);
     Submit(stream, "k");
     Sync(stream);
-    if (thread % 2 == 0) order.Destroy(stream);
+    thread % 2 == 0 ? order.Destroy(stream) : order.EndThread(thread);
   }
   const log::Section& table = writer.header().sections[log::kStreams];
   EXPECT_EQ(table.dropped, 0);

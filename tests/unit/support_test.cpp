@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <mutex>
@@ -6,24 +7,22 @@
 
 #include "base/clock.h"
 #include "base/dynamic_section.h"
-#include "base/memo.h"
 #include "base/spin_lock.h"
+#include "base/thread_cache.h"
 
 namespace gpuguard {
 namespace {
 
-TEST(Memo, NeverGivesAnotherKeysAnswer) {
-  Memo<uint64_t, 16> memo;
-  for (uint64_t key = 1; key < 1000; ++key) {
-    memo.Add(key, key * key);
-    ASSERT_NE(memo.Find(key), nullptr);
-    for (uint64_t other = 0; other < 1000; ++other) {
-      const uint64_t* answer = memo.Find(other);
-      ASSERT_TRUE(answer == nullptr || (other <= key && *answer == other * other));
-    }
+TEST(ThreadCache, GrowsToItsLimitAndNeverGivesAnotherKeysAnswer) {
+  ThreadCache<uint64_t> cache;
+  for (uint64_t key = 1; key <= 30'000; ++key) cache.Add(key << 12, key);
+  for (uint64_t key = 1; key <= 30'000; ++key) {
+    ASSERT_THAT(cache.Find(key << 12), testing::Pointee(key));
+    ASSERT_EQ(cache.Find((key << 12) + 1), nullptr);
   }
-  memo.Clear();
-  EXPECT_EQ(memo.Find(999), nullptr);
+  for (uint64_t key = 1; key <= 3000; ++key) cache.Add(2 * key + 1, key);
+  EXPECT_EQ(cache.Find(1 << 12), nullptr);
+  EXPECT_THAT(cache.Find(6001), testing::Pointee(3000));
 }
 
 TEST(DynamicSection, IsReadWhereverItsObjectWasLinkedFor) {

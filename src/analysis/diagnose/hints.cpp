@@ -9,7 +9,6 @@ namespace {
 
 using enum log::HintKind;
 
-constexpr uint64_t kWidestLoad = 16;
 // A signed 32-bit offset in bytes reaches no further.
 constexpr uint64_t kReachOf32Bits = uint64_t{1} << 31;
 
@@ -40,27 +39,9 @@ bool IsLitter(const log::Hint& hint, const Contents& all, bool was_in_block, boo
 
 }  // namespace
 
-uint64_t AlignmentOf(uint64_t address) {
-  address |= kWidestLoad;
-  return address & -address;
-}
-
 bool Examiner::IsHost(uint64_t address) const {
   const auto range = std::ranges::upper_bound(host_, address, {}, &HostMemory::value_type::second);
   return range != host_.end() && range->first <= address;
-}
-
-std::optional<log::HintKind> AccessTo(const log::Allocation& block, const log::Event& launch,
-                                      const log::Header& header) {
-  const auto& peers = header.peers;
-  const auto known = [&](int device) { return device >= 0 && device < std::ssize(peers); };
-  if (!known(launch.device) || !known(block.device) || block.device == launch.device) return {};
-  if (block.memory == log::Memory::kPool || block.memory == log::Memory::kPhysical) {
-    return kOtherDevice;
-  }
-  const bool off =
-      block.memory == log::Memory::kDevice && (peers[launch.device] >> block.device & 1) == 0;
-  return off ? std::optional(kNoPeerAccess) : std::nullopt;
 }
 
 // For a word that no block held when it was launched.

@@ -7,16 +7,9 @@
 #include "analysis/diagnose/blocks.h"
 #include "log/hint.h"
 #include "model/parameters.h"
+#include "model/pointers.h"
 
 namespace gpuguard::diagnose {
-
-inline constexpr uint64_t kNearNull = uint64_t{1} << 20;
-// Both vendors put memory above this, and most numbers that are no pointers lie below.
-inline constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
-
-// The process's ordinary memory, as sorted pairs of a beginning and an end. Only a process that
-// still lives can tell.
-using HostMemory = std::vector<std::pair<uint64_t, uint64_t>>;
 
 // Holds the arguments of launches against the allocations of one log.
 class Examiner {
@@ -50,12 +43,5 @@ class Examiner {
   const Blocks blocks_;
   std::map<std::pair<log::Ref, log::Ref>, std::vector<TypedParameter>> parameters_;
 };
-
-// What may keep `launch` from using `block`, if that is on another GPU.
-std::optional<log::HintKind> AccessTo(const log::Allocation& block, const log::Event& launch,
-                                      const log::Header& header);
-
-// The largest power of two that divides `address`, up to what any load needs.
-uint64_t AlignmentOf(uint64_t address);
 
 }  // namespace gpuguard::diagnose

@@ -50,11 +50,6 @@ bool AddressRulesOut(const FaultFinding& fault) {
 
 }  // namespace
 
-bool LeavesBadPointer(const log::Oom& oom) {
-  return oom.call.op == Op::kAlloc && oom.outcome != log::OomOutcome::kCallerRecovers &&
-         oom.call.memory != log::Memory::kPinned;
-}
-
 void TraceToIgnoredFailure(const log::Snapshot& log, FaultFinding& fault) {
   auto& suspects = fault.suspects;
   if (suspects.empty() || !Fits(kNull, fault.reporter.status) || HasOtherCause(suspects[0]) ||

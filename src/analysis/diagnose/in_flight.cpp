@@ -201,7 +201,7 @@ void Search::Add(Suspect suspect, uint64_t oldest, uint64_t fixed_at) {
 
 void Search::AddNodes(const Replays& replays) {
   const log::Event& launch = replays.newest.shown;
-  const std::optional<log::Graph> graph = log_.details.GraphOf(launch);
+  const std::optional<log::Graph> graph = log::GraphOf(launch, log_);
   if (!graph) return Add({replays.newest}, replays.oldest, 0);
 
   const std::vector<bool> running =

@@ -63,7 +63,7 @@ std::string Predicate(const log::Hint& hint, const log::Event& launch, SiteNamer
       return Cat("points to no known allocation (", Hex(hint.value), ')');
     case kMisalignedForType:
     case kMisalignedForVectors:
-      return Cat("is aligned to ", diagnose::AlignmentOf(hint.value), " only, too little for ",
+      return Cat("is aligned to ", AlignmentOf(hint.value), " only, too little for ",
                  hint.kind == kMisalignedForType ? "its type" : "a vector load", ": offset ",
                  offset, " in ", a_block());
     case kLargeBlock:

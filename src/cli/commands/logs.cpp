@@ -39,6 +39,12 @@ void RefuseIfPlanted(const std::string& folder) {
 // A log that cannot be read has only its name to say when it began.
 Identity Identify(const std::string& path) {
   if (auto glance = log::GlanceAt(path)) return log::Freshest(std::move(glance->identity));
+  try {
+    // It may be of an earlier format.
+    return log::IdentityOf(log::ReadFile(path, log::Parts::kWithoutEvents));
+  } catch (const log::ReadError&) {
+    // That is said when it is read.
+  }
   Identity unreadable;
   unreadable.path = path;
   unreadable.start_ns = strtoull(path.c_str() + path.rfind('-') + 1, nullptr, 10) * 1000;

@@ -25,6 +25,6 @@ selftest_sources = files(
 )
 # As one file, it compiles several times faster.
 selftest_lib = static_library('selftest', selftest_sources,
-  include_directories: includes, link_with: [render_lib], cpp_args: cli_args,
+  include_directories: includes, link_with: [render_lib, log_files_lib], cpp_args: cli_args,
   dependencies: [dependency('nlohmann_json'), system_deps],
   override_options: ['optimization=1', 'unity=on', 'unity_size=64'])

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/own_stack.h"
 #include "preload/engine/process.h"
+#include "preload/record/pause.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 constexpr uint64_t kLockPatienceNs = 100'000'000;
 constexpr size_t kStackSize = size_t{64} << 10;
 
-// Calls `work` with the session and with whether its lock is held.
+// Calls `work` with the session and with whether the other threads stand still.
 template <class Work>
 void WithOwnSession(Work work) noexcept {
   Engine* engine = RunningEngine();
@@ -32,16 +33,12 @@ void WithOwnSession(Work work) noexcept {
   sigset_t mask;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &mask);
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const NoCancellation no_cancellation;
 
   const auto locking = [&session, &work] {
-    bool locked = false;
-    for (const Deadline deadline(kLockPatienceNs);
-         !(locked = session.mutex.try_lock()) && deadline.Pause();) {
-    }
-    work(session, locked);
-    if (locked) session.mutex.unlock();
+    session.AwaitEvidence(kLockPatienceNs);
+    const Pause pause(session, kLockPatienceNs);
+    work(session, pause.complete());
   };
   try {
     // A signal handler's own stack may have next to no room left.
@@ -51,7 +48,6 @@ void WithOwnSession(Work work) noexcept {
     locking();
   }
 
-  pthread_setcancelstate(cancel_state, nullptr);
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
   errno = saved_errno;
 }

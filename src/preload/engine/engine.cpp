@@ -6,172 +6,88 @@
 
 #include "base/loader.h"
 #include "base/status.h"
+#include "preload/engine/policies.h"
 #include "preload/engine/process.h"
-#include "preload/policy/oom/oom.h"
 #include "preload/record/bypasses.h"
 #include "preload/record/initialisation.h"
 #include "preload/record/recorder.h"
-#include "preload/record/refusal.h"
 #include "preload/verdict/fault.h"
-#include "preload/verdict/trace.h"
 
 namespace gpuguard::preload {
 namespace {
 
-// Whether a call of this kind concerns no policy that is on by default, unless it fails.
-bool IsRoutine(const Call& call) {
-  using enum Op;
-  constexpr uint32_t kRoutine = [] {
-    uint32_t set = 0;
-    for (const Op op : {kLaunch, kCopy, kSet, kAlloc, kFree, kDeviceSync, kStreamSync, kEventSync,
-                        kStreamQuery, kEventQuery, kEventCreate, kEventRecord, kEventDestroy,
-                        kStreamOther, kSetDevice, kOther}) {
-      set |= 1U << static_cast<int>(op);
-    }
-    return set;
-  }();
-  const auto op = static_cast<int>(call.api->op);
-  // The vendor has more to tell of those kinds of memory.
-  return op < 32 && (kRoutine >> op & 1) != 0 && call.edit == GraphEdit::kNone &&
-         call.memory != log::Memory::kPool && call.memory != log::Memory::kIpc &&
-         call.out_pitch == nullptr;
-}
-
-// Null unless this thread's last call left the policies with nothing to do, and nothing has
-// changed.
-ThreadState* SettledThread() {
+// Null if a library has come or gone, a setting has changed or the heap has been collected since
+// this thread's last call. Whose engine it is counts only under the shield: outside it, a signal
+// handler's fork leaves the child without the log.
+ThreadState* UpToDateThread() {
   const ThreadLocals& locals = Locals();
   ThreadState* thread = locals.state;
-  const bool settled = thread != nullptr && locals.owner == RunningEngine() &&
-                       thread->settled_stamp == LoaderStamp() &&
-                       !locals.owner->live.HasNewsFor(*thread);
-  return settled ? thread : nullptr;
+  const bool current = thread != nullptr && locals.owner == RunningEngine() &&
+                       thread->loader_stamp == LoaderStamp() &&
+                       !locals.owner->live.HasNewsFor(*thread) &&
+                       thread->collections == locals.owner->session.writer.heap().collections();
+  return current ? thread : nullptr;
 }
 
-void NoteWhetherSettled(Engine& engine, ThreadState& thread) {
-  const bool quiet = thread.last_error.empty() && !engine.session.output.tracing();
-  const int status = thread.event.status;
-  const bool settled = quiet && (status == kSuccess || status == kNotReady) &&
-                       thread.pending_ooms.empty() && !engine.checks.on() && !thread.modes->waits &&
-                       thread.modes->markers.empty();
-  ExpectsNoError() = quiet;
-  thread.settled_stamp = settled ? thread.loader_stamp : 0;
+// Null if the settings switch the engine off.
+[[gnu::noinline]] ThreadState* CatchUp() {
+  const NoCancellation no_cancellation;
+  Engine* engine = StartEngine();
+  if (engine == nullptr) return nullptr;
+  ThreadState& thread = ThisThread(*engine);
+  thread.loader_stamp = LoaderStamp();
+  engine->watchdog.AddThread(thread);
+  engine->live.BeforeCall(thread);
+  engine->session.sites.CatchUp(thread);
+  CheckForBypassesIfNewCode();
+  thread.standing_policies = StandingPolicies(*engine, thread);
+  ExpectsNoError() = thread.last_error.empty() && !engine->session.output.tracing();
+  return &thread;
 }
 
-[[gnu::noinline]] bool EnterFully(const Call& call, Change& change) noexcept {
-  if (!IsEnabled()) return false;
+}  // namespace
+
+bool Enter(const Call& call, Change& change) noexcept {
+  if (IsNested(call.frame) || !IsEnabled()) return false;
   bool entered = false;
-  Shielded([&] {
-    Engine* engine = StartEngine();
-    if (engine == nullptr) return;
-    Session& session = engine->session;
-    ThreadState& thread = ThisThread(*engine);
-    thread.is_routine = false;
-    thread.settled_stamp = 0;
-    thread.loader_stamp = LoaderStamp();
-    engine->watchdog.AddThread(thread);
-    engine->live.BeforeCall(thread);
-    if (IsLaunch(call.api->op) && !thread.pending_ooms.empty()) GiveUpOnRetries(session, thread);
-    CheckForBypassesIfNewCode();
-    Describe(session, call, thread);
-    if (engine->checks.on()) engine->checks.BeforeWaits(call, thread);
-    if (thread.modes->waits || SyncPolicy::EndangersQueries(call.api->op)) {
-      engine->sync.BeforeCall(call, thread);
-    }
-    if (engine->checks.on()) engine->checks.BeforeRecording(call, thread);
-    const bool keep_graph = call.edit == GraphEdit::kDestroyExec && engine->graphs.MustKeep(call);
-    engine->graphs.BeforeCall(call, thread);
-    if (!thread.modes->markers.empty()) engine->markers.BeforeCall(call, thread);
-    const bool watched = engine->ignored.Watches(call) && engine->live.oom() != OomMode::kReturn;
-    // The driver is about to be given that handle anyway.
-    thread.must_know_arguments = watched && call.api->layer == Layer::kDriver;
-    RecordEntry(session, call, thread);
-    if (watched) change = engine->ignored.Decide(call, thread);
-    if (engine->checks.on() && change.status == 0) change = engine->checks.Decide(call, thread);
-    change.skip = keep_graph;
-    change.reads_refusal = ReadsRefusal(call, thread);
+  ShieldedButCancellable([&] {
+    ThreadState* thread = UpToDateThread();
+    if (thread == nullptr) thread = CatchUp();
+    if (thread == nullptr) return;
+    Engine& engine = *Locals().owner;
+    thread->policies = PoliciesAtEntry(engine, call, *thread);
+    Describe(engine.session, call, *thread);
+    if (thread->policies != 0) BeforeRecording(engine, call, *thread, change);
+    RecordEntry(engine.session, call, *thread);
+    if (thread->policies != 0) BeforeCall(engine, call, *thread, change);
     OpenFrame() = call.frame;
     entered = true;
   });
   return entered;
 }
 
-[[gnu::noinline]] Next LeaveFully(const Call& call, int status) noexcept {
+Next Leave(const Call& call, int status) noexcept {
   Next next = Next::kReturn;
-  Shielded([&] {
+  ShieldedButCancellable([&] {
     ThreadLocals& locals = Locals();
     // Not so if the vendor forked, or a call on another stack has taken this thread's record.
     const bool ours = std::exchange(OpenFrame(), 0) == call.frame && locals.state != nullptr &&
                       locals.owner == RunningEngine();
     if (!ours || !IsEnabled()) return;
     Engine& engine = *locals.owner;
-    Session& session = engine.session;
     ThreadState& thread = *locals.state;
-    const log::Event& event = thread.event;
-    if (engine.checks.on()) engine.checks.OnReturn(call, thread, status);
-    RecordReturn(session, call, thread, status);
-    FollowRefusal(call, thread);
-    if (session.output.tracing()) Trace(session, thread);
-    engine.misuses.AfterCall(call, thread);
-    if (status != kSuccess && IsFault(event.vendor, event.op, status)) {
-      OnFault(session, thread, event);
-    }
-    if (engine.graphs.AfterCall(call, thread)) next = Next::kRepeat;
-    if (!thread.modes->markers.empty() || MarkerPolicy::EndsPinning(event.op)) {
-      engine.markers.AfterCall(call, thread);
-    }
-    if (thread.modes->waits || thread.blocks_queries) engine.sync.AfterCall(call, thread);
-    if (engine.checks.on()) engine.checks.AfterCall(call, thread);
-    engine.sync.EndTurn(thread);
-    engine.ignored.AfterCall(call, thread);
-    if ((event.flags & log::kRefused) != 0) {
-      if (thread.refusal) next = Next::kOutOfMemory;
-    } else if (event.op != Op::kAlloc) {
-      NoteOtherCall(session, call, thread);
-    } else if (event.status == kSuccess) {
-      NoteAllocation(session, call, thread);
-    } else if (event.status == kOutOfMemory) {
-      next = Next::kOutOfMemory;
-    }
-    NoteWhetherSettled(engine, thread);
+    if ((thread.policies & kCheckPolicy) != 0) engine.checks.OnReturn(call, thread, status);
+    RecordReturn(engine.session, call, thread, status);
+    thread.policies = PoliciesAtReturn(engine, thread);
+    if (thread.policies != 0) next = AfterCall(engine, call, thread);
   });
   return next;
 }
 
-}  // namespace
-
-// Nearly all calls are routine, and skip the policies. Whose engine it is counts only under the
-// shield: outside it, a signal handler's fork leaves the child without the log.
-[[gnu::flatten]] bool Enter(const Call& call, Change& change) noexcept {
-  if (IsNested(call.frame)) return false;
-  bool entered = false;
-  if (IsRoutine(call) && main_switch == Switch::kOn) {
-    Shielded<false>([&] {
-      ThreadState* thread = SettledThread();
-      ThreadLocals& locals = Locals();
-      if (thread == nullptr || locals.owner->ignored.Watches(call)) return;
-      entered = thread->is_routine = RecordRoutineEntry(locals.owner->session, call, *thread);
-      if (entered) OpenFrame() = call.frame;
-    });
-  }
-  return entered || EnterFully(call, change);
-}
-
-[[gnu::flatten]] Next Leave(const Call& call, int status) noexcept {
-  bool left = false;
-  if (status == kSuccess && main_switch == Switch::kOn) {
-    Shielded<false>([&] {
-      ThreadLocals& locals = Locals();
-      ThreadState* thread = locals.state;
-      left = OpenFrame() == call.frame && thread != nullptr && thread->is_routine &&
-             locals.owner == RunningEngine() && (thread->event.flags & log::kCaptured) == 0 &&
-             locals.owner->misuses.HasMetGpu(thread->event);
-      if (!left) return;
-      OpenFrame() = 0;
-      RecordRoutineReturn(locals.owner->session, call, *thread);
-    });
-  }
-  return left ? Next::kReturn : LeaveFully(call, status);
+void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([&] { OnAlarm(engine->session, ThisThread(*engine), alarm, status, device); });
 }
 
 bool EnterKernelLoad(const Call& call) noexcept {
@@ -183,6 +99,7 @@ bool EnterKernelLoad(const Call& call) noexcept {
     // A runtime's call stands for the driver's beneath it.
     if (thread.waits.call != nullptr && thread.event.op == Op::kNameKernel) return;
     engine->watchdog.AddThread(thread);
+    engine->session.sites.CatchUp(thread);
     RecordKernelLoad(engine->session, call, thread);
     entered = true;
   });
@@ -194,8 +111,7 @@ void LeaveKernelLoad() noexcept {
   if (engine == nullptr || !IsEnabled()) return;
   Shielded([engine] {
     ThreadState& thread = ThisThread(*engine);
-    const std::lock_guard lock(engine->session.mutex);
-    engine->session.waits.Close(thread.waits.call);
+    WaitTable::Close(thread.waits.call);
   });
 }
 
@@ -209,7 +125,7 @@ void AfterQuietCall(const Call& call, int status) noexcept {
       if (!IsNested(call.frame) || locals.state == nullptr || locals.owner != RunningEngine()) {
         return NoteInitialisation(call, call.api->name);
       }
-      const log::HeapView heap(locals.owner->session.writer.heap().Bytes());
+      const log::HeapView heap = locals.owner->session.writer.heap().view();
       NoteInitialisation(call, heap.Text(locals.state->event.api));
     });
     return;
@@ -254,8 +170,8 @@ void Observe(const Call& call) noexcept {
 [[gnu::flatten]] void AfterBackwardHint(uintptr_t frame) noexcept {
   if (IsNested(frame) || !IsEnabled()) return;
   bool ruled_out = false;
-  Shielded<false>([&] {
-    const ThreadState* thread = SettledThread();
+  ShieldedButCancellable([&] {
+    const ThreadState* thread = UpToDateThread();
     ruled_out = thread != nullptr && SiteTable::RulesOutBackward(*thread);
   });
   if (ruled_out) return;

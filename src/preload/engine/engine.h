@@ -1,58 +1,14 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <string_view>
 
 #include "model/call.h"
+#include "preload/record/blind_spots.h"
+#include "preload/record/host_thread.h"
 
 // All that the hooks need of the engine. Nothing here changes errno, and only OnOutOfMemory throws.
 namespace gpuguard::preload {
-
-enum class Switch : uint8_t { kUnread, kOn, kOff };
-[[gnu::visibility("hidden")]] inline constinit std::atomic<Switch> main_switch = Switch::kUnread;
-bool ReadSwitch() noexcept;
-
-// False if GPUGUARD=0, or the engine has failed: hooks then stay out of the way.
-inline bool IsEnabled() noexcept {
-  const Switch now = main_switch;
-  return now == Switch::kUnread ? ReadSwitch() : now == Switch::kOn;
-}
-
-// True while this thread has left no error in a runtime, and its calls are not being traced. A look
-// at the last error that finds none is then no event.
-inline bool& ExpectsNoError() noexcept {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool expects_none = false;
-  return expects_none;
-}
-
-// The place on the stack of this thread's hook that is waiting for the vendor, or 0.
-inline uintptr_t& OpenFrame() noexcept {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local uintptr_t frame = 0;
-  return frame;
-}
-
-// A runtime call and the driver calls beneath it are one event. The mark is a place on the stack
-// and not a count, so that it heals if the vendor's call is left by an exception or a longjmp.
-inline bool IsNested(uintptr_t frame) noexcept {
-  constexpr uintptr_t kDeepestVendorCall = uintptr_t{8} << 20;
-  const uintptr_t open = OpenFrame();
-  return frame < open && open - frame < kDeepestVendorCall;
-}
-
-// True while the driver's allocations beneath this thread's runtime call are to fail.
-inline bool& FailsBeneath() noexcept {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool fails = false;
-  return fails;
-}
-
-// How a call is to differ from what the program asked for.
-struct Change {
-  int status = 0;              // If set, the call is not made, and this is its result.
-  uint64_t size = 0;           // If set, the bytes or else the rows to allocate.
-  bool skip = false;           // The call is not made, and succeeds.
-  bool reads_refusal = false;  // An invalid value as its result stands for out-of-memory.
-};
 
 // False if the call is not to be recorded, such as one beneath another; Leave is then not called.
 bool Enter(const Call& call, Change& change) noexcept;
@@ -86,8 +42,7 @@ void AfterQuietCall(const Call& call, int status) noexcept;
 // The program has asked for the name or the text of an error.
 void AfterErrorText(int status) noexcept;
 
-// Says in the report what cannot be seen. If that could be a launch, no verdict is certain.
-void NoteBlindSpot(Vendor vendor, bool hides_launches, std::string_view text) noexcept;
-bool MayMissLaunches(Vendor vendor) noexcept;
+// ROCm has reported a fault on a thread of its own, and waits for us before it aborts.
+void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept;
 
 }  // namespace gpuguard::preload

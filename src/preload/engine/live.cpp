@@ -44,7 +44,7 @@ void LivePolicy::Apply(const log::SettingChange& change) {
   // The command may be of another version.
   const bool valid = setting != nullptr && setting->live && setting->apply(value, settings_);
   if (valid && name == "GPUGUARD_TRACE") session_.output.SetTrace(settings_.trace);
-  log::AnswerChange(section_, change, !valid, session_.launches);
+  log::AnswerChange(section_, change, !valid, session_.launches());
   session_.output.Info(
       Cat(valid ? "applied " : "refused ", name, '=', value, " from gpuguard set"));
 }

@@ -22,8 +22,11 @@
 #include "preload/engine/engine.h"
 #include "preload/policy/oom/oom.h"
 #include "preload/record/bypasses.h"
+#include "preload/record/pause.h"
+#include "preload/record/recorder.h"
 #include "preload/stacks/python.h"
 #include "preload/verdict/fault.h"
+#include "preload/verdict/verdicts.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -107,14 +110,14 @@ Inherited& Shared() {
   return *own.inherited;
 }
 
-void EndThread(void* state) {
+void AtThreadExit(void* state) {
   Locals().state = nullptr;
   Shielded([state] {
     const std::unique_ptr<ThreadState> thread(static_cast<ThreadState*>(state));
     Engine* engine = RunningEngine();
     if (engine == nullptr || engine != Locals().owner) return;
     engine->watchdog.RemoveThread(*thread);
-    engine->session.sites.EndThread(*thread);
+    EndThread(engine->session, *thread);
   });
 }
 
@@ -148,6 +151,7 @@ void ReportMisuses(bool known_to_succeed) {
 
 // Destroys nothing: other threads may still make calls.
 void CloseLog(std::optional<int> status) {
+  constexpr uint64_t kEvidencePatienceNs = 10'000'000'000;
   Engine* engine = RunningEngine();
   if (engine == nullptr) return;
   Shielded([engine, status] {
@@ -155,8 +159,9 @@ void CloseLog(std::optional<int> status) {
     AwaitAlarm(session);
     CheckForBypasses();
     engine->watchdog.Settle();
+    session.AwaitEvidence(kEvidencePatienceNs);
     {
-      const std::lock_guard lock(session.mutex);
+      const Pause pause(session);
       session.RecordExit(status);
     }
     if (IsEnabled()) {
@@ -165,7 +170,7 @@ void CloseLog(std::optional<int> status) {
       engine->markers.AtExit(settings.markers);
       engine->checks.AtExit();
     }
-    const std::lock_guard lock(session.mutex);
+    const Pause pause(session);
     session.CopyLogToFolder(true);
   });
 }
@@ -194,6 +199,12 @@ void NoteLimitations(Session& session) {
 }
 
 }  // namespace
+
+void CheckAtExit(int /*status*/, void* /*argument*/) {
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([engine] { engine->checks.BeforeRuntimesEnd(ThisThread(*engine)); });
+}
 
 KernelNames& Names() { return Shared().names; }
 
@@ -229,10 +240,11 @@ Engine* StartEngine() {
   Settings settings = ReadSettings(environ);
   if (!settings.enabled) main_switch = Switch::kOff;
   if (main_switch == Switch::kOff) return nullptr;
-  if (!has_thread_key) has_thread_key = pthread_key_create(&thread_key, EndThread) == 0;
+  if (!has_thread_key) has_thread_key = pthread_key_create(&thread_key, AtThreadExit) == 0;
   Engine* engine = nullptr;
   RunOnLargeStack(
       [&] { engine = Immortal(new Engine(std::move(settings), shared.names, loaded_ns)); });
+  AnnounceLog(engine->session);
   OpenScopes().Attach(engine->session, engine->live);
   {
     const ForkDelay delay;
@@ -250,7 +262,9 @@ Engine* StartEngine() {
 ThreadState& ThisThread(Engine& engine) {
   if (Locals().state != nullptr && Locals().owner == &engine) return *Locals().state;
   // The old state stays until there is a new one, since the thread's key still points to it.
-  delete std::exchange(Locals().state, new ThreadState);
+  auto fresh = std::make_unique<ThreadState>();
+  BeginThread(engine.session, *fresh);
+  delete std::exchange(Locals().state, fresh.release());
   Locals().owner = &engine;
   Locals().state->serial = ++threads;
   Locals().state->id = static_cast<uint32_t>(syscall(SYS_gettid));
@@ -268,11 +282,8 @@ void Fail(const char* why) noexcept {
   std::array<char, 200> line{};
   snprintf(line.data(), line.size(),
            "gpuguard: switching off after a failure of its own (%.100s)\n", why);
-  // A routine call has left cancellation on.
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const NoCancellation no_cancellation;
   WriteToStderr(line.data());
-  pthread_setcancelstate(cancel_state, nullptr);
 }
 
 void NoteBlindSpot(Vendor vendor, bool hides_launches, std::string_view text) noexcept {

@@ -62,30 +62,37 @@ bool ReadArguments(const Call& call, ThreadState& thread) {
   return read;
 }
 
-[[gnu::noinline]] KernelHandle LookUp(KernelTable& table, Address handle, ThreadState& thread) {
+// A program may pass a null handle.
+uint64_t KeyOf(Address handle) { return handle | uint64_t{1} << 63; }
+
+// The cache keeps the kernel alive for the length of the call.
+void Adopt(const KernelHandle& known, ThreadState& thread) {
+  thread.kernel = known.kernel.get();
+  thread.layout = known.layout;
+  thread.event.kernel = known.name;
+}
+
+[[gnu::noinline]] void LookUp(KernelTable& table, Address handle, ThreadState& thread) {
   if (const uint64_t now = table.generation(); now != thread.kernel_generation) {
     thread.kernel_generation = now;
     thread.kernels.Clear();
   }
-  const KernelHandle known = table.Find(handle);
-  if (known.kernel != nullptr && known.layout != nullptr) thread.kernels.Add(handle, known);
-  return known;
-}
-
-KernelHandle Find(KernelTable& table, Address handle, ThreadState& thread) {
-  const KernelHandle* known = thread.kernels.Find(handle);
-  const bool holds = known != nullptr && table.generation() == thread.kernel_generation;
-  return holds ? *known : LookUp(table, handle, thread);
+  Adopt(thread.kernels.Add(KeyOf(handle), table.Find(handle)), thread);
 }
 
 }  // namespace
 
 [[gnu::flatten]] void RecallKernel(Session& session, const Call& call, ThreadState& thread) {
-  const KernelHandle known =
-      call.has_kernel ? Find(session.kernels, call.address, thread) : KernelHandle();
-  thread.kernel = known.kernel;
-  thread.layout = known.layout;
-  if (thread.kernel != nullptr) thread.event.kernel = thread.kernel->name;
+  if (!call.has_kernel) {
+    thread.kernel = nullptr;
+    thread.layout = nullptr;
+  } else if (const KernelHandle* known = thread.kernels.Find(KeyOf(call.address));
+             known != nullptr && known->layout != nullptr &&
+             session.kernels.generation() == thread.kernel_generation) {
+    Adopt(*known, thread);
+  } else {
+    LookUp(session.kernels, call.address, thread);
+  }
   ReadArguments(call, thread);
 }
 
@@ -93,10 +100,10 @@ bool LearnKernel(Session& session, const Call& call, ThreadState& thread, bool a
   if (!call.has_kernel || thread.layout != nullptr) return false;
   if (thread.kernel == nullptr) {
     if (!accepted) return false;
-    thread.kernel = session.kernels.Add(call.address, call.gpu->KernelName(call));
-    thread.event.kernel = thread.kernel->name;
+    const KernelHandle named = session.kernels.Add(call.address, call.gpu->KernelName(call));
+    Adopt(thread.kernels.Add(KeyOf(call.address), {named.kernel, named.name}), thread);
   }
-  auto parameters = call.gpu->Parameters(call, std::string(thread.kernel->mangled), accepted);
+  auto parameters = call.gpu->Parameters(call, thread.kernel->mangled, accepted);
   if (!parameters && !accepted) return false;
   thread.layout = session.kernels.SetLayout(
       call.address, std::move(parameters).value_or(std::vector<log::Parameter>()));

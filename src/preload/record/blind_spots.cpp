@@ -42,8 +42,6 @@ void LookForUnseenCudaWork() {
   }
 }
 
-void StoreBlindSpots(log::Fault& fault) {
-  if (fault.frozen == 0) fault.blind |= known;
-}
+uint32_t UnseenWork() noexcept { return known; }
 
 }  // namespace gpuguard::preload

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "log/format.h"
 
 // The ways in which work may reach this process's GPUs unrecorded. Some are learnt before there is
@@ -11,7 +13,11 @@ void NoteUnseenWork(log::BlindSpot how) noexcept;
 void LookForArmedDump() noexcept;
 // Reads the headers of every loaded file, so it is for when there has been a fault.
 void LookForUnseenCudaWork();
-// Leaves a frozen fault as it is. The caller holds the session's lock.
-void StoreBlindSpots(log::Fault& fault);
+// log::BlindSpot bits.
+uint32_t UnseenWork() noexcept;
+
+// Says in the report what cannot be seen. If that could be a launch, no verdict is certain.
+void NoteBlindSpot(Vendor vendor, bool hides_launches, std::string_view text) noexcept;
+bool MayMissLaunches(Vendor vendor) noexcept;
 
 }  // namespace gpuguard::preload

@@ -13,7 +13,7 @@ Side SideOf(Session& session, const Call& call, Address address) {
   const auto located = vendor != nullptr ? vendor->Locate(address) : std::nullopt;
   if (!located) return Side::kUnknown;
   if (!located->known) return Side::kHost;
-  const std::lock_guard lock(session.mutex);
+  const std::lock_guard lock(session.ledger_mutex);
   return session.ledger.IsPinned(located->range.address) ? Side::kHost : Side::kGpu;
 }
 

@@ -4,9 +4,6 @@
 
 namespace gpuguard::preload {
 
-// What the return of a copy proves about its stream.
-enum class Waited : uint8_t { kForNothing, kForEarlierWork, kForItself };
-
 // For a call that `may_block`, and has succeeded. It asks the vendor where the pointers lead, since
 // HIP goes by them whatever direction it is told. The caller must hold no lock.
 Waited WhatCopyWaitedFor(Session& session, const Call& call);

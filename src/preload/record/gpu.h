@@ -29,6 +29,8 @@ class Gpu {
                                                                 bool accepted) = 0;
   // The stream's status, or nothing if asking would spoil a capture. Timed as CurrentContext.
   virtual std::optional<int> QueryStream(const Call& call, Address stream) = 0;
+  // Whether the stream is known not to be in a capture. Timed as CurrentContext.
+  virtual bool RunsAtOnce(const Call& call, Address stream) = 0;
   // After `call` has succeeded: whether the last error is known to be `status` no longer.
   virtual bool HasLostLastError(const Call& call, int status) = 0;
   // Nothing if it cannot be asked now; empty if it never can.

@@ -45,16 +45,15 @@ log::Site Store(const Initialisation& first, log::HeapWriter& heap) {
     log::NativeRecord record{site.native, log::kNone, *frame};
     if (const LoadedModule* module = first.ModuleOf(*frame)) {
       const Module& file = module->file;
-      record.module =
-          heap.Add(log::ModuleRecord{heap.AddStackText(file.path), heap.AddStackText(file.build_id),
-                                     file.file_size, file.modified_ns});
+      record.module = heap.Add(log::ModuleRecord{
+          heap.AddText(file.path), heap.AddText(file.build_id), file.file_size, file.modified_ns});
       record.offset -= module->bias;
     }
     site.native = heap.Add(record);
   }
   for (auto frame = first.python.rbegin(); frame != first.python.rend(); ++frame) {
-    site.python = heap.Add(log::PythonRecord{site.python, heap.AddStackText(frame->file),
-                                             heap.AddStackText(frame->function), frame->line});
+    site.python = heap.Add(log::PythonRecord{site.python, heap.AddText(frame->file),
+                                             heap.AddText(frame->function), frame->line});
   }
   return site;
 }

@@ -8,15 +8,11 @@
 
 namespace gpuguard::preload {
 
-uint16_t ShapeHistory::AddShape(const log::Event& launch) {
-  const uint64_t before = launches_ - 1;
-  grid_ = launch.grid;
-  block_ = launch.block;
+uint16_t ShapeHistory::AddShape(uint64_t shape, uint64_t before) {
+  const std::unique_lock lock(lock_, std::try_to_lock);
+  if (!lock) return 0;
+  last_.store(shape, std::memory_order_relaxed);
   if (shapes_.size() == kMostShapes) return 0;
-  uint64_t shape = 0;
-  for (const auto& sizes : {launch.grid, launch.block}) {
-    for (const uint32_t size : sizes) shape = (shape + size) * 0x9e3779b97f4a7c15;
-  }
   const auto place = std::ranges::lower_bound(shapes_, shape);
   if (place != shapes_.end() && *place == shape) return 0;
   const bool steady = before >= kLaunchesPerSteadyShape * shapes_.size();
@@ -39,27 +35,42 @@ bool Match::Of(const Selector& selector, std::string_view mangled) {
 KernelHandle KernelTable::Find(Address handle) {
   {
     const std::lock_guard lock(mutex_);
-    if (const uint64_t now = generation(); now != generation_) {
+    if (const uint64_t now = HandleGeneration(); now != generation_) {
       generation_ = now;
       by_handle_.clear();
     }
-    if (const auto known = by_handle_.find(handle); known != by_handle_.end()) return known->second;
+    if (const auto known = by_handle_.find(handle); known != by_handle_.end()) {
+      known->second.name = heap_.AddText(known->second.kernel->mangled);
+      return known->second;
+    }
   }
   const std::optional<std::string> name = names_.Find(handle);
-  return {name ? Add(handle, *name) : nullptr};
+  return name ? Add(handle, *name) : KernelHandle();
 }
 
-Kernel* KernelTable::Add(Address handle, const std::string& name) {
+void KernelTable::DropUnused() {
+  std::erase_if(by_name_, [this](const auto& entry) {
+    return entry.second.use_count() == 1 && entry.second->looked_up_at + kKept < look_ups_;
+  });
+  sweep_at_ = by_name_.size() + kKept;
+}
+
+KernelHandle KernelTable::Add(Address handle, const std::string& name) {
   const std::lock_guard lock(mutex_);
-  // Kernels without a name must not share an exemption.
-  const auto [known, fresh] = by_name_.try_emplace(name.empty() ? Hex(handle) : name);
-  Kernel& kernel = known->second;
-  if (fresh) {
-    kernel.name = heap_.AddText(name);
-    if (!name.empty()) kernel.mangled = known->first;
-    kernel.collective = IsCollective(name);
+  if (by_name_.size() >= sweep_at_) DropUnused();
+  KernelHandle& known = by_handle_[handle];
+  if (const auto same = by_name_.find(name); same != by_name_.end()) {
+    known.kernel = same->second;
+  } else {
+    known.kernel = std::make_shared<Kernel>();
+    known.kernel->mangled = name;
+    known.kernel->collective = IsCollective(name);
+    // Kernels without a name must not share an exemption.
+    if (!name.empty()) by_name_.emplace(known.kernel->mangled, known.kernel);
   }
-  return by_handle_[handle].kernel = &kernel;
+  known.kernel->looked_up_at = ++look_ups_;
+  known.name = heap_.AddText(name);
+  return known;
 }
 
 const Layout* KernelTable::SetLayout(Address handle, std::vector<log::Parameter> parameters) {
@@ -69,6 +80,7 @@ const Layout* KernelTable::SetLayout(Address handle, std::vector<log::Parameter>
   Layout& layout = known->second;
   if (fresh) {
     layout.stored = heap_.AddText(known->first);
+    layout.pin.emplace(heap_, std::vector{layout.stored});
     for (const log::Parameter& parameter : parameters) {
       const size_t end = size_t{parameter.offset} + parameter.size;
       if (end > log::kMaxArgumentBytes) break;

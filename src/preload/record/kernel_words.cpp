@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/function_name.h"
 #include "base/large_stack.h"
 #include "base/text.h"
 
@@ -32,7 +33,7 @@ std::optional<std::vector<std::string>> ParameterTypesOf(const Call& call,
 
 const KernelWords::Parameters& KernelWords::ParametersOf(const Call& call,
                                                          const ThreadState& thread) {
-  const std::pair key(thread.kernel, thread.layout);
+  const std::pair key(thread.event.kernel, thread.layout);
   std::unique_lock lock(session_.mutex);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
   lock.unlock();
@@ -74,26 +75,22 @@ std::vector<KernelWord> KernelWords::Of(const Call& call, const ThreadState& thr
   return words;
 }
 
-bool KernelWords::WasNullBefore(uint64_t sequence, const KernelWord& word,
-                                const ThreadState& thread) {
+bool WasNullBefore(const log::Snapshot& log, uint64_t sequence, const KernelWord& word,
+                   const ThreadState& thread) {
   if (!word.is_pointer || thread.layout == nullptr ||
       word.argument >= thread.layout->parameters.size()) {
     return false;
   }
-  const std::lock_guard lock(session_.mutex);
-  log::Writer& writer = session_.writer;
-  const auto ring = writer.Table<log::Event>(log::kEvents);
-  for (; ring[sequence % ring.size()].sequence == sequence && sequence != 0; --sequence) {
-    const log::Event& event = ring[sequence % ring.size()];
-    if (event.op != Op::kLaunch || event.kernel != thread.event.kernel) continue;
-    const auto arguments = log::DetailsView(writer.Table<char>(log::kDetails),
-                                            &writer.header().sections[log::kDetails].used)
-                               .ArgumentsOf(event);
-    const TypedParameter parameter{thread.layout->parameters[word.argument], {}};
-    const auto bytes = arguments ? parameter.In(arguments->bytes) : std::nullopt;
-    return bytes && WordIn(*bytes) == 0;
-  }
-  return false;
+  const auto launch =
+      std::find_if(log.events.rbegin(), log.events.rend(), [&](const log::Event& event) {
+        return event.sequence <= sequence && event.op == Op::kLaunch &&
+               event.kernel == thread.event.kernel;
+      });
+  const auto arguments =
+      launch != log.events.rend() ? log.details.ArgumentsOf(*launch) : std::nullopt;
+  const TypedParameter parameter{thread.layout->parameters[word.argument], {}};
+  const auto bytes = arguments ? parameter.In(arguments->bytes) : std::nullopt;
+  return bytes && WordIn(*bytes) == 0;
 }
 
 }  // namespace gpuguard::preload

@@ -25,8 +25,6 @@ class KernelWords {
 
   // Of `thread.event`, before it is made. Arguments whose type is a signed number are left out.
   std::vector<KernelWord> Of(const Call& call, const ThreadState& thread);
-  // In the kernel's last launch before the call with that number, if the log still has it.
-  bool WasNullBefore(uint64_t sequence, const KernelWord& word, const ThreadState& thread);
 
  private:
   using Parameters = std::vector<TypedParameter>;
@@ -34,9 +32,12 @@ class KernelWords {
   const Parameters& ParametersOf(const Call& call, const ThreadState& thread);
 
   Session& session_;
-  std::map<std::pair<const Kernel*, const Layout*>, Parameters>
-      known_;  // Under the session's lock.
+  std::map<std::pair<log::Ref, const Layout*>, Parameters> known_;  // Under the session's lock.
 };
+
+// In the kernel's last launch before the call with that number, if the log still has it.
+bool WasNullBefore(const log::Snapshot& log, uint64_t sequence, const KernelWord& word,
+                   const ThreadState& thread);
 
 // The types of a kernel's parameters, where its name is sure to list them all. That is so for what
 // nvcc compiled, but Numba, for one, passes several words for each array that it names.

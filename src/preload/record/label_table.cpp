@@ -13,9 +13,8 @@ namespace gpuguard::preload {
 
 // The calls that the log keeps after the ring of events has forgotten them, the gravest first.
 void LabelTable::FindLastingCalls() {
-  std::unique_lock heap_lock(writer_.heap().mutex());
+  const log::UnorderedAccess access;
   const log::Snapshot log = log::Read(writer_.memory(), log::Parts::kWithoutEvents);
-  heap_lock.unlock();
   lasting_.clear();
   const auto add = [this](const auto&... events) {
     for (const log::Event* event : {&events...}) {
@@ -79,7 +78,7 @@ void LabelTable::Close(uint32_t thread, uint64_t now) {
 }
 
 void LabelTable::Set(uint32_t thread, std::string_view text) {
-  const uint64_t now = writer_.header().sections[log::kEvents].used;
+  const uint64_t now = writer_.newest_call();
   Close(thread, now);
   log::Label* only = open_.size() == 1 ? open_.begin()->second : nullptr;
   if (text.empty()) {

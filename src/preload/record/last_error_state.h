@@ -22,9 +22,9 @@ struct LeftError {
 struct FailedLaunch {
   log::Misuse* record = nullptr;
   log::Event call;
-  std::string_view kernel;  // Mangled.
-  bool by_stub = false;     // So the program did not get the result.
-  bool unread = false;      // It is in the last error, and nothing has looked.
+  std::string kernel;    // Mangled.
+  bool by_stub = false;  // So the program did not get the result.
+  bool unread = false;   // It is in the last error, and nothing has looked.
   bool may_retry = true;
   bool ignored = false;  // It is counted so in the record.
 };

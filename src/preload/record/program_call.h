@@ -7,8 +7,6 @@
 
 namespace gpuguard::preload {
 
-struct ThreadState;
-
 // The call that the program itself made. Beneath a static runtime that is not the one which a hook
 // sees, but the runtime's entry point further out. It is plain data, as Call is.
 struct ProgramCall {
@@ -35,12 +33,5 @@ struct ProgramCall {
   uintptr_t stack = 0;               // The caller's stack pointer.
   uintptr_t* return_slot = nullptr;  // Null if the entry point's return cannot be diverted.
 };
-
-// Only while `call` is in progress, and not from a stack of our own.
-ProgramCall FindProgramCall(const Call& call, ThreadState& thread);
-
-// A function of the static runtime that holds `inside`, which exports nothing; or null.
-using ErrorGetter = int (*)();
-ErrorGetter FindInStaticRuntime(uintptr_t inside, std::string_view name, ThreadState& thread);
 
 }  // namespace gpuguard::preload

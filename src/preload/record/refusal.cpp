@@ -10,9 +10,7 @@ bool LeaveOutOfMemory(const Call& call, ThreadState& thread) {
   if (!call.gpu->ProvokeInvalidValue(call)) return false;
   if (call.api->layer == Layer::kDriver) return true;
   thread.last_error.refused_by = call.api->vendor;
-  // So that the next calls take the full path.
   ExpectsNoError() = false;
-  thread.settled_stamp = 0;
   return true;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "preload/engine/engine.h"
+#include "preload/record/host_thread.h"
 #include "preload/record/thread_state.h"
 
 // Puts out-of-memory into the last error, for a call that we refuse, or whose error we have wiped.

@@ -2,20 +2,18 @@
 
 #include <unistd.h>
 
-#include "analysis/diagnose/manifest.h"
-#include "analysis/render/text.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
-#include "base/dl_error.h"
-#include "base/large_stack.h"
 #include "base/text.h"
 #include "log/folder.h"
+#include "log/freeze.h"
 #include "log/launcher.h"
 #include "log/machine.h"
 #include "log/missed.h"
 #include "log/old_logs.h"
 #include "log/secrets.h"
 #include "log/space.h"
+#include "preload/record/pause.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -86,11 +84,11 @@ Session::Session(Start&& start, KernelNames& names)
              start.old_logs.TidyLocal(folder, refused);
            }),
       writer(file.memory()),
+      sites(writer.heap()),
+      kernels(names, writer.heap()),
       order(writer.streams(), writer.header().sections[log::kStreams]),
       history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
-      ledger(writer, history),
-      sites(writer.heap()),
-      kernels(names, writer.heap()) {
+      ledger(writer, history) {
   log::Header& header = writer.header();
   header.start_ns = header.last_ns = Now(CLOCK_REALTIME);
   const log::Identity& self = start.self;
@@ -102,21 +100,20 @@ Session::Session(Start&& start, KernelNames& names)
   header.rank = place.rank;
   header.node_rank = static_cast<uint32_t>(place.node_rank) + 1;
   header.local_rank = static_cast<uint32_t>(place.local_rank) + 1;
-  header.host = writer.heap().AddText(self.host);
-  header.command = writer.heap().AddText(CommandLine());
-  header.origin = {.launcher = writer.heap().AddText(place.launcher),
-                   .job = writer.heap().AddText(place.job),
+  header.host = writer.heap().AddProcessText(self.host);
+  header.command = writer.heap().AddProcessText(CommandLine());
+  header.origin = {.launcher = writer.heap().AddProcessText(place.launcher),
+                   .job = writer.heap().AddProcessText(place.job),
                    .world_size = place.world_size,
                    .restarts = place.restarts,
-                   .boot = writer.heap().AddText(log::BootId())};
-  header.first_path = writer.heap().AddText(file.live_path());
+                   .boot = writer.heap().AddProcessText(log::BootId())};
+  header.first_path = writer.heap().AddProcessText(file.live_path());
   if (file.is_on_network()) header.origin.live_path = header.first_path;
-  header.sync_setting = writer.heap().AddText(settings.sync.text());
-  header.markers_setting = writer.heap().AddText(settings.markers.text());
+  header.sync_setting = writer.heap().AddProcessText(settings.sync.text());
+  header.markers_setting = writer.heap().AddProcessText(settings.markers.text());
   header.graph_markers = settings.graph_markers ? 1 : 0;
   file.Reveal();
 
-  diagnose::AddToManifest(file);
   for (const std::string& warning : settings.warnings) Notice(warning);
   if (file.problem().empty()) {
     output.Info(Cat("recording to ", file.path()));
@@ -147,37 +144,35 @@ void Session::Notice(std::string_view text, Verbosity shown_at) {
 }
 
 void Session::NoteThatNoneWasChosen(std::string_view setting, const Selector& selector) {
-  if (launches == 0 || selector.empty() || selector.text() == "1") return;
+  if (launches() == 0 || selector.empty() || selector.text() == "1") return;
   Notice(Cat(setting, '=', selector.text(), " chose none of ",
-             Count(launches, "launch", "launches"),
+             Count(launches(), "launch", "launches"),
              "; gpuguard events shows their names and numbers"));
 }
 
-log::Snapshot Session::Read(log::Parts parts) {
-  const std::lock_guard lock(mutex);
-  return ReadLocked(parts);
+log::Snapshot Session::Freeze(log::Parts parts) {
+  const log::Image image(file.memory().size());
+  {
+    const Pause pause(*this);
+    const log::UnorderedAccess access;
+    log::Freeze(writer, parts, image);
+    if (marker_file)
+      image.Put(writer.header().sections[log::kMarkers].offset, marker_file->markers());
+  }
+  return ReadFrozen(parts, image);
 }
 
-log::Snapshot Session::ReadLocked(log::Parts parts) {
-  const std::lock_guard heap_lock(writer.heap().mutex());
-  log::Snapshot log = log::Read(writer.memory(), parts);
+log::Snapshot Session::ReadFrozen(log::Parts parts, const log::Image& image) {
+  log::Snapshot log = log::ReadFrozen(writer, parts, image);
   log.path = file.path();
-  if (marker_file) log.markers = marker_file->markers();
+  log.live_graph = live_graph;
   return log;
 }
 
-void Session::PrintVerdict(ThreadState& thread,
-                           const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
-                           log::Parts parts) {
-  if (settings.verbosity == Verbosity::kQuiet) return;
-  RunOnLargeStack([&] {
-    const DlErrorKeeper keeper;
-    const log::Snapshot log = Read(parts);
-    render::SiteNamer namer(thread.symbolizer(), log);
-    const diagnose::Finding finding = diagnose(log);
-    output.Verdict(render::FindingText(finding, log, namer, render::Length::kVerdict));
-    diagnose::AddToManifest(file, finding);
-  });
+void Session::AwaitEvidence(uint64_t patience_ns) {
+  for (const Deadline deadline(patience_ns);
+       faulted && log::Acquire(writer.header().fault.frozen) == 0 && deadline.Pause();) {
+  }
 }
 
 void Session::CopyLogToFolder(bool last_time) {
@@ -191,7 +186,7 @@ void Session::CopyLogToFolder(bool last_time) {
 void Session::RecordExit(std::optional<int> status) {
   MoveMarkersToLog();
   log::Header& header = writer.header();
-  header.last_ns = Now(CLOCK_REALTIME);
+  log::Publish(header.last_ns, Now(CLOCK_REALTIME));
   header.origin.exit_status = static_cast<uint8_t>(status.value_or(0));
   header.origin.has_exit_status = status ? 1 : 0;
   log::Publish(header.exited, 1);

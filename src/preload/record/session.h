@@ -5,10 +5,9 @@
 #include <mutex>
 #include <string_view>
 
-#include "analysis/diagnose/findings.h"
 #include "base/settings.h"
-#include "base/spin_lock.h"
 #include "log/file.h"
+#include "log/image.h"
 #include "log/markers.h"
 #include "log/reader.h"
 #include "log/writer.h"
@@ -31,37 +30,42 @@ struct Session {
   // Puts `text` in the report, and the first time on stderr too, if the verbosity allows.
   void Notice(std::string_view text, Verbosity shown_at = Verbosity::kWarn);
   void NoteThatNoneWasChosen(std::string_view setting, const Selector& selector);
-  // The log as it stands.
-  log::Snapshot Read(log::Parts parts);
-  log::Snapshot ReadLocked(log::Parts parts);  // For a caller that holds the lock.
-  // Prints the finding that `diagnose` makes of it.
-  void PrintVerdict(ThreadState& thread,
-                    const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
-                    log::Parts parts = log::Parts::kWithoutEvents);
-  // For the last time, the caller holds the lock.
+  // The raw facts as they stand, to be diagnosed outside any lock. The caller holds none.
+  log::Snapshot Freeze(log::Parts parts);
+  // For a caller that has filled `image` by log::Freeze itself.
+  log::Snapshot ReadFrozen(log::Parts parts, const log::Image& image);
+  // At the process's end: lets a thread that has met a fault finish storing its evidence.
+  void AwaitEvidence(uint64_t patience_ns);
+  uint64_t launches() { return log::Acquire(writer.header().launches); }
+
+  // For the last time, the caller holds a Pause.
   void CopyLogToFolder(bool last_time);
-  // For when later markers no longer matter to a reader. The caller holds the lock.
+  // For when later markers no longer matter to a reader. The caller holds a Pause.
   void MoveMarkersToLog();
-  // Async-signal-safe. The caller holds the lock, if it can.
+  // Async-signal-safe. The caller holds a Pause, if it can.
   void RecordExit(std::optional<int> status);
 
   const Settings settings;  // As at the start; LivePolicy has those that can change.
   Output output;
   log::File file;
 
-  // Guards the members down to the gap. Never held across a vendor's or a dl* call.
-  alignas(64) SpinLock mutex;
   log::Writer writer;
   WaitTable waits{writer};
-  LabelTable labels{writer};
-  StreamOrder order;
-  FreedBlocks history;
-  Ledger ledger;
-  std::optional<log::MarkerFile> marker_file;
-
   SiteTable sites;
   KernelTable kernels;
-  std::atomic<uint64_t> launches = 0;
+
+  // Neither lock is held across a vendor's call, a dl* call or a diagnosis, and a launch waits for
+  // neither. This one guards the order of streams, the labels, and the policies' tables.
+  alignas(64) std::mutex mutex;
+  StreamOrder order;
+  LabelTable labels{writer};
+  std::optional<log::MarkerFile> marker_file;
+
+  alignas(64) std::mutex ledger_mutex;  // Taken after the other.
+  FreedBlocks history;
+  Ledger ledger;
+
+  decltype(log::Snapshot::live_graph) live_graph;
   std::atomic<uint64_t> synced_launch = 0;  // The one that sync mode is attending to.
   std::atomic<bool> faulted = false;
   std::atomic<bool> verdict_printed = false;

@@ -5,6 +5,7 @@
 #include "base/dynamic_section.h"
 #include "base/loader.h"
 #include "base/text.h"
+#include "preload/record/host_thread.h"
 #include "preload/stacks/python.h"
 
 namespace gpuguard::preload {
@@ -57,9 +58,8 @@ log::NativeRecord SiteTable::Locate(uintptr_t address, log::Ref outer) {
   const auto loaded = ModuleAt(address - 1);
   if (!loaded) return {outer, log::kNone, address};
   const Module& file = loaded->file;
-  const log::Ref record =
-      heap_.Add(log::ModuleRecord{heap_.AddStackText(file.path), heap_.AddStackText(file.build_id),
-                                  file.file_size, file.modified_ns});
+  const log::Ref record = heap_.Add(log::ModuleRecord{
+      heap_.AddText(file.path), heap_.AddText(file.build_id), file.file_size, file.modified_ns});
   const std::lock_guard lock(mutex_);
   modules_.push_back({*loaded, record});
   return {outer, record, address - loaded->bias};
@@ -69,11 +69,7 @@ log::Ref SiteTable::StoreNative(std::span<const uintptr_t> frames) {
   const uint64_t hash = HashOf(frames);
   {
     const std::lock_guard lock(mutex_);
-    if (const uint64_t unloads = UnloadCount(); unloads != unloads_) {
-      unloads_ = unloads;
-      modules_.clear();
-      native_.clear();
-    }
+    DropStale();
     if (const auto known = native_.find(hash); known != native_.end()) return known->second;
   }
   log::Ref stack = frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone;
@@ -92,27 +88,46 @@ PythonSite SiteTable::StorePython() {
                   !frames.empty() && StartsBackward(frames[0])};
   frames.resize(std::min(frames.size(), log::kMaxFrames));
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    site.stack = heap_.Add(log::PythonRecord{site.stack, heap_.AddStackText(frame->file),
-                                             heap_.AddStackText(frame->function), frame->line});
+    site.stack = heap_.Add(log::PythonRecord{site.stack, heap_.AddText(frame->file),
+                                             heap_.AddText(frame->function), frame->line});
   }
   return site;
 }
 
-const PythonSite* SiteTable::FindPython(uint64_t fingerprint, ThreadState& thread) {
-  const std::lock_guard lock(mutex_);
-  const auto known = python_.find(fingerprint);
-  if (known == python_.end()) return nullptr;
-  thread.python_sites.Add(fingerprint, known->second);
-  return thread.python_sites.Find(fingerprint);
+[[gnu::noinline]] PythonSite SiteTable::FindPython(uint64_t fingerprint, ThreadState& thread) {
+  const NoCancellation no_cancellation;
+  std::unique_lock lock(mutex_);
+  DropStale();
+  if (const auto known = python_.find(fingerprint); known != python_.end()) {
+    return thread.python_sites.Add(fingerprint, known->second);
+  }
+  lock.unlock();
+  const PythonSite site = StorePython();
+  lock.lock();
+  Remember(python_, fingerprint, site);
+  return thread.python_sites.Add(fingerprint, site);
 }
 
-PythonSite SiteTable::CapturePython(ThreadState& thread) {
-  const uint64_t fingerprint = stacks::PythonFingerprint();
-  if (const PythonSite* known = Recall(fingerprint, thread)) return *known;
-  const PythonSite site = StorePython();
-  const std::lock_guard lock(mutex_);
-  Remember(python_, fingerprint, site);
-  return site;
+void SiteTable::DropStale() {
+  const uint32_t collections = heap_.collections();
+  const uint32_t unloads = UnloadCount();
+  const bool collected = std::exchange(collections_, collections) != collections;
+  if (std::exchange(unloads_, unloads) != unloads || collected) {
+    modules_.clear();
+    native_.clear();
+  }
+  if (collected) python_.clear();
+}
+
+void SiteTable::CatchUp(ThreadState& thread) {
+  const uint32_t collections = heap_.collections();
+  const uint32_t unloads = UnloadCount();
+  const bool collected = std::exchange(thread.collections, collections) != collections;
+  if (std::exchange(thread.unloads, unloads) != unloads || collected) thread.native_sites.Clear();
+  if (!collected) return;
+  thread.python_sites.Clear();
+  thread.api_names.Clear();
+  thread.traced_sites.clear();
 }
 
 void SiteTable::SetBackward(ThreadState& thread, log::Ref stack) {
@@ -127,18 +142,16 @@ void SiteTable::SetBackward(ThreadState& thread, log::Ref stack) {
 }
 
 void SiteTable::WatchForBackward(ThreadState& thread) {
+  CatchUp(thread);
   const PythonSite site = CapturePython(thread);
   NoteBackward(site, thread);
-  if (!site.in_backward) thread.starts_no_backward.Add(stacks::PythonFingerprint(1), true);
+  if (!site.in_backward && !RulesOutBackward(thread))
+    thread.starts_no_backward.Add(stacks::PythonFingerprint(1), true);
 }
 
-log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
-  if (const uint32_t unloads = UnloadCount(); unloads != thread.unloads) {
-    thread.unloads = unloads;
-    thread.native_sites.Clear();
-  }
+[[gnu::noinline]] log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
+  const NoCancellation no_cancellation;
   const stacks::Origin origin{call.frame, call.base, call.caller};
-  if (const log::Ref known = thread.native_sites.Recall(origin)) return known;
   const std::span<const uintptr_t> frames = thread.Unwind(call);
   const log::Ref stack = StoreNative(frames);
   if (!thread.runs_autograd) thread.runs_autograd = IsAutogradThread(frames);
@@ -147,11 +160,6 @@ log::Ref SiteTable::CaptureNative(const Call& call, ThreadState& thread) {
     thread.native_sites.Remember(origin, frames, frames.size() > log::kMaxFrames, stack);
   }
   return stack;
-}
-
-void SiteTable::Capture(const Call& call, ThreadState& thread) {
-  thread.event.site.native = CaptureNative(call, thread);
-  SetPython(CapturePython(thread), thread);
 }
 
 }  // namespace gpuguard::preload

@@ -20,23 +20,21 @@ class SiteTable {
  public:
   explicit SiteTable(log::HeapWriter& heap) : heap_(heap) {}
 
-  // Sets the site of `thread.event`.
-  void Capture(const Call& call, ThreadState& thread);
-  // The same without a system call, if the thread has been there before and no code has been
-  // unloaded since its last Capture.
-  [[gnu::always_inline]] bool Recall(const Call& call, ThreadState& thread) {
-    log::Site& site = thread.event.site;
-    site.native = thread.native_sites.Recall({call.frame, call.base, call.caller});
-    if (site.native == log::kNone) return false;
-    const PythonSite* python = Recall(stacks::PythonFingerprint(), thread);
-    if (python != nullptr) SetPython(*python, thread);
-    return python != nullptr;
+  // Sets the site of `thread.event`. Where the thread has been before, this takes no lock.
+  void Capture(const Call& call, ThreadState& thread) {
+    log::Ref& native = thread.event.site.native;
+    native = thread.native_sites.Recall({call.frame, call.base, call.caller});
+    if (native == log::kNone) native = CaptureNative(call, thread);
+    SetPython(CapturePython(thread), thread);
   }
+  // Drops what the thread remembers of unloaded code, and of records that the heap has reclaimed.
+  void CatchUp(ThreadState& thread);
   // Notes whether this thread is about to hand work to PyTorch's autograd thread.
   void WatchForBackward(ThreadState& thread);
   // Whether that has found before that the line which is now running does not.
   static bool RulesOutBackward(const ThreadState& thread) {
-    return thread.starts_no_backward.Find(stacks::PythonFingerprint(1)) != nullptr;
+    const uint64_t fingerprint = stacks::PythonFingerprint(1);
+    return fingerprint == 0 || thread.starts_no_backward.Find(fingerprint) != nullptr;
   }
   void EndThread(ThreadState& thread) { SetBackward(thread, log::kNone); }
 
@@ -46,11 +44,12 @@ class SiteTable {
     log::Ref record;
   };
 
-  const PythonSite* Recall(uint64_t fingerprint, ThreadState& thread) {
+  PythonSite CapturePython(ThreadState& thread) {
+    const uint64_t fingerprint = stacks::PythonFingerprint();
+    if (fingerprint == 0) return {};
     const PythonSite* known = thread.python_sites.Find(fingerprint);
-    return known != nullptr ? known : FindPython(fingerprint, thread);
+    return known != nullptr ? *known : FindPython(fingerprint, thread);
   }
-
   // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
   void NoteBackward(const PythonSite& site, ThreadState& thread) {
     const log::Ref stack = site.in_backward ? site.stack : log::kNone;
@@ -72,8 +71,8 @@ class SiteTable {
 
   log::Ref CaptureNative(const Call& call, ThreadState& thread);
   log::Ref StoreNative(std::span<const uintptr_t> frames);
-  const PythonSite* FindPython(uint64_t fingerprint, ThreadState& thread);
-  PythonSite CapturePython(ThreadState& thread);
+  PythonSite FindPython(uint64_t fingerprint, ThreadState& thread);
+  void DropStale();
   log::NativeRecord Locate(uintptr_t address, log::Ref outer);
   PythonSite StorePython();
 
@@ -81,6 +80,7 @@ class SiteTable {
   // Never held while the loader's lock is taken: its holder may be calling a hook.
   std::mutex mutex_;
   uint64_t unloads_ = 0;
+  uint32_t collections_ = 0;
   std::vector<KnownModule> modules_;
   std::unordered_map<uint64_t, log::Ref> native_;
   std::unordered_map<uint64_t, PythonSite> python_;

@@ -8,12 +8,13 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/symbols/symbolizer.h"
 #include "base/clock.h"
-#include "base/memo.h"
+#include "base/thread_cache.h"
 #include "log/details.h"
 #include "log/format.h"
-#include "model/stream_order.h"
+#include "log/ring.h"
+#include "model/accounts.h"
+#include "model/call_order.h"
 #include "preload/record/kernel_table.h"
 #include "preload/record/last_error_state.h"
 #include "preload/record/modes.h"
@@ -23,9 +24,15 @@
 #include "preload/stacks/stack_memory.h"
 #include "preload/throw/catcher.h"
 
+namespace gpuguard::symbols {
+class Symbolizer;
+}
+
 namespace gpuguard::preload {
 
 struct GraphInHand;
+struct StoredGraph;
+struct WrappedCallback;
 
 struct PythonSite {
   log::Ref stack = log::kNone;
@@ -62,40 +69,39 @@ struct CheckState {
 
 // All that the engine keeps for one thread. It is on the heap, to keep the thread's stack and its
 // thread-local storage small.
-struct ThreadState {
-  uint64_t serial = 0;  // Unlike the kernel's id, never reused.
+struct ThreadState : OpenCall {
   uint32_t id = 0;
+  log::ThreadBuffer* buffer = nullptr;
   std::optional<bool> runs_autograd;
   log::Ref backward = log::kNone;  // Its Python stack, if it was last seen in backward().
-  uint64_t modes_stamp = UINT64_MAX;
 
   // The call in progress.
   std::shared_ptr<const Modes> modes;
-  log::Event event;
-  ContextId context = 0;
+  uint32_t policies = 0;  // Those that have seen it begin; see engine/policies.h.
   Kernel* kernel = nullptr;
   const Layout* layout = nullptr;
   log::Arguments arguments;  // Without a layout if they are not known.
   std::shared_ptr<GraphInHand> graph;
-  VectorClock covered;
-  uint64_t version = 0;  // Of the event or block that it uses; for work, the tick at entry.
-  uint64_t capture = 0;
+  WrappedCallback* callback = nullptr;
+  uint64_t block = 0;  // The one that it frees.
   uintptr_t caller = 0;
   bool must_know_arguments = false;  // Before the call is made.
-  bool is_routine = false;           // No policy has had anything to do with it.
 
-  // What it knows without taking a lock.
-  uint64_t loader_stamp = 0;   // As its last call that was not routine began.
-  uint64_t settled_stamp = 0;  // The same, or 0 if a policy needs to see its next call.
+  // What it knows without taking a lock, and how things stood when it last caught up.
+  uint64_t modes_stamp = UINT64_MAX;
+  uint64_t loader_stamp = 0;
+  uint32_t collections = 0;
   uint32_t unloads = 0;
   uint64_t kernel_generation = 0;
+  uint32_t standing_policies = 0;  // Those that the settings give every call.
   QuickClock clock;
-  StreamCache stream_cache;
+  Accounts::Steps steps;
   stacks::StackMemory native_sites;
-  Memo<log::Ref, 64> api_names;
-  Memo<KernelHandle, 256> kernels;
-  Memo<PythonSite, 512> python_sites;
-  Memo<bool, 128> starts_no_backward;  // By the innermost Python frame.
+  ThreadCache<log::Ref> api_names;
+  ThreadCache<KernelHandle> kernels;
+  ThreadCache<PythonSite> python_sites;
+  ThreadCache<bool> starts_no_backward;  // By the innermost Python frame.
+  ThreadCache<std::weak_ptr<StoredGraph>> graphs;
 
   // Sync mode's share of it.
   bool stream_was_idle = false;
@@ -111,10 +117,7 @@ struct ThreadState {
   std::unordered_map<uint64_t, std::string> traced_sites;
 
   // One for each thread: a shared one would need a lock that is held across dlopen.
-  symbols::Symbolizer& symbolizer() {
-    if (!symbolizer_) symbolizer_ = std::make_unique<symbols::Symbolizer>();
-    return *symbolizer_;
-  }
+  std::shared_ptr<symbols::Symbolizer> symbolizer;
 
   // Unwinds the whole stack of the call in progress. Not from a stack of our own.
   std::span<const uintptr_t> Unwind(const Call& call) {
@@ -122,8 +125,7 @@ struct ThreadState {
   }
 
  private:
-  std::array<uintptr_t, log::kMaxFrames + 1> frames_{};
-  std::unique_ptr<symbols::Symbolizer> symbolizer_;
+  std::array<uintptr_t, log::kMaxFrames + 1> frames_;
 };
 
 }  // namespace gpuguard::preload

@@ -25,6 +25,11 @@ bool FitsInLoop(Op op) {
   return IsQuery(op) || op == kLastError || op == kSetDevice || op == kOther;
 }
 
+bool Claim(log::Wait& slot) {
+  uint64_t empty = 0;
+  return std::atomic_ref(slot.id).compare_exchange_strong(empty, log::Wait::kBeingWritten);
+}
+
 auto TargetOf(const log::Event& event) { return std::pair(event.address, event.stream); }
 
 auto KeyOf(const log::Event& event) {
@@ -42,20 +47,48 @@ WaitTable::WaitTable(log::Writer& writer)
   section_.used = sizeof summary_;
 }
 
-bool WaitTable::Grow() {
-  if (used_ == slots_.size()) {
-    ++section_.dropped;
-    return false;
+[[gnu::noinline]] log::Wait* WaitTable::FindFree() {
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    if (log::Acquire(slots_[index].id) != 0 || !Claim(slots_[index])) continue;
+    log::RaiseTo(section_.used, sizeof summary_ + (index + 1) * sizeof(log::Wait));
+    return &slots_[index];
   }
-  free_.push_back(&slots_[used_++]);
-  section_.used += sizeof(log::Wait);
-  return true;
+  ++std::atomic_ref(section_.dropped);
+  return nullptr;
 }
 
-void WaitTable::Open(log::Wait*& slot, const log::Wait& wait) {
-  if (!Claim(slot)) return;
-  *slot = wait;
-  log::Publish(slot->id, ++last_id_);
+void WaitTable::Open(log::Wait*& slot, size_t& likely, const log::Event& call, uint64_t since_ns,
+                     uint64_t polls, uint64_t longest_pause_ns) {
+  Close(slot);
+  if (likely != 0 && Claim(slots_[likely - 1])) [[likely]] {
+    slot = &slots_[likely - 1];
+  } else {
+    slot = FindFree();
+    if (slot == nullptr) return;
+    likely = slot - slots_.data() + 1;
+  }
+  slot->since_ns = since_ns;
+  log::Publish(slot->watched_ns, 0);
+  slot->polls = polls;
+  slot->polled_ns = polls != 0 ? since_ns : 0;
+  slot->watched_at_poll_ns = 0;
+  slot->longest_pause_ns = longest_pause_ns;
+  slot->call = call;
+  log::Publish(slot->id, since_ns);
+}
+
+[[gnu::flatten]] void WaitTable::Enter(ThreadState& thread) {
+  ThreadWaits& waits = thread.waits;
+  waits.held_back = !waits.pending.empty() && HoldBack(waits, thread.event);
+  if (!waits.held_back) writer_.ring().Append(*thread.buffer, thread.event);
+  Open(waits.call, waits.last_slot, thread.event, thread.event.start_ns);
+}
+
+void WaitTable::Return(ThreadState& thread) {
+  if (!thread.waits.pending.empty() || thread.event.status != kSuccess)
+    return ReturnAmidPolls(thread);
+  log::EventRing::Update(*thread.buffer, thread.event);
+  Close(thread.waits.call);
 }
 
 void WaitTable::EndLoop(ThreadWaits& waits) {
@@ -71,32 +104,33 @@ void WaitTable::EndThread(ThreadState& thread) {
   EndLoop(thread.waits);
 }
 
-bool WaitTable::HoldBack(ThreadWaits& waits, log::Event& event) {
+[[gnu::noinline]] bool WaitTable::HoldBack(ThreadWaits& waits, log::Event& event) {
   if (!FitsInLoop(event.op)) EndLoop(waits);
   const auto earlier = waits.answers.find(KeyOf(event));
   if (earlier == waits.answers.end()) return false;
   event.sequence = earlier->second.sequence;
-  writer_.header().last_ns = event.start_ns;
+  writer_.ring().NoteTime(event.start_ns);
   return true;
 }
 
 void WaitTable::OpenUnrecorded(log::Wait*& slot, log::Event call) {
   call.start_ns = Now(CLOCK_REALTIME);
   call.flags &= ~log::kReturned;
-  Open(slot, {.since_ns = call.start_ns, .call = call});
+  size_t likely = 0;
+  Open(slot, likely, call, call.start_ns);
 }
 
 // A repeat reaches the ring only if its answer is news.
 void WaitTable::Record(ThreadState& thread) {
   ThreadWaits& waits = thread.waits;
   log::Event& event = thread.event;
-  if (!waits.held_back) return writer_.Update(event);
+  if (!waits.held_back) return log::EventRing::Update(*thread.buffer, event);
   const auto earlier = waits.answers.find(KeyOf(event));
   if (earlier != waits.answers.end() && earlier->second.status == event.status) {
-    ++summary_.folded;
+    ++std::atomic_ref(summary_.folded);
   } else {
     waits.answers.erase(KeyOf(event));
-    writer_.Append(event);
+    writer_.ring().Append(*thread.buffer, event);
   }
 }
 
@@ -106,14 +140,17 @@ uint64_t WaitTable::StampOf(const ThreadState& thread) {
   uint64_t stamp = thread.version;
   for (const auto& [id, ordinal] : thread.covered) {
     const log::Stream& stream = streams[id % streams.size()];
-    stamp += ordinal + (stream.id == id ? std::min(stream.proved, ordinal) : ordinal);
+    stamp +=
+        ordinal +
+        (log::Acquire(stream.id) == id ? std::min(log::Acquire(stream.proved), ordinal) : ordinal);
   }
   return stamp;
 }
 
 // Whether the program was idle or suspended. A slow loop is known as one from its second pause on.
 bool WaitTable::IsBreak(const log::Wait& loop, uint64_t pause_ns) const {
-  const uint64_t limit = summary_.limit_ns != 0 ? summary_.limit_ns : log::kDefaultHangNs;
+  const uint64_t set = log::Acquire(summary_.limit_ns);
+  const uint64_t limit = set != 0 ? set : log::kDefaultHangNs;
   if (pause_ns > log::LongestPollingPause(limit)) return true;
   return loop.Watched() < limit && pause_ns > 4 * loop.longest_pause_ns + limit / 2;
 }
@@ -131,20 +168,17 @@ void WaitTable::CountPoll(ThreadState& thread) {
   const uint64_t pause = loop != nullptr ? now - std::min(now, loop->polled_ns) : 0;
   const uint64_t longest = loop != nullptr ? std::max(loop->longest_pause_ns, pause) : 0;
   if (loop == nullptr || moved || IsBreak(*loop, pause)) {
-    return Open(waits.loop, {.since_ns = now,
-                             .polls = 1,
-                             .polled_ns = now,
-                             .longest_pause_ns = moved ? 0 : longest,
-                             .call = event});
+    size_t likely = 0;
+    return Open(waits.loop, likely, event, now, 1, moved ? 0 : longest);
   }
   ++loop->polls;
   loop->polled_ns = now;
-  loop->watched_at_poll_ns = loop->watched_ns;
+  loop->watched_at_poll_ns = log::Acquire(loop->watched_ns);
   loop->longest_pause_ns = longest;
   if (loop->call.site != event.site) loop->call = event;
 }
 
-void WaitTable::ReturnAmidPolls(ThreadState& thread) {
+[[gnu::noinline]] void WaitTable::ReturnAmidPolls(ThreadState& thread) {
   ThreadWaits& waits = thread.waits;
   const log::Event& event = thread.event;
   Record(thread);
@@ -162,15 +196,25 @@ void WaitTable::ReturnAmidPolls(ThreadState& thread) {
 }
 
 bool WaitTable::Watch(uint64_t elapsed_ns, uint64_t now_ns) {
+  const log::UnorderedAccess access;
   const uint64_t limit = summary_.limit_ns;
   bool hung = false;
-  for (log::Wait& wait : slots_.first(used_)) {
-    if (wait.id == 0 || wait.id > last_watched_id_) continue;
+  watched_.resize(used());
+  for (size_t index = 0; index < watched_.size(); ++index) {
+    log::Wait& slot = slots_[index];
+    const uint64_t id = log::Acquire(slot.id);
+    log::Wait wait = slot;
+    log::Fence();
+    if (std::exchange(watched_[index], id) != id || !wait.open() || log::Acquire(slot.id) != id)
+      continue;
+    // It fails if the slot has just gone to another wait.
+    if (!std::atomic_ref(slot.watched_ns)
+             .compare_exchange_strong(wait.watched_ns, wait.watched_ns + elapsed_ns))
+      continue;
     wait.watched_ns += elapsed_ns;
     summary_.checked_ns = now_ns;
     hung = hung || (limit != 0 && wait.Watched() >= limit && wait.GoesOnAt(now_ns, limit));
   }
-  last_watched_id_ = last_id_;
   return hung;
 }
 

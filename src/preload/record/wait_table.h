@@ -23,6 +23,7 @@ struct ThreadWaits {
 
   bool counted = false;  // By the watchdog.
   log::Wait* call = nullptr;
+  size_t last_slot = 0;    // From 1.
   bool held_back = false;  // The call in progress is not in the ring.
 
   // The rest is of its polling loop, and empty outside one.
@@ -34,54 +35,37 @@ struct ThreadWaits {
 };
 
 // Keeps in the log what each thread is waiting for, and keeps a polling loop's repeats out of the
-// ring, which they would wipe in a fraction of a second. Not thread-safe.
+// ring, which they would wipe in a fraction of a second. Thread-safe,
+// and no thread waits for another.
 class WaitTable {
  public:
   explicit WaitTable(log::Writer& writer);
 
-  // These stand for Writer::Append and Writer::Update of the thread's event.
-  void Enter(ThreadWaits& waits, log::Event& event) {
-    waits.held_back = !waits.pending.empty() && HoldBack(waits, event);
-    if (!waits.held_back) writer_.Append(event);
-    if (!Claim(waits.call)) return;
-    log::Wait& wait = *waits.call;
-    wait.since_ns = event.start_ns;
-    wait.watched_ns = wait.polls = wait.polled_ns = 0;
-    wait.watched_at_poll_ns = wait.longest_pause_ns = 0;
-    wait.call = event;
-    log::Publish(wait.id, ++last_id_);
-  }
-  void Return(ThreadState& thread, ThreadWaits& waits, const log::Event& event) {
-    if (!waits.pending.empty() || event.status != 0) return ReturnAmidPolls(thread);
-    writer_.Update(event);
-    Close(waits.call);
-  }
+  // These put the thread's event in the ring. The caller holds its buffer's lock.
+  void Enter(ThreadState& thread);
+  void Return(ThreadState& thread);
   void EndThread(ThreadState& thread);
 
   // Around a vendor's call that is no event, but can block. `call` stands for it in a verdict.
   void OpenUnrecorded(log::Wait*& slot, log::Event call);
-  void Close(log::Wait*& slot) {
-    if (slot == nullptr) return;
-    log::Publish(slot->id, 0);
-    free_.push_back(std::exchange(slot, nullptr));
+  static void Close(log::Wait*& slot) {
+    if (slot != nullptr) log::Publish(std::exchange(slot, nullptr)->id, 0);
   }
 
   // Adds to the time of every wait that the previous call saw too. True if one is then a hang.
+  // One caller at a time.
   bool Watch(uint64_t elapsed_ns, uint64_t now_ns);
   log::WaitSummary& summary() { return summary_; }
 
  private:
-  // False if the table is full.
-  bool Claim(log::Wait*& slot) {
-    Close(slot);
-    if (free_.empty() && !Grow()) return false;
-    slot = free_.back();
-    free_.pop_back();
-    log::Fence();
-    return true;
+  // Null if the table is full.
+  log::Wait* FindFree();
+  size_t used() const {
+    return (log::Acquire(section_.used) - sizeof summary_) / sizeof(log::Wait);
   }
-  bool Grow();
-  void Open(log::Wait*& slot, const log::Wait& wait);
+  // The wait begins at `since_ns`, and is a loop if it has `polls`.
+  void Open(log::Wait*& slot, size_t& likely, const log::Event& call, uint64_t since_ns,
+            uint64_t polls = 0, uint64_t longest_pause_ns = 0);
   bool HoldBack(ThreadWaits& waits, log::Event& event);
   void ReturnAmidPolls(ThreadState& thread);
   void EndLoop(ThreadWaits& waits);
@@ -94,10 +78,7 @@ class WaitTable {
   log::Section& section_;
   log::WaitSummary& summary_;
   std::span<log::Wait> slots_;
-  size_t used_ = 0;
-  std::vector<log::Wait*> free_;
-  uint64_t last_id_ = 0;
-  uint64_t last_watched_id_ = 0;
+  std::vector<uint64_t> watched_;  // The id that each slot had when it was last watched.
 };
 
 }  // namespace gpuguard::preload

@@ -5,7 +5,6 @@
 #include "analysis/diagnose/alarm.h"
 #include "analysis/diagnose/in_flight.h"
 #include "analysis/diagnose/ranking.h"
-#include "base/large_stack.h"
 #include "base/mappings.h"
 #include "base/text.h"
 #include "log/seal.h"
@@ -29,12 +28,16 @@ void Store(diagnose::InFlight work, log::Writer& writer) {
   const auto evidence = writer.Table<log::Unfinished>(log::kEvidence);
   CutTo(evidence.size(), work);
   std::vector<log::Hint> hints;
+  // The suspects' names and sites matter more than their arguments.
+  size_t room = writer.heap().capacity() / 8;
   for (size_t i = 0; i < work.suspects.size(); ++i) {
     const diagnose::Suspect& suspect = work.suspects[i];
     evidence[i] = suspect.calls;
     if (suspect.arguments.layout != log::kNone) {
+      const std::string bytes = suspect.arguments.bytes.substr(0, room / 2);
+      room -= bytes.size();
       evidence[i].layout = suspect.arguments.layout;
-      evidence[i].arguments = writer.heap().AddStackText(suspect.arguments.bytes);
+      evidence[i].arguments = writer.heap().AddText(bytes);
     }
     for (const log::Hint& hint : suspect.hints) hints.emplace_back(hint).suspect = i;
   }
@@ -50,16 +53,11 @@ void Store(diagnose::InFlight work, log::Writer& writer) {
   header.fault.lost = work.lost;
 }
 
-log::Snapshot ReadBack(log::Writer& writer) {
-  const std::lock_guard lock(writer.heap().mutex());
-  return log::Read(writer.memory(), log::Parts::kWithoutEvents);
-}
-
 }  // namespace
 
 // The vendors reserve the GPU's addresses as unreadable ranges, or map them from a device file.
-diagnose::HostMemory ReadHostMemory() {
-  diagnose::HostMemory ranges;
+HostMemory ReadHostMemory() {
+  HostMemory ranges;
   for (const Mapping& mapping : ReadMappings()) {
     if (mapping.readable && !ContainsAny(mapping.path, {"/dev/nvidia", "/dev/kfd", "/dev/dri/"})) {
       ranges.emplace_back(mapping.begin, mapping.end);
@@ -68,18 +66,17 @@ diagnose::HostMemory ReadHostMemory() {
   return ranges;
 }
 
-void FreezeEvidence(log::Writer& writer, const log::Event& reporter, bool blind) {
+void StoreEvidence(log::Writer& writer, log::Snapshot frozen) {
   log::Fault& fault = writer.header().fault;
-  fault.reporter = reporter;
-  if (blind) fault.blind |= log::kBypassedHooks;
-  RunOnLargeStack([&] {
-    StoreGpuReport(writer);
-    const log::Snapshot log = ReadBack(writer);
-    const diagnose::HostMemory host = ReadHostMemory();
-    diagnose::Survey(fault.alarm, log, host);
-    Store(diagnose::FindInFlight(log, &reporter, host), writer);
-    log::Publish(writer.header().fault_seal, log::SealOfFault(ReadBack(writer)));
-  });
+  StoreGpuReport(writer);
+  frozen.header.gpu_report = writer.header().gpu_report;
+  frozen.header.fault.alarm = fault.alarm;
+  const HostMemory host = ReadHostMemory();
+  diagnose::Survey(fault.alarm, frozen, host);
+  Store(diagnose::FindInFlight(frozen, &fault.reporter, host), writer);
+  const log::UnorderedAccess access;
+  log::Publish(writer.header().fault_seal,
+               log::SealOfFault(log::Read(writer.memory(), log::Parts::kWithoutEvents)));
   log::Publish(fault.frozen, 1);
 }
 

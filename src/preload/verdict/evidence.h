@@ -1,14 +1,15 @@
 #pragma once
 
-#include "analysis/diagnose/hints.h"
+#include "log/reader.h"
 #include "log/writer.h"
+#include "model/pointers.h"
 
 namespace gpuguard::preload {
 
-diagnose::HostMemory ReadHostMemory();
+HostMemory ReadHostMemory();
 
 // Stores the suspects of the first fault outside the ring, where no later call can erase them.
-// The caller holds the session's lock.
-void FreezeEvidence(log::Writer& writer, const log::Event& reporter, bool blind);
+// `frozen` is the log as it was at the fault. It needs a large stack, and no lock.
+void StoreEvidence(log::Writer& writer, log::Snapshot frozen);
 
 }  // namespace gpuguard::preload

@@ -26,7 +26,7 @@ LastResort::~LastResort() {
   if (timer_ >= 0) syscall(SYS_timer_delete, timer_);
 }
 
-void EndProcess(Session& session, Ending why, std::unique_lock<SpinLock> /*lock*/) {
+void EndProcess(Session& session, Ending why, const Pause& /*pause*/) {
   const int status = static_cast<int>(why);
   session.Notice(Cat("ending the process with status ", status,
                      ", as GPUGUARD_EXIT_ON=", why == Ending::kFault ? "fault" : "hang", " asks"));

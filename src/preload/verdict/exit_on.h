@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "preload/record/pause.h"
 #include "preload/record/session.h"
 
 // GPUGUARD_EXIT_ON: ends a process that can do no more GPU work, so that it gets restarted.
@@ -24,7 +25,7 @@ class LastResort {
 };
 
 // Runs no exit handlers: they would call the very driver that is stuck or has lost its context.
-// It keeps the session's lock, so that no thread changes the record in the last moment.
-[[noreturn]] void EndProcess(Session& session, Ending why, std::unique_lock<SpinLock> lock);
+// The pause lasts, so that no thread changes the record in the last moment.
+[[noreturn]] void EndProcess(Session& session, Ending why, const Pause& pause);
 
 }  // namespace gpuguard::preload

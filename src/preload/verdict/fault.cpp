@@ -5,13 +5,16 @@
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/render/alarm_text.h"
 #include "base/clock.h"
+#include "base/large_stack.h"
+#include "log/freeze.h"
 #include "log/shared_memory.h"
-#include "preload/engine/engine.h"
-#include "preload/engine/process.h"
 #include "preload/record/blind_spots.h"
 #include "preload/record/bypasses.h"
+#include "preload/record/host_thread.h"
+#include "preload/record/recorder.h"
 #include "preload/verdict/evidence.h"
 #include "preload/verdict/exit_on.h"
+#include "preload/verdict/print.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -21,12 +24,21 @@ constexpr uint64_t kAbortPatienceNs = 2'000'000'000;
 
 // In one step: sync mode lets other threads launch freely as soon as they see `faulted`.
 bool FreezeIfFirst(Session& session, const log::Event& reporter, const log::Alarm& alarm) {
-  const std::lock_guard lock(session.mutex);
-  if (session.faulted.exchange(true)) return false;
-  StoreBlindSpots(session.writer.header().fault);
-  session.writer.header().fault.alarm = alarm;
-  session.MoveMarkersToLog();
-  FreezeEvidence(session.writer, reporter, MayMissLaunches(reporter.vendor));
+  if (session.faulted) return false;
+  const log::Image image(session.file.memory().size());
+  {
+    const Pause pause(session);
+    if (session.faulted.exchange(true)) return false;
+    log::Fault& fault = session.writer.header().fault;
+    std::atomic_ref(fault.blind) |=
+        UnseenWork() | (MayMissLaunches(reporter.vendor) ? log::kBypassedHooks : 0U);
+    fault.reporter = reporter;
+    fault.alarm = alarm;
+    session.MoveMarkersToLog();
+    log::Freeze(session.writer, log::Parts::kAll, image);
+  }
+  RunOnLargeStack(
+      [&] { StoreEvidence(session.writer, session.ReadFrozen(log::Parts::kAll, image)); });
   return true;
 }
 
@@ -88,9 +100,8 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
     // This thread is likely to end the process as soon as it has the error.
     AwaitVerdict(session);
     if (!later) return;
-    session.CopyLogToFolder(false);
-    session.PrintVerdict(
-        thread,
+    PrintVerdict(
+        session, thread,
         [&](const log::Snapshot& log) {
           return diagnose::DiagnoseLaterFault(log, log.header.later_faults.at(*later));
         },
@@ -99,40 +110,31 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
   }
   const bool ending = session.settings.exit_on.fault;
   const LastResort last_resort(ending);
-  session.CopyLogToFolder(false);
-  session.PrintVerdict(thread, [](const log::Snapshot& log) {
+  PrintVerdict(session, thread, [](const log::Snapshot& log) {
     return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
   });
-  if (ending) EndProcess(session, Ending::kFault, std::unique_lock(session.mutex));
+  if (ending) EndProcess(session, Ending::kFault, Pause(session));
   session.verdict_printed = true;
 }
 
-void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept {
-  Engine* engine = RunningEngine();
-  if (engine == nullptr || !IsEnabled()) return;
-  Shielded([&] {
-    Session& session = engine->session;
-    session.alarm = alarm.action;
-    ThreadState& thread = ThisThread(*engine);
-    const uint64_t now = Now(CLOCK_REALTIME);
-    log::Event event = {.start_ns = now,
-                        .end_ns = now,
-                        .launch = session.synced_launch,
-                        .address = alarm.address,
-                        .site = {},
-                        .api = session.writer.heap().AddText("ROCm"),
-                        .thread = thread.id,
-                        .status = status,
-                        .device = static_cast<int16_t>(device),
-                        .flags = log::kReturned,
-                        .op = Op::kAlarm,
-                        .vendor = Vendor::kHip};
-    {
-      const std::lock_guard lock(session.mutex);
-      session.writer.Append(event);
-    }
-    OnFault(session, thread, event, alarm);
-  });
+void OnAlarm(Session& session, ThreadState& thread, const log::Alarm& alarm, int status,
+             int device) {
+  session.alarm = alarm.action;
+  const uint64_t now = Now(CLOCK_REALTIME);
+  log::Event event = {.start_ns = now,
+                      .end_ns = now,
+                      .launch = session.synced_launch,
+                      .address = alarm.address,
+                      .site = {},
+                      .api = session.writer.heap().AddText("ROCm"),
+                      .thread = thread.id,
+                      .status = status,
+                      .device = static_cast<int16_t>(device),
+                      .flags = log::kReturned,
+                      .op = Op::kAlarm,
+                      .vendor = Vendor::kHip};
+  RecordOwnEvent(session, thread, event);
+  OnFault(session, thread, event, alarm);
 }
 
 void WarnThatRocmAborts(Session& session, log::FaultAction action) {

@@ -10,7 +10,8 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
              const log::Alarm& alarm = {});
 
 // ROCm has reported a fault on a thread of its own, and waits for us before it aborts.
-void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept;
+void OnAlarm(Session& session, ThreadState& thread, const log::Alarm& alarm, int status,
+             int device);
 // At exit. The time that a verdict takes must not let a doomed program end as if all were well.
 void AwaitAlarm(Session& session);
 // GPUGUARD_HIP_FAULT=error is set, but a fault would lead to `action`.

@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "base/dl_error.h"
 #include "base/large_stack.h"
+#include "log/waits.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -44,15 +46,14 @@ gpuguard_finding* ListFindings(Session& session, ThreadState& thread) {
   std::vector<std::unique_ptr<Entry>> entries;
   RunOnLargeStack([&] {
     const DlErrorKeeper keeper;
-    // The log is read in place, so it must stand still; but naming a site may load a library.
-    std::unique_lock lock(session.mutex);
-    log::Snapshot log = session.ReadLocked(log::Parts::kWithoutEvents);
+    log::Snapshot log = session.Freeze(log::Parts::kWithoutEvents);
+    if (session.faulted || !log::ReadWaits(log).open.empty())
+      log = session.Freeze(log::Parts::kAll);
     log.running = true;
     log.read_ns = Now(CLOCK_REALTIME);
     const std::vector<diagnose::Finding> findings = diagnose::Diagnose(log);
     if (findings.empty()) return;
-    render::SiteNamer namer(thread.symbolizer(), log);
-    lock.unlock();
+    render::SiteNamer namer(SymbolizerOf(thread), log);
     for (const diagnose::Finding& finding : findings) {
       entries.push_back(MakeEntry(finding, log, namer));
     }

@@ -4,12 +4,13 @@
 #include "analysis/render/live_text.h"
 #include "base/dl_error.h"
 #include "base/large_stack.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
 
 render::SiteNamer NamerFor(Session& session, ThreadState& thread) {
-  return {thread.symbolizer(), log::HeapView(session.writer.heap().Bytes()), 0};
+  return {SymbolizerOf(thread), session.writer.heap().view(), 0};
 }
 
 }  // namespace

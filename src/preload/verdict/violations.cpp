@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "log/seal.h"
 #include "log/shared_memory.h"
+#include "preload/verdict/names.h"
+#include "preload/verdict/print.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -36,7 +38,7 @@ void Violations::Report(ThreadState& thread, log::Violation violation) {
     return;
   }
   if (violation.layout != log::kNone) {
-    violation.arguments = session_.writer.heap().AddStackText(thread.arguments.bytes);
+    violation.arguments = session_.writer.heap().AddText(thread.arguments.bytes);
   }
   const auto table = session_.writer.Table<log::Violation>(log::kChecks);
   log::Section& section = session_.writer.header().sections[log::kChecks];
@@ -55,8 +57,7 @@ void Violations::Report(ThreadState& thread, log::Violation violation) {
     return session_.Notice(Cat("only the first ", kMostPrinted,
                                " refusals and overruns are printed; gpuguard report has more"));
   }
-  session_.CopyLogToFolder(false);
-  session_.PrintVerdict(thread, [&](const log::Snapshot& log) {
+  PrintVerdict(session_, thread, [&](const log::Snapshot& log) {
     return diagnose::DiagnoseViolation(violation, log.heap);
   });
 }
@@ -83,8 +84,7 @@ void Violations::Warn(ThreadState& thread, const log::Violation& violation, Verb
   if (!too_many) {
     RunOnLargeStack([&] {
       const DlErrorKeeper keeper;
-      render::SiteNamer namer(thread.symbolizer(), log::HeapView(session_.writer.heap().Bytes()),
-                              0);
+      render::SiteNamer namer(SymbolizerOf(thread), session_.writer.heap().view(), 0);
       text = render::WarningText(violation, namer);
     });
   }

@@ -179,15 +179,13 @@ TEST_F(Signals, AHandlerMayMakeCalls) {
   }
 }
 
-// A routine call is interrupted before it is recorded, so the child makes it as its own, and fails.
-// Under the trace no call is routine.
+// The child finishes recording that call into scratch memory.
 TEST_F(Signals, AHandlerMayForkWhileWeRecord) {
   for (const std::string trace : {"", "/dev/null"}) {
     const Result result = Compare({Host("forks_in_signal_handler")},
                                   {{"GPUGUARD_LOG_SIZE", "256K"}, {"GPUGUARD_TRACE", trace}});
     EXPECT_EQ(result.out, "child 0\n");
-    EXPECT_THAT(Messages(result), SizeIs(trace.empty() ? 1 : 0));
-    EXPECT_THAT(Messages(result), testing::Each(HasSubstr("after a fork")));
+    EXPECT_THAT(Messages(result), IsEmpty());
   }
   EXPECT_EQ(Events().back()["sequence"], 500 + 1);
 }

@@ -111,9 +111,9 @@ void CheckDead(const log::Snapshot& log, const Accounts& accounts, pid_t writer)
   Require(!log.running && log.header.pid == writer, "the log is of a dead writer", log);
   CheckSoundness(log);
   const log::Section& ring = log.header.sections[log::kEvents];
-  // Each thread may have been replacing one of the oldest.
-  const uint64_t from =
-      ring.used + kThreads > ring.capacity ? ring.used + kThreads - ring.capacity + 1 : 1;
+  const uint64_t from = ring.dropped + 1;
+  Require(ring.dropped == 0 || ring.used - ring.dropped > ring.capacity / 3, "the ring is long",
+          log);
   const uint64_t kept = std::ranges::count_if(
       log.events, [&](const log::Event& event) { return event.sequence >= from; });
   Require(kept + kThreads + from >= ring.used + 1, "the ring is full", log, kept);

@@ -13,7 +13,7 @@ executable('ends', 'ends.cpp', include_directories: includes,
   link_args: '-Wl,-z,now')
 executable('shares_memory', 'shares_memory.cpp', dependencies: sim_cudart13)
 executable('kills_writers', 'kills_writers.cpp', include_directories: includes,
-  link_with: diagnose_lib, dependencies: [sim_cudart13, system_deps], cpp_args: '-O0')
+  link_with: [diagnose_lib, log_files_lib], dependencies: [sim_cudart13, system_deps], cpp_args: '-O0')
 executable('random_allocations', 'random_allocations.cpp',
   dependencies: [sim_cudart13, sim_driver, system_deps])
 foreach name, runtime : {'12': sim_cudart12, '13': sim_cudart13, 'static': sim_cudart13_static}
@@ -35,6 +35,7 @@ builds = {
   'gpu_reports.cu': ['cuda', 'static'],
   'graphs.cu': ['cuda', 'static', 'hip'],
   'holds_memory.cu': ['cuda', 'hip'],
+  'long_runs.cu': ['cuda'],
   'many_threads.cu': ['cuda'],
   'mistakes.cu': ['cuda', 'static', 'hip'],
   'never_finishes.cu': ['cuda', 'hip'],
@@ -98,8 +99,11 @@ test('scenarios', executable('scenarios_test',
   'gpu_reports_test.cpp',
   'hangs_test.cpp',
   'install_test.cpp',
+  'long_runs_test.cpp',
   'memory_test.cpp',
   'mistakes_test.cpp',
   'recording_test.cpp',
+  'replay_test.cpp',
   'variants_test.cpp',
+  link_with: [model_lib, log_files_lib],
   cpp_args: '-DTOOLKIT="@0@"'.format(cuda_roots['13']), dependencies: guarded), timeout: 900)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "log/damage.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -42,6 +43,8 @@ LiveLog::LiveLog(const std::string& path) : path_(path), file_(OpenOwn(path)) {
                         log.heap.Text(log.header.host), " and use gpuguard set ", log.header.pid));
   }
   if (!log.running) throw ReadError("the process has ended");
+  if (log.converted)
+    throw ReadError("it runs another release of gpuguard; use that release's command");
   if (log.header.stopped != 0) throw ReadError("gpuguard has failed and switched itself off there");
 
   const size_t size = log.memory.size();
@@ -49,7 +52,7 @@ LiveLog::LiveLog(const std::string& path) : path_(path), file_(OpenOwn(path)) {
   if (memory == MAP_FAILED) throw ReadError(ErrorText(errno));
   mapping_ = {memory, [size](void* at) { munmap(at, size); }};
   live_ = log::FindLiveSection({static_cast<const char*>(memory), size}, log.header);
-  if (live_.header == nullptr) throw ReadError("its preload is too old to take changes");
+  if (live_.header == nullptr) throw ReadError(log::IsDamagedAt(log::kLive));
 }
 
 // Not flock, which the process itself holds as its sign of life.

@@ -2,23 +2,21 @@
 
 #include <algorithm>
 
-#include "analysis/diagnose/hints.h"
-#include "analysis/diagnose/ignored_failure.h"
-#include "analysis/symbols/ownership.h"
 #include "base/host_memory.h"
 #include "base/large_stack.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "preload/engine/engine.h"
+#include "model/pointers.h"
+#include "preload/record/blind_spots.h"
+#include "preload/record/host_thread.h"
 #include "preload/stacks/native.h"
 #include "preload/verdict/evidence.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
 
 using enum log::HintKind;
-using diagnose::kLowestAddress;
-using diagnose::kNearNull;
 using log::Memory;
 
 // Larger structs tend to have unused parts, with stale pointers from the host's stack in them.
@@ -34,7 +32,7 @@ bool IsHostMemory(Address address) {
 // Their kernels are full of optional arguments, and of host pointers that they do not follow.
 bool IsLibrary(const Kernel& kernel, uintptr_t caller) {
   const auto module = ModuleAt(caller - 1);
-  return (module && symbols::IsFrameworkModule(module->file.path)) ||
+  return (module && IsFramework(module->file)) ||
          StartsWithAny(kernel.mangled,
                        {"_ZN2at6native", "_ZN3cub", "_ZN6thrust", "_ZN7rocprim", "_ZN7cutlass"});
 }
@@ -43,7 +41,7 @@ bool IsLibrary(const Kernel& kernel, uintptr_t caller) {
 const log::Event* UnrecoveredFailure(const ThreadState& thread) {
   const log::Event* newest = thread.checks.unrecovered ? &*thread.checks.unrecovered : nullptr;
   for (const PendingOom& pending : thread.pending_ooms) {
-    if (diagnose::LeavesBadPointer(pending.oom)) newest = &pending.oom.call;
+    if (LeavesBadPointer(pending.oom)) newest = &pending.oom.call;
   }
   return newest;
 }
@@ -76,7 +74,7 @@ void ArgumentCheck::NoteAllocation(const Call& call, ThreadState& thread) {
 }
 
 ArgumentCheck::Signature& ArgumentCheck::SignatureOf(const ThreadState& thread) {
-  const std::pair key(thread.kernel, thread.layout);
+  const std::pair key(thread.event.kernel, thread.layout);
   std::unique_lock lock(session_.mutex);
   if (const auto known = signatures_.find(key); known != signatures_.end()) return known->second;
   lock.unlock();
@@ -104,14 +102,14 @@ ArgumentCheck::Pointer ArgumentCheck::PointerAt(Address value, const Call& call,
 }
 
 bool ArgumentCheck::FindLive(Address address, log::Freed& where) {
-  const std::lock_guard lock(session_.mutex);
+  const std::lock_guard lock(session_.ledger_mutex);
   const log::Allocation* block = session_.ledger.Containing(address);
   if (block != nullptr) where.block = *block;
   return block != nullptr;
 }
 
 bool ArgumentCheck::FindFreed(Address address, log::Freed& where) {
-  const std::lock_guard lock(session_.mutex);
+  const std::lock_guard lock(session_.ledger_mutex);
   const auto table = session_.writer.Table<log::Freed>(log::kFreed);
   for (const log::Freed& freed : table.first(session_.writer.header().sections[log::kFreed].used)) {
     if (address - freed.block.address < freed.block.bytes && freed.sequence > where.sequence) {
@@ -166,16 +164,15 @@ ArgumentCheck::Answer ArgumentCheck::OnLive(Pointer& pointer, const TypedParamet
                                             bool of_library) {
   log::Hint& hint = pointer.violation.hint;
   std::unique_lock lock(session_.mutex);
-  const auto access =
-      diagnose::AccessTo(hint.where.block, pointer.violation.call, session_.writer.header());
+  const auto access = AccessTo(hint.where.block, pointer.violation.call, session_.writer.header());
   lock.unlock();
   if (access == kNoPeerAccess) {
     hint.kind = kNoPeerAccess;
     return Answer::kRefuse;
   }
   hint.kind = kMisalignedForType;
-  return diagnose::AlignmentOf(hint.value) < parameter.alignment && !of_library ? Answer::kWarn
-                                                                                : Answer::kAllow;
+  return AlignmentOf(hint.value) < parameter.alignment && !of_library ? Answer::kWarn
+                                                                      : Answer::kAllow;
 }
 
 ArgumentCheck::Answer ArgumentCheck::OnStray(Pointer& pointer, bool typed, bool of_library,

@@ -70,7 +70,7 @@ class ArgumentCheck {
   Session& session_;
   Violations& violations_;
   // Under the session's lock.
-  std::map<std::pair<const Kernel*, const Layout*>, Signature> signatures_;
+  std::map<std::pair<log::Ref, const Layout*>, Signature> signatures_;
 };
 
 }  // namespace gpuguard::preload

@@ -6,7 +6,6 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "preload/engine/process.h"
 #include "preload/record/refusal.h"
 
 namespace gpuguard::preload {
@@ -33,17 +32,13 @@ void NoteNotInjected(Session& session, const Call& call) {
   session.Notice(Cat("GPUGUARD_FAIL_ALLOC could not make ", call.api->name, " fail"));
 }
 
-void CheckAtExit(int /*status*/, void* /*argument*/) {
-  Engine* engine = RunningEngine();
-  if (engine == nullptr || !IsEnabled()) return;
-  Shielded([engine] { engine->checks.BeforeRuntimesEnd(ThisThread(*engine)); });
-}
-
 }  // namespace
 
-CheckPolicy::CheckPolicy(Session& session, SyncPolicy& sync, Violations& violations)
+CheckPolicy::CheckPolicy(Session& session, StreamWaiter& sync, Violations& violations,
+                         ExitHandler at_exit)
     : session_(session),
       sync_(sync),
+      at_exit_(at_exit),
       checks_(session.settings.checks),
       on_(checks_.any() || !session.settings.fail_alloc.empty()),
       violations_(violations),
@@ -79,6 +74,7 @@ std::optional<Change> CheckPolicy::Inject(const Call& call, ThreadState& thread)
 void CheckPolicy::OnReturn(const Call& call, ThreadState& thread, int status) {
   if (!std::exchange(FailsBeneath(), false) || status == kOutOfMemory) return;
   thread.event.flags &= ~log::kInjected;
+  const NoCancellation no_cancellation;
   if (status == kSuccess) NoteNotInjected(session_, call);
 }
 
@@ -158,7 +154,7 @@ void CheckPolicy::Prepare(const Call& call, ThreadState& thread) {
   redzones_.Add(call, thread, fills.back(), landed);
   // Only now, so that it runs before the handler that the runtime set up for its own end.
   if (!checks_at_exit_[static_cast<size_t>(event.vendor)].exchange(true)) {
-    on_exit(CheckAtExit, nullptr);
+    on_exit(at_exit_, nullptr);
   }
 }
 

@@ -1,16 +1,20 @@
 #pragma once
 
-#include "preload/engine/engine.h"
 #include "preload/policy/checks/argument_check.h"
 #include "preload/policy/checks/injection.h"
 #include "preload/policy/checks/redzones.h"
+#include "preload/record/blind_spots.h"
+#include "preload/record/host_thread.h"
 
 namespace gpuguard::preload {
 
 // GPUGUARD_CHECK and GPUGUARD_FAIL_ALLOC: the policies that change the program's calls.
 class CheckPolicy {
  public:
-  CheckPolicy(Session& session, SyncPolicy& sync, Violations& violations);
+  // For on_exit. It must call BeforeRuntimesEnd.
+  using ExitHandler = void (*)(int, void*);
+
+  CheckPolicy(Session& session, StreamWaiter& sync, Violations& violations, ExitHandler at_exit);
 
   bool on() const { return on_; }
 
@@ -36,7 +40,8 @@ class CheckPolicy {
   void Prepare(const Call& call, ThreadState& thread);
 
   Session& session_;
-  SyncPolicy& sync_;
+  StreamWaiter& sync_;
+  const ExitHandler at_exit_;
   const CheckList& checks_;
   const bool on_;
   Violations& violations_;

@@ -5,12 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/render/sites.h"
-#include "base/dl_error.h"
-#include "base/function_name.h"
-#include "base/large_stack.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -28,29 +25,6 @@ bool TakesGpuMemory(const Call& call) {
   return call.memory != Memory::kPinned && call.memory != Memory::kManaged && !call.on_host;
 }
 
-// Every way in which a person might name one of the site's frames.
-std::vector<std::string> NamesOf(log::Site site, render::SiteNamer& namer) {
-  std::vector<std::string> names;
-  const auto add_place = [&](std::string_view file, auto line) {
-    for (const std::string_view path : {file, BaseName(file)}) {
-      names.insert(names.end(), {std::string(path), Cat(path, ':', line)});
-    }
-  };
-  for (const PythonFrame& frame : namer.heap().Python(site.python).frames) {
-    add_place(frame.file, frame.line);
-    names.insert(names.end(),
-                 {frame.function, frame.function.substr(frame.function.rfind('.') + 1)});
-  }
-  for (const render::NamedFrame& frame : namer.Native(site.native).frames) {
-    const std::string& function = frame.source.function;
-    if (!frame.source.file.empty()) add_place(frame.source.file, frame.source.line);
-    names.insert(names.end(), {function, WithoutSignature(function), WithoutTemplates(function),
-                               BareName(function), std::string(BaseName(frame.module))});
-  }
-  std::erase(names, "");
-  return names;
-}
-
 }  // namespace
 
 // A thread's first call comes before it has a device, and the runtime then takes the first.
@@ -61,19 +35,15 @@ Injection::Device Injection::DeviceOf(const log::Event& event) {
 bool Injection::ChoosesSite(ThreadState& thread) {
   if (rules_.sites.empty()) return false;
   const log::Site site = thread.event.site;
-  std::unique_lock lock(session_.mutex);
+  std::unique_lock lock(session_.ledger_mutex);
   if (const auto known = sites_.find(site); known != sites_.end()) return known->second;
   lock.unlock();
   bool chosen = false;
-  RunOnLargeStack([&] {
-    const DlErrorKeeper keeper;
-    render::SiteNamer namer(thread.symbolizer(), log::HeapView(session_.writer.heap().Bytes()), 0);
-    for (const std::string& name : NamesOf(site, namer)) {
-      for (const std::string& glob : rules_.sites) {
-        chosen = chosen || glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-      }
+  for (const std::string& name : FrameNames(session_, thread)) {
+    for (const std::string& glob : rules_.sites) {
+      chosen = chosen || glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
     }
-  });
+  }
   lock.lock();
   return sites_[site] = chosen;
 }
@@ -87,7 +57,7 @@ uint64_t Injection::Left(Device device) {
 bool Injection::Reserve(const Call& call, ThreadState& thread) {
   const log::Event& event = thread.event;
   if (!rules_.budget || !TakesGpuMemory(call)) return true;
-  const std::lock_guard lock(session_.mutex);
+  const std::lock_guard lock(session_.ledger_mutex);
   const Device device = DeviceOf(event);
   if (event.bytes > Left(device)) return false;
   reserved_[device] += event.bytes;
@@ -114,7 +84,7 @@ void Injection::AfterCall(const Call& call, ThreadState& thread) {
   const log::Event& event = thread.event;
   const auto [device, bytes] = std::exchange(thread.checks.reserved, {});
   if (bytes == 0 && call.out_total == nullptr && call.out_free == nullptr) return;
-  const std::lock_guard lock(session_.mutex);
+  const std::lock_guard lock(session_.ledger_mutex);
   reserved_[{event.vendor, device}] -= bytes;
   if (event.status != kSuccess) return;
   FitToBudget(rules_, call);

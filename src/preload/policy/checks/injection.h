@@ -29,7 +29,7 @@ class Injection {
   const FailRules& rules_;
   std::atomic<uint64_t> allocations_ = 0;
   std::atomic<bool> chose_any_ = false;
-  // Under the session's lock.
+  // Under the ledger's lock.
   std::map<log::Site, bool> sites_;
   std::map<Device, uint64_t> reserved_;  // By calls that have not reached the ledger yet.
 };

@@ -7,7 +7,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "model/parameters.h"
-#include "preload/engine/engine.h"
+#include "preload/record/blind_spots.h"
+#include "preload/record/host_thread.h"
 #include "preload/record/recorder.h"
 
 namespace gpuguard::preload {
@@ -30,7 +31,7 @@ void Redzones::Add(const Call& call, const ThreadState& thread, CheckApi::Fill p
                    bool landed) {
   Zone zone{{}, padding, call.gpu->Checks(call), call.gpu->CurrentContext(call).handle, landed};
   {
-    const std::lock_guard lock(session_.mutex);
+    const std::lock_guard lock(session_.ledger_mutex);
     const log::Allocation* block = session_.ledger.Containing(thread.event.address);
     if (block == nullptr) return;
     zone.block = *block;
@@ -67,7 +68,7 @@ void Redzones::NoteUse(Address address, const log::Event& work) {
 // Nothing if the block has gone without a free that we saw.
 std::optional<Address> Redzones::ContextOf(const Zone& zone) {
   {
-    const std::lock_guard lock(session_.mutex);
+    const std::lock_guard lock(session_.ledger_mutex);
     const log::Allocation* block = session_.ledger.Containing(zone.block.address);
     if (block == nullptr || block->sequence != zone.block.sequence) return std::nullopt;
   }
@@ -265,6 +266,7 @@ void Redzones::AtExit(ThreadState& thread) {
   const std::map<Vendor, Call> samples = samples_;
   lock.unlock();
   for (const auto& [vendor, call] : samples) {
+    session_.sites.CatchUp(thread);
     Describe(session_, call, thread);
     WaitForDevice(call, thread, -1);
   }

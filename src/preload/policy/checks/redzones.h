@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "preload/policy/sync/sync.h"
 #include "preload/record/check_api.h"
+#include "preload/record/stream_waiter.h"
 #include "preload/verdict/violations.h"
 
 namespace gpuguard::preload {
@@ -18,7 +18,7 @@ class Redzones {
  public:
   static constexpr uint64_t kBytes = 4096;
 
-  Redzones(Session& session, SyncPolicy& sync, Violations& violations)
+  Redzones(Session& session, StreamWaiter& sync, Violations& violations)
       : session_(session), sync_(sync), violations_(violations) {}
 
   uint8_t NextPattern();
@@ -66,7 +66,7 @@ class Redzones {
   void BeforeContextEnds(const Call& call, ThreadState& thread);
 
   Session& session_;
-  SyncPolicy& sync_;
+  StreamWaiter& sync_;
   Violations& violations_;
   std::atomic<uint32_t> patterns_ = 0;
   std::atomic<uint64_t> works_ = 0;

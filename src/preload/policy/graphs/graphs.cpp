@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "preload/record/blind_spots.h"
+#include "preload/record/recorder.h"
 
 namespace gpuguard::preload {
 
@@ -29,12 +30,18 @@ bool ReadsGraph(const Call& call) {
 
 }  // namespace
 
-GraphPolicy::GraphPolicy(Session& session, MarkerPolicy& markers)
+GraphPolicy::GraphPolicy(Session& session, PinMarkers pin_markers)
     : session_(session),
-      markers_(markers),
-      origins_(session.kernels),
+      pin_markers_(std::move(pin_markers)),
+      origins_(session.kernels, session.writer.heap()),
       flags_(log::MarkerOffset(session.writer.streams().size()),
-             session.writer.header().sections[log::kMarkers].capacity) {}
+             session.writer.header().sections[log::kMarkers].capacity) {
+  session.live_graph = [this](Address handle, uint64_t version) {
+    const std::lock_guard lock(session_.mutex);
+    const ExecutableGraph* exec = Find(handle);
+    return exec != nullptr && exec->version() == version ? exec->With(on_device_) : std::nullopt;
+  };
+}
 
 ExecutableGraph* GraphPolicy::Find(Address exec) {
   const auto known = execs_.find(exec);
@@ -44,15 +51,55 @@ ExecutableGraph* GraphPolicy::Find(Address exec) {
 void GraphPolicy::Discard(Address exec) {
   if (const ExecutableGraph* known = Find(exec)) {
     flags_.Release(known->first_flag(), known->launches());
-    OutdateIfOnDevice(known);
+    NoteChange(exec);
+    in_log_.erase(exec);
     std::erase(on_device_, known);
     execs_.erase(exec);
   }
 }
 
-void GraphPolicy::OutdateIfOnDevice(const ExecutableGraph* changed) {
-  if (std::ranges::count(on_device_, changed) == 0) return;
-  for (auto& [handle, exec] : execs_) exec.Outdate();
+// Any graph's kernels may launch one that is on the device, so a change to that changes all.
+void GraphPolicy::NoteChange(Address handle) {
+  const auto outdate = [this](Address changed) {
+    const auto& stored = in_log_[changed].stored;
+    if (stored != nullptr) stored->current = false;
+  };
+  outdate(handle);
+  if (std::ranges::count(on_device_, Find(handle)) == 0) return;
+  for (auto& [other, exec] : execs_) {
+    exec.Outdate();
+    outdate(other);
+  }
+}
+
+// Null if its nodes are not known.
+std::shared_ptr<StoredGraph> GraphPolicy::Store(Address handle, ThreadState& thread) {
+  const std::lock_guard lock(session_.mutex);
+  const ExecutableGraph* exec = Find(handle);
+  if (exec == nullptr) return nullptr;
+  InLog& in_log = in_log_[handle];
+  if (in_log.stored != nullptr && in_log.stored->current) return in_log.stored;
+  const std::optional<log::Graph> graph = exec->With(on_device_);
+  if (!graph) return nullptr;
+  in_log = {nullptr, std::make_shared<StoredGraph>(*graph, handle, exec->version(), session_.writer,
+                                                   *thread.buffer)};
+  if (in_log.stored->link.outline == log::kDropped) {
+    session_.writer.heap().AddNotice(
+        "a graph is too large for the log, so after a kill the report may not name its kernels; "
+        "raise GPUGUARD_LOG_SIZE");
+  }
+  return in_log.stored;
+}
+
+void GraphPolicy::BeforeLaunch(Address handle, ThreadState& thread) {
+  const auto* known = thread.graphs.Find(handle);
+  std::shared_ptr<StoredGraph> stored = known != nullptr ? known->lock() : nullptr;
+  if (stored == nullptr || !stored->current) {
+    stored = Store(handle, thread);
+    if (stored == nullptr) return;
+    thread.graphs.Add(handle, stored);
+  }
+  thread.event.details = stored->Link(handle, session_.writer, *thread.buffer);
 }
 
 // A graph that updates a marked one must get the very same nodes.
@@ -67,7 +114,7 @@ void GraphPolicy::InsertMarks(const Call& call, ThreadState& thread) {
   if (!graph.flat || !graph.flat->editable) return;
   graph.obstacle = "markers cannot be written here";
   if (call.edit == kInstantiate) {
-    graph.markers = {markers_.Pin(call, thread), api->CurrentContext()};
+    graph.markers = {pin_markers_(call, thread), api->CurrentContext()};
     if (graph.markers.address == 0) return;
     if (api->SetsFromHost()) {
       graph.markers.address = reinterpret_cast<Address>(session_.marker_file->markers().data());
@@ -107,21 +154,19 @@ bool GraphPolicy::MustKeep(const Call& call) {
   return exec != nullptr && exec->first_flag() != 0 &&
          std::ranges::any_of(exec->launches(), [this](const auto& launch) {
            const StreamState* stream = session_.order.Find(launch.first);
-           return stream != nullptr && stream->record->proved < launch.second;
+           return stream != nullptr && stream->proved() < launch.second;
          });
 }
 
 void GraphPolicy::BeforeCall(const Call& call, ThreadState& thread) {
   if (call.api->op == Op::kGraphLaunch) {
-    const std::lock_guard lock(session_.mutex);
-    if (ExecutableGraph* exec = Find(call.address)) {
-      thread.event.details = exec->Store(call.address, session_.writer.details(), on_device_);
-    }
+    BeforeLaunch(call.address, thread);
   } else if (call.edit == kDestroy) {
     // Before the call, after which another thread may be given the same handles.
     origins_.Forget(call.graph);
   } else if (call.edit == kDestroyExec) {
     const std::lock_guard lock(session_.mutex);
+    const std::lock_guard ledger_lock(session_.ledger_mutex);
     Discard(call.graph);
   } else if (session_.settings.graph_markers && ReadsGraph(call) && thread.graph == nullptr) {
     InsertMarks(call, thread);
@@ -146,39 +191,37 @@ void GraphPolicy::Apply(const GraphApi& api, const Call& call, ThreadState& thre
     }
     if (call.for_device) NoteUnseenWork(log::kDeviceGraph);
     const std::lock_guard lock(session_.mutex);
+    const std::lock_guard ledger_lock(session_.ledger_mutex);
     Discard(*call.out);
     if (!graph.flat) return;
+    auto pin =
+        std::make_unique<log::HeapPin>(session_.writer.heap(), ReferencesOf(graph.flat->nodes));
     const bool can_be_marked = graph.flat->editable && graph.obstacle.empty();
     execs_.try_emplace(*call.out, std::move(*graph.flat), graph.first_flag, graph.markers,
                        can_be_marked, session_.history);
-    if (call.for_device) OutdateIfOnDevice(on_device_.emplace_back(Find(*call.out)));
+    in_log_[*call.out].pin = std::move(pin);
+    if (call.for_device) on_device_.push_back(Find(*call.out));
+    NoteChange(*call.out);
   } else if (call.edit == kUpdate || call.edit == kSetExecNode) {
     const std::lock_guard lock(session_.mutex);
+    const std::lock_guard ledger_lock(session_.ledger_mutex);
     ExecutableGraph* exec = Find(call.graph);
     if (exec != nullptr && call.has_kernel) exec->SetKernel(call.node, NodeFrom(thread));
     if (exec != nullptr && ReadsGraph(call)) exec->Replace(call.node, std::move(graph.flat));
-    OutdateIfOnDevice(exec);
+    if (exec != nullptr) NoteChange(call.graph);
   }
 }
 
 // HIP runs a call at once if its release cannot capture that kind, and does not say so.
 void GraphPolicy::AfterCapturedWork(const GraphApi& api, const Call& call, ThreadState& thread) {
-  log::Event& event = thread.event;
+  const log::Event& event = thread.event;
   const bool succeeded = event.status == kSuccess;
   const Address stream = call.stream != 0 ? call.stream : kPerThreadStream;
   const auto newest = succeeded ? api.LastCaptured(stream) : std::nullopt;
   const bool made_node =
       newest && newest->may_be_work && origins_.Set(newest->graph, newest->node, thread);
   if ((event.flags & log::kMayHaveRun) == 0) return;
-  const std::lock_guard lock(session_.mutex);
-  event.flags &= ~log::kMayHaveRun;
-  StreamState* state = session_.order.Find(event.stream);
-  if (succeeded && !made_node && state != nullptr) {
-    event.flags &= ~log::kCaptured;
-    event.ordinal = session_.order.BeginWork(*state);
-    session_.order.EndWork(*state);
-  }
-  session_.writer.Update(event);
+  RecordWhetherItRan(session_, thread, succeeded && !made_node);
 }
 
 bool GraphPolicy::AfterCall(const Call& call, ThreadState& thread) {
@@ -186,7 +229,7 @@ bool GraphPolicy::AfterCall(const Call& call, ThreadState& thread) {
   const bool succeeded = event.status == kSuccess;
   const bool captured = IsWork(event.op) && (event.flags & log::kCaptured) != 0;
   if (event.op == Op::kCaptureEnd) origins_.EndCapture(thread.capture, succeeded);
-  if (event.op == Op::kGraphLaunch && !captured) {
+  if (event.op == Op::kGraphLaunch && !captured && session_.settings.graph_markers) {
     const std::lock_guard lock(session_.mutex);
     if (ExecutableGraph* exec = Find(call.address)) exec->NoteLaunch(event);
   }

@@ -2,16 +2,18 @@
 
 #include <utility>
 
+#include "preload/policy/graphs/stored_graph.h"
+
 namespace gpuguard::preload {
 namespace {
 
 using enum Op;
 
 // A handle can come back for another node after calls that are not hooked.
-bool Agrees(const log::NodeRecord& record, const Kernel* kernel, const KernelNode& actual) {
+bool Agrees(const log::NodeRecord& record, const log::HeapView& heap, const KernelNode& actual) {
   if (actual.kernel == 0) return true;
   return record.grid == actual.grid && record.block == actual.block &&
-         (actual.name.empty() || (kernel != nullptr && kernel->mangled == actual.name));
+         (actual.name.empty() || heap.Bytes(record.kernel) == actual.name);
 }
 
 }  // namespace
@@ -52,7 +54,9 @@ bool NodeOrigins::Store(Address node, Origin origin) {
 }
 
 bool NodeOrigins::Set(Address graph, Address node, const ThreadState& thread) {
-  return Store(node, {NodeFrom(thread), thread.kernel, graph, thread.capture});
+  log::Node made = NodeFrom(thread);
+  auto pin = std::make_shared<log::HeapPin>(heap_, ReferencesOf({&made, 1}));
+  return Store(node, {std::move(made), std::move(pin), graph, thread.capture});
 }
 
 void NodeOrigins::Copy(const GraphApi& api, Address original, Address copy, Address owner) {
@@ -61,7 +65,7 @@ void NodeOrigins::Copy(const GraphApi& api, Address original, Address copy, Addr
   if (!from || !to || !HaveOneShape(from->nodes, to->nodes)) return;
   for (size_t i = 0; i < from->places.size(); ++i) {
     if (auto origin = Find(from->places[i].handle)) {
-      Store(to->places[i].handle, {std::move(origin->node), origin->kernel, owner});
+      Store(to->places[i].handle, {std::move(origin->node), origin->pin, owner});
     }
   }
 }
@@ -91,20 +95,20 @@ void NodeOrigins::Fill(const GraphApi& api, FlatGraph& flat, const log::Event& c
     const Address handle = flat.places[i].handle;
     const KernelNode actual = record.op == kLaunch ? api.KernelOf(handle) : KernelNode();
     if (auto origin = Find(handle); origin && origin->node.record.op == record.op &&
-                                    Agrees(origin->node.record, origin->kernel, actual)) {
+                                    Agrees(origin->node.record, heap_.view(), actual)) {
       record = origin->node.record;
       node.arguments = std::move(origin->node.arguments);
       continue;
     }
-    const Kernel* kernel = !actual.name.empty() ? kernels_.Add(actual.kernel, actual.name)
-                           : actual.kernel != 0 ? kernels_.Find(actual.kernel).kernel
-                                                : nullptr;
+    const KernelHandle kernel = !actual.name.empty() ? kernels_.Add(actual.kernel, actual.name)
+                                : actual.kernel != 0 ? kernels_.Find(actual.kernel)
+                                                     : KernelHandle();
     record = {.sequence = call.sequence,
               .shared_bytes = actual.shared_bytes,
               .grid = actual.grid,
               .block = actual.block,
               .site = call.site,
-              .kernel = kernel != nullptr ? kernel->name : log::kNone,
+              .kernel = kernel.name,
               .flags = static_cast<uint16_t>(call.flags & log::kPythonInferred),
               .node_flags = log::kSiteIsInstantiation,
               .op = record.op};

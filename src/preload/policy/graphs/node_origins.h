@@ -16,7 +16,7 @@ log::Node NodeFrom(const ThreadState& thread);
 // Where each node of the program's graphs came from, and with which arguments. Thread-safe.
 class NodeOrigins {
  public:
-  explicit NodeOrigins(KernelTable& kernels) : kernels_(kernels) {}
+  NodeOrigins(KernelTable& kernels, log::HeapWriter& heap) : kernels_(kernels), heap_(heap) {}
 
   // `graph` is 0 if the call does not name it. False if earlier work of this capture made the node.
   bool Set(Address graph, Address node, const ThreadState& thread);
@@ -31,7 +31,7 @@ class NodeOrigins {
  private:
   struct Origin {
     log::Node node;
-    const Kernel* kernel = nullptr;
+    std::shared_ptr<log::HeapPin> pin;
     Address owner = 0;
     uint64_t capture = 0;
   };
@@ -40,6 +40,7 @@ class NodeOrigins {
   bool Store(Address node, Origin origin);
 
   KernelTable& kernels_;
+  log::HeapWriter& heap_;
   std::mutex mutex_;
   std::unordered_map<Address, Origin> origins_;
   std::unordered_map<Address, std::vector<Address>> members_;

@@ -7,13 +7,12 @@
 #include <memory>
 #include <utility>
 
-#include "analysis/diagnose/hangs.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "preload/engine/engine.h"
-#include "preload/engine/process.h"
+#include "preload/record/host_thread.h"
 #include "preload/verdict/exit_on.h"
+#include "preload/verdict/verdicts.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -48,7 +47,7 @@ Watchdog::Watchdog(Session& session, std::function<void()> each_round)
 void Watchdog::SetLimit(uint64_t limit_ns) {
   {
     const std::lock_guard lock(session_.mutex);
-    session_.waits.summary().limit_ns = limit_ns;
+    log::Publish(session_.waits.summary().limit_ns, limit_ns);
     // The wait has not ended merely because it no longer counts.
     if (!session_.waits.Watch(0, Now(CLOCK_REALTIME))) reported_ = false;
   }
@@ -66,7 +65,6 @@ void Watchdog::AddThread(ThreadState& thread) {
 
 void Watchdog::RemoveThread(ThreadState& thread) {
   const std::lock_guard lock(session_.mutex);
-  session_.waits.EndThread(thread);
   if (thread.waits.counted) --threads_;
 }
 
@@ -85,7 +83,7 @@ void Watchdog::StartIfNeeded() {
   if (error == 0) return;
   lock.lock();
   running_ = false;
-  limit_ns = 0;
+  log::Publish(limit_ns, 0);
   lock.unlock();
   session_.Notice(Cat("cannot start a thread for GPUGUARD_HANG: ", ErrorText(error),
                       "; gpuguard report can still show a hang"));
@@ -123,30 +121,20 @@ void Watchdog::Run() {
   if (IsEnabled()) Settle();
 }
 
-std::optional<diagnose::HangFinding> Watchdog::Diagnose() {
-  // The events are read in place, so they must stand still.
-  const std::lock_guard lock(session_.mutex);
-  return diagnose::DiagnoseHang(session_.ReadLocked(log::Parts::kWithoutEvents));
-}
-
 void Watchdog::Report() {
   // On ROCm, the program's threads stay in their calls while a fault's verdict is being made.
   if (session_.faulted && !session_.verdict_printed) return;
-  const std::optional<diagnose::HangFinding> hang = Diagnose();
-  if (!hang) return;
+  const std::function<void()> print = FindHang(session_);
+  if (!print) return;
   reported_ = true;
   const bool ending = session_.settings.exit_on.hang;
   const LastResort last_resort(ending);
-  session_.CopyLogToFolder(false);
-  session_.PrintVerdict(*std::make_unique<ThreadState>(),
-                        [&](const log::Snapshot& /*log*/) { return *hang; });
+  print();
   if (!ending) return;
   // A verdict can take seconds, and a process that has moved on meanwhile is spared.
-  std::unique_lock lock(session_.mutex);
-  if (session_.waits.Watch(0, Now(CLOCK_REALTIME))) {
-    EndProcess(session_, Ending::kHang, std::move(lock));
+  if (const Pause pause(session_); session_.waits.Watch(0, Now(CLOCK_REALTIME))) {
+    EndProcess(session_, Ending::kHang, pause);
   }
-  lock.unlock();
   Withdraw();
 }
 

@@ -32,7 +32,6 @@ class Watchdog {
   uint64_t NextPause();
   void Run();
   bool Watch(uint64_t elapsed_ns);
-  std::optional<diagnose::HangFinding> Diagnose();
   void Report();
   void Withdraw();
 

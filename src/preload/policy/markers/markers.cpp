@@ -108,10 +108,10 @@ void MarkerPolicy::Mark(const Call& call, const ThreadState& thread, bool start)
     if (log::Acquire(word) != last_written_[slot]) return;
     log::Publish(word, last_written_[slot] = log::EndMarker(record.proved));
   } else if (const auto landed = log::LandedMarker(markers, record, slot)) {
-    record.proved = std::max(record.proved, log::OrdinalOf(*landed));
+    stream->Prove(log::OrdinalOf(*landed));
   }
-  const uint64_t marker =
-      start ? log::StartMarker(stream->settled) : log::EndMarker(stream->settled);
+  const uint64_t settled = stream->settled();
+  const uint64_t marker = start ? log::StartMarker(settled) : log::EndMarker(settled);
   if (marker <= stream->marker || (!start && stream->idle())) return;
   const Address handle = record.handle;
   stream->being_marked = true;
@@ -125,7 +125,7 @@ void MarkerPolicy::Mark(const Call& call, const ThreadState& thread, bool start)
   const int status = call.gpu->Markers(call)->Write(handle, base + log::MarkerOffset(slot),
                                                     static_cast<uint32_t>(marker));
   lock.lock();
-  session_.waits.Close(wait);
+  WaitTable::Close(wait);
   if (status == kSuccess) last_written_[slot] = marker;
   if (stream = session_.order.Find(thread.event.stream); stream == nullptr) return;
   stream->being_marked = false;
@@ -144,11 +144,11 @@ bool MarkerPolicy::NeedsStartMarker(uint32_t id) {
   const std::lock_guard lock(session_.mutex);
   const StreamState* stream = session_.order.Find(id);
   // A handle that the vendor has never accepted may be no stream at all.
-  if (stream == nullptr || (stream->type == log::StreamType::kUnknown && stream->settled == 0)) {
+  if (stream == nullptr || (stream->type == log::StreamType::kUnknown && stream->settled() == 0)) {
     return false;
   }
   if (stream->may_be_held) return true;
-  if (!stream->idle() && stream->marker < log::EndMarker(stream->record->submitted)) return true;
+  if (!stream->idle() && stream->marker < log::EndMarker(stream->submitted())) return true;
   VectorClock ahead;
   session_.order.AddImplicit(*stream, ahead);
   return !ahead.empty();

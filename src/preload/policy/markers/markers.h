@@ -17,7 +17,9 @@ class MarkerPolicy {
   explicit MarkerPolicy(Session& session) : session_(session) {}
 
   // AfterCall must see these even while markers are off, since they may come on again.
-  static bool EndsPinning(Op op) { return op == Op::kContextEnd || op == Op::kContextRelease; }
+  static constexpr bool EndsPinning(Op op) {
+    return op == Op::kContextEnd || op == Op::kContextRelease;
+  }
 
   void BeforeCall(const Call& call, ThreadState& thread);
   void AfterCall(const Call& call, ThreadState& thread);

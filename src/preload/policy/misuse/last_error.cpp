@@ -255,7 +255,7 @@ void NoteErrorText(Session& session, MisuseTable& table, ThreadState& thread, in
 }
 
 void NoteSuccessfulExit(Session& session) {
-  const log::HeapView heap(session.writer.heap().Bytes());
+  const log::HeapView heap = session.writer.heap().view();
   const std::lock_guard lock(session.mutex);
   for (log::Misuse& record : session.writer.Table<log::Misuse>(log::kMisuses)) {
     if (record.kind != log::MisuseKind::kFailedLaunch) continue;

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "analysis/symbols/private_libdw.h"
-#include "base/large_stack.h"
 #include "base/status.h"
 #include "preload/policy/misuse/last_error.h"
 #include "preload/record/blind_spots.h"
 #include "preload/record/initialisation.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -93,7 +92,7 @@ void MisusePolicy::AtExit(ThreadState& thread, bool known_to_succeed) {
     if (table_.empty()) return;
   }
   // The second time it will be too late.
-  RunOnLargeStack([] { symbols::LoadLibdw(); });
+  PrepareToName();
   if (known_to_succeed) NoteSuccessfulExit(session_);
   table_.PrintTheRest(thread);
 }

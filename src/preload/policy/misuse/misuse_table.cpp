@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/diagnose/diagnose.h"
+#include "preload/verdict/verdicts.h"
 
 namespace gpuguard::preload {
 
@@ -51,16 +51,15 @@ void MisuseTable::Print(ThreadState& thread, const log::Misuse* record) {
   constexpr size_t kMostPrinted = 5;
   if (record == nullptr) return;
   std::unique_lock lock(session_.mutex);
-  if (!diagnose::IsFinding(*record, session_.writer.header()) ||
+  if (!DeservesVerdict(*record, session_.writer.header()) ||
       std::exchange(known_.at(KeyOf(*record)).printed, true)) {
     return;
   }
-  const diagnose::MisuseFinding finding{*record};
+  const log::Misuse misuse = *record;
   const size_t number = ++printed_;
   lock.unlock();
   if (number <= kMostPrinted) {
-    session_.CopyLogToFolder(false);
-    session_.PrintVerdict(thread, [&](const log::Snapshot& /*log*/) { return finding; });
+    PrintMisuse(session_, thread, misuse);
   } else if (number == kMostPrinted + 1) {
     session_.output.Warn("there are more such errors; gpuguard report has them");
   }

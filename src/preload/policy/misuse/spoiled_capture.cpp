@@ -43,7 +43,8 @@ void CaptureWatch::Begin(const log::Event& event) {
 // The capture that the call's stream or event is part of.
 CaptureWatch::Capture* CaptureWatch::Find(const ThreadState& thread) {
   const StreamState* stream = session_.order.Find(thread.event.stream);
-  const uint64_t id = stream != nullptr && stream->capture != 0 ? stream->capture : thread.capture;
+  const uint64_t id =
+      stream != nullptr && stream->capture != 0 ? stream->capture.load() : thread.capture;
   const auto found = std::ranges::find_if(open_, [&](const Capture& capture) {
     return (id != 0 && capture.id == id) || capture.begin.stream == thread.event.stream;
   });

@@ -11,7 +11,7 @@ class CaptureWatch {
  public:
   CaptureWatch(Session& session, MisuseTable& table) : session_(session), table_(table) {}
 
-  static bool Matters(Op op) {
+  static constexpr bool Matters(Op op) {
     return op == Op::kCaptureBegin || op == Op::kCaptureEnd || op == Op::kStreamDestroy;
   }
   // `thread.event` has failed, or is a call that matters.

@@ -2,18 +2,19 @@
 
 #include <algorithm>
 
-#include "analysis/diagnose/hints.h"
 #include "base/clock.h"
 #include "base/host_memory.h"
 #include "base/large_stack.h"
 #include "base/loader.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "model/pointers.h"
 #include "preload/policy/oom/oom_rule.h"
 #include "preload/record/check_api.h"
 #include "preload/record/gpu.h"
 #include "preload/record/refusal.h"
 #include "preload/throw/result_use.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -117,9 +118,9 @@ void IgnoredFailures::AfterCall(const Call& call, const ThreadState& thread) {
 
 // What the failure left may be an older block that is still good, or a fallback on the host.
 bool IgnoredFailures::LeadsNowhere(Address value, const Launch& launch) {
-  if (value < diagnose::kNearNull) return true;
+  if (value < kNearNull) return true;
   {
-    const std::lock_guard lock(session_.mutex);
+    const std::lock_guard lock(session_.ledger_mutex);
     if (session_.ledger.Containing(value) != nullptr) return false;
   }
   const CheckApi* api = launch.call.gpu->Checks(launch.call);
@@ -144,8 +145,7 @@ unwind::PointerFlow IgnoredFailures::Trace(const Failure& failure, const Launch&
     }
     if (!module) return entry->second;
     // The symbolizer takes return addresses.
-    const uint64_t inside = function + 1 - module->bias;
-    return entry->second = KindOfFunction(thread.symbolizer().FunctionAt(module->file, inside));
+    return entry->second = KindOfFunction(FunctionAt(thread, *module, function + 1));
   };
   unwind::PointerFlow flow;
   RunOnLargeStack(
@@ -163,8 +163,7 @@ bool IgnoredFailures::MayBeSeen(Failure& failure, const ThreadState& thread) {
 }
 
 const unwind::PointerFlow& IgnoredFailures::FlowTo(const Launch& launch, Failure& failure) {
-  const std::pair<log::Ref, const Kernel*> key(launch.thread.event.site.native,
-                                               launch.thread.kernel);
+  const std::pair key(launch.thread.event.site.native, launch.thread.event.kernel);
   std::unique_lock lock(session_.mutex);
   if (const auto known = failure.flows.find(key); known != failure.flows.end()) {
     return known->second;
@@ -174,12 +173,15 @@ const unwind::PointerFlow& IgnoredFailures::FlowTo(const Launch& launch, Failure
   flow.maybe_checked = true;
   if (!failure.snapshot.frames.empty() && !LoaderIsStuck()) flow = Trace(failure, launch);
   flow.arguments.resize(launch.words.size(), Source::kUnknown);
-  for (size_t i = 0; i < launch.words.size(); ++i) {
-    if (flow.arguments[i] == Source::kUnknown &&
-        words_.WasNullBefore(failure.call.sequence, launch.words[i], launch.thread)) {
-      flow.arguments[i] = Source::kOther;
+  RunOnLargeStack([&] {
+    const log::Snapshot log = session_.Freeze(log::Parts::kAll);
+    for (size_t i = 0; i < launch.words.size(); ++i) {
+      if (flow.arguments[i] == Source::kUnknown &&
+          WasNullBefore(log, failure.call.sequence, launch.words[i], launch.thread)) {
+        flow.arguments[i] = Source::kOther;
+      }
     }
-  }
+  });
   lock.lock();
   return failure.flows.try_emplace(key, std::move(flow)).first->second;
 }
@@ -196,7 +198,7 @@ bool IgnoredFailures::IsBad(Failure& failure, const Launch& launch, size_t index
   // A null may be an optional argument, and a word without a type may be a number or padding.
   const bool plainly_bad = word.is_pointer && !null;
   std::unique_lock lock(session_.mutex);
-  const bool refused_before = failure.bad_places.contains({launch.thread.kernel, index});
+  const bool refused_before = failure.bad_places.contains({launch.thread.event.kernel, index});
   lock.unlock();
   if (refused_before) return LeadsNowhere(word.value, launch);
   if (plainly_bad ? !LeadsNowhere(word.value, launch) : MayBeSeen(failure, launch.thread)) {
@@ -212,7 +214,7 @@ bool IgnoredFailures::IsBad(Failure& failure, const Launch& launch, size_t index
   if (source == Source::kFailedPointer) {
     bad = !flow.checked || (failure.refused && !failure.thrown);
   } else if (source == Source::kUnknown) {
-    const bool fits = (null && word.is_pointer) || (garbage && left >= diagnose::kLowestAddress);
+    const bool fits = (null && word.is_pointer) || (garbage && left >= kLowestAddress);
     bad = fits && !flow.checked && !flow.maybe_checked && !failure.thrown &&
           (!failure.refilled || flow.escaped);
   }
@@ -230,7 +232,7 @@ Change IgnoredFailures::Refuse(Failure& failure, const Launch& launch, size_t in
   const KernelWord& word = launch.words[index];
   {
     const std::lock_guard lock(session_.mutex);
-    failure.bad_places.emplace(thread.kernel, index);
+    failure.bad_places.emplace(thread.event.kernel, index);
   }
   failure.refused = true;
   if (throws) {

@@ -6,7 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "preload/engine/engine.h"
+#include "preload/policy/oom/entry_point.h"
+#include "preload/record/blind_spots.h"
+#include "preload/record/host_thread.h"
 #include "preload/record/kernel_words.h"
 #include "preload/throw/pointer_flow.h"
 #include "preload/verdict/violations.h"
@@ -34,7 +36,7 @@ class IgnoredFailures {
 
  private:
   // One word of one kernel's arguments.
-  using Place = std::pair<const Kernel*, size_t>;
+  using Place = std::pair<log::Ref, size_t>;
 
   struct Failure {
     const log::Event call;
@@ -50,7 +52,7 @@ class IgnoredFailures {
 
     // Under the session's lock.
     std::set<Place> bad_places{};
-    std::map<std::pair<log::Ref, const Kernel*>, unwind::PointerFlow> flows{};
+    std::map<std::pair<log::Ref, log::Ref>, unwind::PointerFlow> flows{};
   };
   using Failures = std::vector<std::shared_ptr<Failure>>;
   struct Launch {

@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/diagnose/diagnose.h"
-#include "analysis/diagnose/ignored_failure.h"
-#include "analysis/render/advice.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "log/shared_memory.h"
+#include "model/pointers.h"
 #include "preload/record/gpu.h"
-#include "preload/record/program_call.h"
 #include "preload/record/refusal.h"
 #include "preload/record/usage_api.h"
-#include "preload/verdict/trace.h"
+#include "preload/verdict/verdicts.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -83,25 +80,11 @@ bool MarkUnrecovered(Session& session, PendingOom& pending) {
 
 void Settle(Session& session, ThreadState& thread, PendingOom pending) {
   const log::Oom& oom = pending.oom;
-  if (diagnose::LeavesBadPointer(oom)) thread.checks.unrecovered = oom.call;
-  if (MarkUnrecovered(session, pending)) {
-    session.CopyLogToFolder(false);
-    session.PrintVerdict(thread, [&](const log::Snapshot& log) {
-      // It reads the accounts in place.
-      const std::lock_guard lock(session.mutex);
-      return diagnose::DiagnoseOom(log, oom);
-    });
-    return;
-  }
-  const log::HeapView heap(session.writer.heap().Bytes());
-  const render::Explanation explanation = render::Explain(oom, heap);
+  if (LeavesBadPointer(oom)) thread.checks.unrecovered = oom.call;
+  if (MarkUnrecovered(session, pending)) return PrintOom(session, thread, oom);
   const bool thrown =
       oom.outcome == log::OomOutcome::kThrown || oom.outcome == log::OomOutcome::kHandlerThrew;
-  if (thrown || pending.slot == nullptr) {
-    session.output.Warn(Cat("out of memory: ", heap.Text(oom.call.api), " of ",
-                            HumanBytes(oom.call.bytes), " at ", SiteText(session, thread, oom.call),
-                            ". ", explanation.what, ' ', explanation.remedy));
-  }
+  if (thrown || pending.slot == nullptr) PrintOomInOneLine(session, thread, oom);
 }
 
 log::Shortage AskVendor(const Call& call, ThreadState& thread) {
@@ -133,6 +116,7 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
   log::Shortage shortage = AskVendor(call, thread);
 
   const std::lock_guard lock(session.mutex);
+  const std::lock_guard ledger_lock(session.ledger_mutex);
   if (!IsStillPending(pending)) pending.slot = nullptr;
   pending.caller = call.caller;
   pending.out = call.out;

@@ -9,6 +9,7 @@
 #include "base/loader.h"
 #include "base/text.h"
 #include "preload/stacks/native.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -62,14 +63,11 @@ std::string_view FindRecoveringCaller(std::span<const uintptr_t> frames, bool in
     if (!name.empty()) return name;
     RunOnLargeStack([&] {
       const DlErrorKeeper keeper;
-      symbols::Symbolizer& symbolizer = thread.symbolizer();
-      const uint64_t offset = frame - module->bias;
-      std::vector<symbols::SourceFrame> functions = {
-          {symbolizer.FunctionAt(module->file, offset), {}}};
-      if (inlined_too) functions = symbolizer.FramesAt(module->file, offset);
+      const auto functions = inlined_too ? FunctionsAt(thread, *module, frame)
+                                         : std::vector{FunctionAt(thread, *module, frame)};
       name = FindCaller(&RecoveringCaller::functions, [&](std::string_view prefix) {
-        return std::ranges::any_of(functions, [prefix](const symbols::SourceFrame& source) {
-          return WithoutSignature(source.function).starts_with(prefix);
+        return std::ranges::any_of(functions, [prefix](const std::string& function) {
+          return WithoutSignature(function).starts_with(prefix);
         });
       });
     });

@@ -5,7 +5,7 @@
 
 #include "base/settings.h"
 #include "model/call.h"
-#include "preload/record/program_call.h"
+#include "preload/policy/oom/entry_point.h"
 #include "preload/record/thread_state.h"
 #include "preload/throw/catcher.h"
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/render/event_text.h"
 #include "base/clock.h"
-#include "base/large_stack.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "preload/record/recorder.h"
 #include "preload/verdict/fault.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -18,18 +18,8 @@ using enum Op;
 // A default stream has no handle of its own: it can be named only from its context and thread.
 bool CanName(const StreamState& stream, const ThreadState& thread) {
   if (stream.type == log::StreamType::kLegacy) return stream.context == thread.context;
-  if (stream.type != log::StreamType::kPerThread) return stream.reachable;
+  if (stream.type != log::StreamType::kPerThread) return stream.reachable_as != 0;
   return stream.context == thread.context && stream.thread == thread.serial;
-}
-
-std::string NameOfLaunch(Session& session, ThreadState& thread) {
-  std::string name;
-  RunOnLargeStack([&] {
-    const render::SiteNamer namer(thread.symbolizer(), log::HeapView(session.writer.heap().Bytes()),
-                                  0);
-    name = render::WorkName(thread.event, namer, 100);
-  });
-  return name;
 }
 
 }  // namespace
@@ -123,8 +113,8 @@ SyncPolicy::Wait SyncPolicy::Poll(const Call& call, ThreadState& thread, uint32_
                        .op = kGuardWait,
                        .vendor = thread.event.vendor,
                        .stream_type = type};
-    session_.writer.Append(wait);
     lock.unlock();
+    RecordOwnEvent(session_, thread, wait);
     OnFault(session_, thread, wait);
   }
   return Wait::kCannotAsk;
@@ -143,8 +133,9 @@ SyncPolicy::Wait SyncPolicy::Drain(const Call& call, ThreadState& thread, uint32
       stream->Stall();
       // NCCL's kernels usually end by themselves, so a later launch may wait for one; but only once
       // in vain.
-      Kernel* last = stream->last_kernel;
-      if (last != nullptr && last->collective) last->exempt = true;
+      if (const auto last = last_collectives_.find(id); last != last_collectives_.end()) {
+        exempt_collectives_.insert(last->second);
+      }
       return Wait::kTimedOut;
     }
   }
@@ -198,7 +189,9 @@ void SyncPolicy::WaitForLaunch(const Call& call, ThreadState& thread) {
   if (kernel != nullptr && kernel->collective) {
     session_.Notice("sync mode skipped NCCL's kernels, which wait for their peers",
                     Verbosity::kInfo);
-    if (!kernel->exempt) return;
+    const std::lock_guard lock(session_.mutex);
+    if (!exempt_collectives_.contains(kernel->mangled)) return;
+    kernel->exempt = true;
   }
   std::unique_lock lock(session_.mutex);
   if (kernel != nullptr ? kernel->exempt.load() : exempt_graphs_.contains(call.address)) {
@@ -216,13 +209,19 @@ void SyncPolicy::WaitForLaunch(const Call& call, ThreadState& thread) {
     exempt_graphs_.insert(call.address);
   }
   session_.Notice(
-      Cat("sync mode skipped ", NameOfLaunch(session_, thread), ", unfinished after ", Timeout(),
+      Cat("sync mode skipped ", NameOfWork(session_, thread), ", unfinished after ", Timeout(),
           exempt ? ". It is not waited for again, nor is its" : ". Nothing is waited for on its",
           " stream until that drains"));
 }
 
 void SyncPolicy::AfterCall(const Call& call, ThreadState& thread) {
   if (std::exchange(thread.blocks_queries, false)) --hazards_;
+  if (thread.event.ordinal != 0 && thread.event.status == kSuccess) {
+    const std::lock_guard lock(session_.mutex);
+    last_collectives_.erase(thread.event.stream);
+    if (thread.kernel != nullptr && thread.kernel->collective)
+      last_collectives_[thread.event.stream] = thread.kernel->mangled;
+  }
   // A kernel may have got its name, and so its choice, only from this launch.
   if (!session_.faulted && Chooses(thread)) {
     chose_any_ = true;

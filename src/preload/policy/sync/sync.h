@@ -1,22 +1,24 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <unordered_set>
 
 #include "preload/record/session.h"
+#include "preload/record/stream_waiter.h"
 
 namespace gpuguard::preload {
 
 // GPUGUARD_SYNC: makes each chosen launch the only unfinished work, for as long as it runs. Every
 // wait is a poll with a deadline, so a kernel that needs its host to go on cannot deadlock it.
-class SyncPolicy {
+class SyncPolicy final : public StreamWaiter {
  public:
   explicit SyncPolicy(Session& session) : session_(session) {}
 
   // After these, a stream that another thread is about to query may be capturing, or gone.
   // BeforeCall must see them even while sync mode is off, since it may come on during the call.
-  static bool EndangersQueries(Op op) {
+  static constexpr bool EndangersQueries(Op op) {
     using enum Op;
     return op == kCaptureBegin || op == kEventWait || op == kStreamDestroy || op == kContextEnd ||
            op == kContextRelease;
@@ -27,10 +29,8 @@ class SyncPolicy {
   void EndTurn(ThreadState& thread);
   void AtExit(const Selector& selector);
 
-  // Whether it waits for `thread.event`.
-  bool Chooses(const ThreadState& thread) const;
-  // For other policies. False if the stream did not drain in time, or cannot be asked.
-  bool WaitFor(const Call& call, ThreadState& thread, uint32_t id);
+  bool Chooses(const ThreadState& thread) const override;
+  bool WaitFor(const Call& call, ThreadState& thread, uint32_t id) override;
 
  private:
   enum class Wait { kIdle, kBusy, kTimedOut, kCannotAsk };
@@ -52,6 +52,8 @@ class SyncPolicy {
   std::atomic<int> hazards_ = 0;
   // Under the session's lock.
   std::unordered_set<Address> exempt_graphs_;
+  std::map<uint32_t, std::string> last_collectives_;  // Of the streams whose newest work is one.
+  std::unordered_set<std::string> exempt_collectives_;
 };
 
 }  // namespace gpuguard::preload

@@ -1,4 +1,4 @@
-#include "preload/policy/markers/graph_markers.h"
+#include "preload/policy/graphs/graph_markers.h"
 
 #include <algorithm>
 
@@ -41,7 +41,7 @@ uint32_t FlagSpace::Take(size_t count, StreamOrder& order) {
   for (auto entry = released_.begin(); entry != released_.end();) {
     const bool finished = std::ranges::all_of(entry->second, [&](const auto& launch) {
       const StreamState* stream = order.Find(launch.first);
-      return stream == nullptr || stream->record->proved >= launch.second;
+      return stream == nullptr || stream->proved() >= launch.second;
     });
     if (finished) taken_.erase(entry->first);
     entry = finished ? released_.erase(entry) : std::next(entry);

@@ -1,4 +1,4 @@
-#include "preload/record/program_call.h"
+#include "preload/policy/oom/entry_point.h"
 
 #include "base/large_stack.h"
 #include "base/loader.h"
@@ -8,6 +8,7 @@
 #include "preload/record/thread_state.h"
 #include "preload/stacks/native.h"
 #include "preload/throw/divert.h"
+#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -28,7 +29,7 @@ void FindEntryPoint(const Call& call, const LoadedModule& module,
   for (size_t i = 0; i + 1 < frames.size(); ++i) {
     const uintptr_t address = frames[i].address;
     if (address <= module.begin || address > module.end) return;
-    const std::string name = thread.symbolizer().FunctionAt(module.file, address - module.bias);
+    const std::string name = FunctionAt(thread, module, address);
     const Api* api = call.gpu->RuntimeApi(name);
     if (api != nullptr && api->op == call.api->op) {
       found = {ProgramCall::kStaticRuntime, api->name, frames[i + 1].address, frames[i + 1].stack,
@@ -66,7 +67,7 @@ ErrorGetter FindInStaticRuntime(uintptr_t inside, std::string_view name, ThreadS
       Cat(module->file.path, ' ', module->file.modified_ns, ' ', name));
   if (fresh) {
     RunOnLargeStack([&, &offset = known->second] {
-      if (thread.symbolizer().StateOf(module->file) != symbols::FileState::kSame) return;
+      if (!IsUnchanged(thread, module->file)) return;
       offset = FindFunction(ElfFile(module->file.path), name).value_or(0);
     });
   }
