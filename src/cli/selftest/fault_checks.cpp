@@ -80,8 +80,8 @@ void CrashMisaligned(const Job& job) {
 }
 
 Judgement JudgeGpuReport(std::span<const Evidence> runs) {
-  const Finding fault = runs[0].ReadReport().Only("fault");
-  if (fault.Field("/exception") != "misaligned-address") {
+  const Json fault = OnlyFinding(runs[0].ReadReport(), "fault");
+  if (Field(fault, "/exception") != "misaligned-address") {
     Fail("the kernel driver's reply to libcuda was not seen, or gave no misaligned access");
   }
   if (!runs[0].notes.contains(kKernelIsDue)) return {"this driver's kernels cannot be located"};
