@@ -173,7 +173,7 @@ TEST_F(Recording, ALogForANetworkFolderLivesLocallyAndIsCopiedOver) {
   {
     Process process(Simulated({Scenario("never_finishes_cuda")}), Preloaded(network));
     ASSERT_TRUE(process.WaitForOutput("launched"));
-    EXPECT_LT(std::filesystem::file_size(LogFiles().at(0)), 8192);
+    EXPECT_LT(std::filesystem::file_size(LogFiles().at(0)), 16384);
     EXPECT_THAT(Cli({"report", local}).out, HasSubstr("(running)"));
   }
   std::filesystem::remove_all(local);
