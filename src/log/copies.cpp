@@ -73,11 +73,14 @@ std::optional<uid_t> OwnerOfFile(const std::string& path) {
   return status.st_uid;
 }
 
-std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy) {
-  // A stranger's log must not lead to any other file.
-  if (!path.ends_with(kExtension) || !IsPlainPath(path)) return std::nullopt;
+bool MayBeOriginalOf(const std::string& path, const Identity& copy) {
+  if (!path.ends_with(kExtension) || !IsPlainPath(path)) return false;
   const std::optional<uid_t> owner = OwnerOfFile(path);
-  if (!owner || owner != OwnerOfFile(copy.path)) return std::nullopt;
+  return owner && owner == OwnerOfFile(copy.path);
+}
+
+std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy) {
+  if (!MayBeOriginalOf(path, copy)) return std::nullopt;
   std::optional<Glance> original = GlanceAt(path);
   const bool same = original && original->identity.copy == Copy::kOriginal &&
                     original->identity.process() == copy.process();

@@ -28,6 +28,8 @@ std::string Abstract(std::span<const char> log);
 
 // Nothing unless it is a regular file.
 std::optional<uid_t> OwnerOfFile(const std::string& path);
+// A stranger's copy must not lead to any file but a log of the same owner.
+bool MayBeOriginalOf(const std::string& path, const Identity& copy);
 // The log at `path`, if it is the live log of the same process.
 std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy);
 // The log that an interim copy was made of, if that is within reach.
@@ -45,5 +47,7 @@ std::optional<Copy> UpdateCopy(const std::string& path, const std::string& live_
 // The fullest log of this process. If it has died here and left only an interim copy in the folder,
 // that copy is brought up to date.
 Identity Freshest(Identity log);
+// The same for a log that is too old for GlanceAt, and that is never rewritten. Throws ReadError.
+Identity IdentifyEarlierFormat(const std::string& path);
 
 }  // namespace gpuguard::log

@@ -47,4 +47,15 @@ Identity Freshest(Identity log) {
   return fresh ? fresh->identity : original->identity;
 }
 
+Identity IdentifyEarlierFormat(const std::string& path) {
+  Identity log = IdentityOf(ReadFile(path, Parts::kWithoutEvents));
+  if (log.state != State::kUnknown || !MayBeOriginalOf(log.live_path, log)) return log;
+  try {
+    const Identity live = IdentityOf(ReadFile(log.live_path, Parts::kWithoutEvents));
+    return live.copy == Copy::kOriginal && live.process() == log.process() ? live : log;
+  } catch (const ReadError&) {
+    return log;
+  }
+}
+
 }  // namespace gpuguard::log

@@ -1,6 +1,7 @@
 #include "log/damage.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/text.h"
 #include "log/heap_index.h"
@@ -106,6 +107,17 @@ void CheckFault(Snapshot& log) {
   } else if (unsound != 0 || IsBroken(seal, SealOfFault(log))) {
     log.damage.emplace_back("the evidence of the fault is not as it was written");
   }
+}
+
+void CheckEnding(Snapshot& log) {
+  constexpr uint32_t kMostThreads = 1U << 22;
+  Header& header = log.header;
+  if (header.execs <= kMostThreads && header.skipped_exit_handlers <= 1 &&
+      header.end_signal < NSIG) {
+    return;
+  }
+  header.execs = header.skipped_exit_handlers = header.end_signal = 0;
+  log.damage.emplace_back("the log is damaged where it says how the process ended");
 }
 
 void CheckFindings(Snapshot& log) {
@@ -216,6 +228,7 @@ void FindDamage(Snapshot& log) {
     CheckStreams(log);
   }
   CheckFault(log);
+  CheckEnding(log);
   CheckFindings(log);
   CheckWaits(log);
   CheckNestedTables(log);

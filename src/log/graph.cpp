@@ -135,7 +135,7 @@ std::optional<Graph> GraphOf(const Event& launch, const Snapshot& log) {
     if (!Take(bytes, link)) return std::nullopt;
   }
   if (log.live_graph) {
-    if (std::optional<Graph> graph = log.live_graph(launch.address, link.version)) return graph;
+    if (std::optional<Graph> graph = log.live_graph(launch)) return graph;
   }
   const auto full = log.details.At(link.details, launch.address, DetailsKind::kBytes);
   return full ? Decode(full->bytes)

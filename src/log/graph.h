@@ -58,7 +58,6 @@ std::optional<Graph> DecodeOutline(std::string_view bytes);
 struct GraphLink {
   Ref outline = kNone;
   uint32_t details = 0;  // Of its nodes in full, or 0.
-  uint64_t version = 0;  // No other graph has it, nor this one after a change.
 };
 
 // The fullest account that is left of what `launch` ran.

@@ -58,8 +58,10 @@ void HeapWriter::Collect() {
   live_bytes_ = graph_bytes_ = 0;
   size_t wanted = 0;
   for (const auto& [ref, entry] : all) {
-    wanted += StoredSize(entry->size);
-    if (wanted > capacity() / 2) {
+    const bool old_graph = entry->kind == RecordKind::kGraph && entry->pins == 0 &&
+                           graph_bytes_ + entry->size > capacity() / 8;
+    if (!old_graph) wanted += StoredSize(entry->size);
+    if (old_graph || wanted > capacity() / 2) {
       entries_.erase(ref);
       continue;
     }

@@ -4,6 +4,7 @@
 
 #include "log/sections.h"
 #include "log/shared_memory.h"
+#include "log/unfinished.h"
 
 namespace gpuguard::log {
 
@@ -13,6 +14,8 @@ void FindRoots(std::span<const char> log, const std::function<void(Ref, uint64_t
   const uint64_t now = header.sections[kEvents].used;
   // However much the tables hold on to, they rank behind so many calls: 256 by default.
   const uint64_t newest = header.sections[kEvents].capacity / 192;
+  const uint64_t lately = now - std::min(now, newest);
+  const auto streams = Records<const Stream>(log.data(), header.sections[kStreams]);
   const auto scan = [&](std::span<const char> bytes, uint64_t sequence) {
     for (const Ref word : std::span(reinterpret_cast<const Ref*>(bytes.data()), bytes.size() / 4)) {
       if (word >= kFirstRef) visit(word, sequence);
@@ -22,12 +25,14 @@ void FindRoots(std::span<const char> log, const std::function<void(Ref, uint64_t
   for (const SectionType& type : SectionTypes()) {
     if (type.references == References::kNone) continue;
     scan(WrittenPart(log, header, type.id),
-         type.references == References::kFindings ? kAlwaysNeeded : now - std::min(now, newest));
+         type.references == References::kFindings ? kAlwaysNeeded : lately);
   }
   for (const Event& event : Records<const Event>(log.data(), header.sections[kEvents])) {
     if (event.sequence == 0) continue;
+    const bool unfinished = (event.flags & kReturned) == 0 || IsUnproved(event, streams);
+    const uint64_t needed = unfinished ? std::max(event.sequence, lately) : event.sequence;
     for (const Ref ref : {event.site.native, event.site.python, event.api, event.kernel}) {
-      if (ref >= kFirstRef) visit(ref, event.sequence);
+      if (ref >= kFirstRef) visit(ref, needed);
     }
   }
 }

@@ -54,8 +54,8 @@ struct Snapshot {
   HeapView heap;
   std::span<const char> memory;
   DetailsView details;
-  // In the process itself: an executable graph by its handle and version, if it is still so.
-  std::function<std::optional<Graph>(uint64_t, uint64_t)> live_graph;
+  // In the process itself: the graph that a launch ran, unless it has changed since.
+  std::function<std::optional<Graph>(const Event&)> live_graph;
   std::span<const char> markers;
 
   // Sentences on what is lost. With any, nothing is certain, and finding no failure proves nothing.

@@ -21,7 +21,6 @@ void ForEachPointer(const log::Node& node, FreedBlocks& history,
 ExecutableGraph::ExecutableGraph(FlatGraph flat, uint32_t first_flag, PinnedAddress markers,
                                  bool can_be_marked, FreedBlocks& history)
     : history_(history), markers_(markers), can_be_marked_(can_be_marked) {
-  Outdate();
   graph_.first_flag = first_flag;
   graph_.nodes.resize(flat.nodes.size());
   for (uint32_t i = 0; i < flat.nodes.size(); ++i) {
@@ -63,7 +62,6 @@ std::optional<std::pair<uint32_t, uint32_t>> ExecutableGraph::RangeOf(Address no
 }
 
 void ExecutableGraph::Replace(Address node, std::optional<FlatGraph> flat) {
-  Outdate();
   const auto range = RangeOf(node);
   bool fits = range && flat && flat->nodes.size() == range->second;
   for (uint32_t i = 0; fits && i < range->second; ++i) {
@@ -82,7 +80,6 @@ void ExecutableGraph::Replace(Address node, std::optional<FlatGraph> flat) {
 }
 
 void ExecutableGraph::SetKernel(Address node, log::Node kernel) {
-  Outdate();
   const auto place = places_.find(node);
   if (place == places_.end()) {
     known_ = false;
@@ -90,11 +87,6 @@ void ExecutableGraph::SetKernel(Address node, log::Node kernel) {
   }
   kernel.record.device = graph_.nodes[place->second.first].record.device;
   Put(place->second.first, std::move(kernel));
-}
-
-void ExecutableGraph::Outdate() {
-  static constinit std::atomic<uint64_t> last_version = 0;
-  version_ = ++last_version;
 }
 
 std::optional<log::Graph> ExecutableGraph::With(

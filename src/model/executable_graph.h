@@ -21,6 +21,7 @@ class ExecutableGraph {
   ExecutableGraph& operator=(const ExecutableGraph&) = delete;
   ~ExecutableGraph();
 
+  std::span<const log::Node> nodes() const { return graph_.nodes; }
   uint32_t first_flag() const { return graph_.first_flag; }
   // An update cannot move a set to another context's memory.
   PinnedAddress markers() const { return markers_; }
@@ -35,9 +36,6 @@ class ExecutableGraph {
   void Replace(Address node, std::optional<FlatGraph> flat);
   void SetKernel(Address node, log::Node kernel);
 
-  // Changes with its nodes. No two graphs share one.
-  uint64_t version() const { return version_; }
-  void Outdate();
   // Nothing if its nodes are not known. Its kernels may launch the graphs `on_device`, so their
   // nodes come behind its own.
   std::optional<log::Graph> With(std::span<const ExecutableGraph* const> on_device) const;
@@ -53,7 +51,6 @@ class ExecutableGraph {
   bool can_be_marked_;
   bool known_ = true;
   VectorClock launches_;
-  uint64_t version_ = 0;
 };
 
 }  // namespace gpuguard

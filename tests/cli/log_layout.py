@@ -56,15 +56,33 @@ def remove_seals(log):
     log[SEALS : SEALS + 8] = log[SEALS + 16 : SEALS + 24] = bytes(8)
 
 
-def add_to_heap(log, kind, body):
-    """Returns the reference to it."""
-    heap = sections_of(log)[HEAP]
-    reference = (1 << 31) + heap.used
+def heap_record(reference, kind, body):
     header, state = struct.pack("<II", reference, len(body) | kind << 28), 0xCBF29CE484222325
     for byte in header + bytes(4) + body:
         state = (state ^ byte) * 0x100000001B3 % 2**64
     record = header + struct.pack("<I", (state ^ state >> 32) % 2**32 | 1) + body
-    record += bytes(-len(record) % 4)
+    return record + bytes(-len(record) % 4)
+
+
+def replace_in_heap(log, old, new):
+    """A copy of the log, as a forger would change it. Both texts have one length."""
+    log = bytearray(log)
+    heap = sections_of(log)[HEAP]
+    at = heap.offset
+    while at < heap.offset + heap.used:
+        reference, word = struct.unpack_from("<II", log, at)
+        body = bytes(log[at + 12 : at + 12 + word % (1 << 28)])
+        record = heap_record(reference, word >> 28, body.replace(old, new))
+        log[at : at + len(record)] = record
+        at += len(record)
+    return bytes(log)
+
+
+def add_to_heap(log, kind, body):
+    """Returns the reference to it."""
+    heap = sections_of(log)[HEAP]
+    reference = (1 << 31) + heap.used
+    record = heap_record(reference, kind, body)
     start = heap.offset + heap.used
     assert start + len(record) <= heap.end
     log[start : start + len(record)] = record

@@ -164,7 +164,7 @@ def test_a_launchers_text_stays_text_and_no_other_variable_is_kept(guard, job):
 
 def test_a_cut_log_does_not_hide_the_others(guard, job):
     job.play("fault", 0, 2)
-    os.truncate(job.play("finish", 1, 2), 5000)
+    os.truncate(job.play("finish", 1, 2), 13000)
     for flags in ([], ["--json"]):
         result = guard.cli("report", *flags)
         assert result.returncode == 2

@@ -64,7 +64,7 @@ def test_a_log_that_comes_back_changed_quotes_no_local_file(guard):
     secret = guard.folder / "token.py"
     secret.write_text("\n\nTOKEN = 'do-not-paste-this'\n")
     original = record_python(guard)
-    path = send(guard, original.read_bytes().replace(b"/train.py", b"/token.py"))
+    path = send(guard, layout.replace_in_heap(original.read_bytes(), b"/train.py", b"/token.py"))
     printed = all_that_is_printed(guard, path)
     assert "token.py:3" in printed
     assert "do-not-paste-this" not in printed
@@ -107,7 +107,9 @@ def test_a_strangers_path_does_not_lead_through_proc(guard):
     detour = guard.folder / ("long" * 8)[len("/proc/self/root") :]
     detour.symlink_to(program)
     log = guard.log_files()[0].read_bytes()
-    path = send(guard, log.replace(bytes(program), b"/proc/self/root" + bytes(detour)))
+    path = send(
+        guard, layout.replace_in_heap(log, bytes(program), b"/proc/self/root" + bytes(detour))
+    )
     assert "shares_memory.cpp:" not in guard.cli("events", path).stdout
     assert "shares_memory.cpp:" in guard.cli("events", "--trust", path).stdout
 

@@ -40,10 +40,13 @@ void RefuseIfPlanted(const std::string& folder) {
 Identity Identify(const std::string& path) {
   if (auto glance = log::GlanceAt(path)) return log::Freshest(std::move(glance->identity));
   try {
-    // It may be of an earlier format.
-    return log::IdentityOf(log::ReadFile(path, log::Parts::kWithoutEvents));
+    ReadLimits limits(path);
+    limits.Allow(ReadLimits::CapsFor(0));
+    return log::IdentifyEarlierFormat(path);
   } catch (const log::ReadError&) {
     // That is said when it is read.
+  } catch (const std::bad_alloc&) {
+    // And so is that.
   }
   Identity unreadable;
   unreadable.path = path;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/large_stack.h"
 #include "base/text.h"
 #include "log/misuse.h"
 #include "log/reader.h"
@@ -56,11 +57,11 @@ log::Label* LabelTable::TakeSlot() {
     return &slots[used];
   }
   const uint64_t dropped = writer_.header().sections[log::kLive].dropped++;
-  if (dropped % (slots.size() / 64 + 1) == 0) FindLastingCalls();
+  if (dropped % (slots.size() / 64 + 1) == 0) RunOnLargeStack([this] { FindLastingCalls(); });
   for (size_t tries = 0; tries < slots.size(); ++tries) {
     log::Label& slot = slots[next_];
     next_ = (next_ + 1) % slots.size();
-    if (!slot.open() && slot.until > lasting_at_) FindLastingCalls();
+    if (!slot.open() && slot.until > lasting_at_) RunOnLargeStack([this] { FindLastingCalls(); });
     if (!MustKeep(slot)) return &slot;
   }
   return nullptr;

@@ -34,7 +34,7 @@ struct LastErrorState {
 
   std::vector<LeftError> left;
   std::vector<FailedLaunch> launches;
-  std::optional<Vendor> refused_by;  // See guard/refusal.h.
+  std::optional<Vendor> refused_by;  // See record/refusal.h.
 };
 
 }  // namespace gpuguard::preload

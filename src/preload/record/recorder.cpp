@@ -199,7 +199,10 @@ void StoreArguments(Session& session, ThreadState& thread) {
     if (const Context context = ContextOf(call); context.handle != 0) {
       LookUpHandles(session, call, context, thread);
       const std::lock_guard lock(thread.buffer->lock);
-      if ((event.flags & log::kCaptured) == 0) Submit(thread);
+      // It is queued already, so no marker that has been written since lies ahead of it.
+      if (IsWork(event.op) && thread.stream != nullptr && (event.flags & log::kCaptured) == 0) {
+        event.ordinal = thread.stream->BeginWork();
+      }
       log::EventRing::Update(*thread.buffer, event);
     }
   }

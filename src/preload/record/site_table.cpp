@@ -78,7 +78,7 @@ log::Ref SiteTable::StoreNative(std::span<const uintptr_t> frames) {
     stack = heap_.Add(Locate(*frame, stack));
   }
   const std::lock_guard lock(mutex_);
-  Remember(native_, hash, stack);
+  if (stack != log::kDropped) Remember(native_, hash, stack);
   return stack;
 }
 
@@ -153,7 +153,9 @@ void SiteTable::WatchForBackward(ThreadState& thread) {
   const NoCancellation no_cancellation;
   const stacks::Origin origin{call.frame, call.base, call.caller};
   const std::span<const uintptr_t> frames = thread.Unwind(call);
-  const log::Ref stack = StoreNative(frames);
+  log::Ref stack = StoreNative(frames);
+  // Storing an outer frame may have reclaimed the record of an inner one's module.
+  if (stack == log::kDropped) stack = StoreNative(frames);
   if (!thread.runs_autograd) thread.runs_autograd = IsAutogradThread(frames);
   // A call of our own has no frame.
   if (call.frame != 0) {

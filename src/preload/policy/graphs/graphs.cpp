@@ -36,10 +36,12 @@ GraphPolicy::GraphPolicy(Session& session, PinMarkers pin_markers)
       origins_(session.kernels, session.writer.heap()),
       flags_(log::MarkerOffset(session.writer.streams().size()),
              session.writer.header().sections[log::kMarkers].capacity) {
-  session.live_graph = [this](Address handle, uint64_t version) {
+  session.live_graph = [this](const log::Event& launch) {
     const std::lock_guard lock(session_.mutex);
-    const ExecutableGraph* exec = Find(handle);
-    return exec != nullptr && exec->version() == version ? exec->With(on_device_) : std::nullopt;
+    const auto known = in_log_.find(launch.address);
+    const StoredGraph* stored = known != in_log_.end() ? known->second.stored.get() : nullptr;
+    const bool same = stored != nullptr && stored->current && stored->after < launch.sequence;
+    return same ? Find(launch.address)->With(on_device_) : std::nullopt;
   };
 }
 
@@ -66,10 +68,16 @@ void GraphPolicy::NoteChange(Address handle) {
   };
   outdate(handle);
   if (std::ranges::count(on_device_, Find(handle)) == 0) return;
-  for (auto& [other, exec] : execs_) {
-    exec.Outdate();
-    outdate(other);
-  }
+  for (const auto& [other, exec] : execs_) outdate(other);
+}
+
+// Once the pins outnumber the nodes, one pin of all the nodes takes their place.
+void GraphPolicy::Pin(Address handle, std::span<const log::Node> added) {
+  std::list<log::HeapPin>& pins = in_log_[handle].pins;
+  const std::span<const log::Node> all = Find(handle)->nodes();
+  const bool too_many = pins.size() > all.size();
+  pins.emplace_front(session_.writer.heap(), ReferencesOf(too_many ? all : added));
+  if (too_many) pins.erase(std::next(pins.begin()), pins.end());
 }
 
 // Null if its nodes are not known.
@@ -81,8 +89,8 @@ std::shared_ptr<StoredGraph> GraphPolicy::Store(Address handle, ThreadState& thr
   if (in_log.stored != nullptr && in_log.stored->current) return in_log.stored;
   const std::optional<log::Graph> graph = exec->With(on_device_);
   if (!graph) return nullptr;
-  in_log = {nullptr, std::make_shared<StoredGraph>(*graph, handle, exec->version(), session_.writer,
-                                                   *thread.buffer)};
+  in_log.stored = std::make_shared<StoredGraph>(*graph, handle, session_.writer, *thread.buffer);
+  in_log.pins.clear();
   if (in_log.stored->link.outline == log::kDropped) {
     session_.writer.heap().AddNotice(
         "a graph is too large for the log, so after a kill the report may not name its kernels; "
@@ -194,21 +202,27 @@ void GraphPolicy::Apply(const GraphApi& api, const Call& call, ThreadState& thre
     const std::lock_guard ledger_lock(session_.ledger_mutex);
     Discard(*call.out);
     if (!graph.flat) return;
-    auto pin =
-        std::make_unique<log::HeapPin>(session_.writer.heap(), ReferencesOf(graph.flat->nodes));
     const bool can_be_marked = graph.flat->editable && graph.obstacle.empty();
     execs_.try_emplace(*call.out, std::move(*graph.flat), graph.first_flag, graph.markers,
                        can_be_marked, session_.history);
-    in_log_[*call.out].pin = std::move(pin);
+    Pin(*call.out, Find(*call.out)->nodes());
     if (call.for_device) on_device_.push_back(Find(*call.out));
     NoteChange(*call.out);
   } else if (call.edit == kUpdate || call.edit == kSetExecNode) {
     const std::lock_guard lock(session_.mutex);
     const std::lock_guard ledger_lock(session_.ledger_mutex);
     ExecutableGraph* exec = Find(call.graph);
-    if (exec != nullptr && call.has_kernel) exec->SetKernel(call.node, NodeFrom(thread));
-    if (exec != nullptr && ReadsGraph(call)) exec->Replace(call.node, std::move(graph.flat));
-    if (exec != nullptr) NoteChange(call.graph);
+    if (exec == nullptr) return;
+    if (call.has_kernel) {
+      const log::Node kernel = NodeFrom(thread);
+      exec->SetKernel(call.node, kernel);
+      Pin(call.graph, {&kernel, 1});
+    }
+    if (ReadsGraph(call)) {
+      exec->Replace(call.node, std::move(graph.flat));
+      Pin(call.graph, exec->nodes());
+    }
+    NoteChange(call.graph);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+#include <span>
 #include <unordered_map>
 
 #include "model/executable_graph.h"
@@ -30,6 +32,7 @@ class GraphPolicy {
   void Apply(const GraphApi& api, const Call& call, ThreadState& thread, GraphInHand& graph);
   void Discard(Address exec);
   void NoteChange(Address handle);
+  void Pin(Address handle, std::span<const log::Node> added);
   std::shared_ptr<StoredGraph> Store(Address handle, ThreadState& thread);
   void BeforeLaunch(Address handle, ThreadState& thread);
   void AfterCapturedWork(const GraphApi& api, const Call& call, ThreadState& thread);
@@ -42,7 +45,7 @@ class GraphPolicy {
   std::unordered_map<Address, ExecutableGraph> execs_;
   // For each of those: what keeps its names in the heap, and its present version once launched.
   struct InLog {
-    std::unique_ptr<log::HeapPin> pin;
+    std::list<log::HeapPin> pins;
     std::shared_ptr<StoredGraph> stored;
   };
   std::unordered_map<Address, InLog> in_log_;

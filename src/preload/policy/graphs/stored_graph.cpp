@@ -16,9 +16,10 @@ std::vector<log::Ref> ReferencesOf(std::span<const log::Node> nodes) {
   return {refs.begin(), std::unique(refs.begin(), refs.end())};
 }
 
-StoredGraph::StoredGraph(const log::Graph& graph, uint64_t handle, uint64_t version,
-                         log::Writer& writer, log::ThreadBuffer& buffer)
-    : link{writer.heap().Add(log::RecordKind::kGraph, log::EncodeOutline(graph)), 0, version} {
+StoredGraph::StoredGraph(const log::Graph& graph, uint64_t handle, log::Writer& writer,
+                         log::ThreadBuffer& buffer)
+    : after(writer.newest_call()),
+      link{writer.heap().Add(log::RecordKind::kGraph, log::EncodeOutline(graph))} {
   std::vector<log::Ref> refs = ReferencesOf(graph.nodes);
   refs.push_back(link.outline);
   pin.emplace(writer.heap(), std::move(refs));

@@ -12,12 +12,13 @@ namespace gpuguard::preload {
 // cost does not depend on its size.
 struct StoredGraph {
   // The names and sites of its nodes stay in the heap for as long as this lives.
-  StoredGraph(const log::Graph& graph, uint64_t handle, uint64_t version, log::Writer& writer,
+  StoredGraph(const log::Graph& graph, uint64_t handle, log::Writer& writer,
               log::ThreadBuffer& buffer);
 
   // The value for Event::details.
   uint32_t Link(uint64_t handle, log::Writer& writer, log::ThreadBuffer& buffer);
 
+  const uint64_t after;  // Its launches have higher sequence numbers.
   log::GraphLink link;
   std::optional<log::HeapPin> pin;
   std::atomic<uint64_t> linked_at = 0;
