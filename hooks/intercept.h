@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "base/status.h"
+#include "hooks/cuda/coredump.h"
 #include "hooks/cuda/gpu.h"
 #include "hooks/describer.h"
 #include "hooks/hip/fault.h"
@@ -80,6 +81,10 @@ template <class... Args>
   const Api& api = target.row->api;
   if (api.op == Op::kProperty || api.op == Op::kInit) {
     const int status = real(args...);
+    if (status == 0 && api.op == Op::kInit && api.layer == Layer::kDriver &&
+        api.vendor == Vendor::kCuda) {
+      AfterCudaInit(target.real);
+    }
     if (status != 0 || api.op == Op::kInit) {
       return RecordAfterwards(*target.row, target.real, target.caller, status);
     }
@@ -109,6 +114,7 @@ template <class... Args>
   if (!IsRecorded(api.op)) {
     // A module's names go first: they lie in the module, and its handles are about to be reused.
     if (api.op == Op::kForgetKernels) preload::Observe(call);
+    if (api.op == Op::kForgetKernels && api.vendor == Vendor::kCuda) BeforeCudaUnload(call.address);
     if (api.vendor == Vendor::kHip) BeforeHipModuleCall(call);
     const bool loads =
         api.op == Op::kNameKernel && call.out != nullptr && preload::EnterKernelLoad(call);
@@ -136,6 +142,10 @@ template <class... Args>
     if (!entered) return status;
     if (call.has_kernel && status == 0 && api.vendor == Vendor::kCuda) AfterCudaKernelCall(call);
     const preload::Next next = preload::Leave(call, status);
+    if ((api.op == Op::kContextEnd || api.op == Op::kContextRelease) && status == 0 &&
+        api.vendor == Vendor::kCuda) {
+      AfterCudaContextCall();
+    }
     if (next == preload::Next::kRepeat) continue;
     if (next == preload::Next::kReturn) return status;
     if (!preload::OnOutOfMemory(call, AttemptOf(attempt, status, target, args...))) return status;

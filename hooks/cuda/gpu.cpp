@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/driver_branch.h"
 #include "base/status.h"
@@ -165,14 +166,13 @@ void AskStackLimit(const Driver& driver) {
   }
 }
 
-void NoteKernelCode(const Driver& driver, const Call& call) {
+void NoteKernelCode(const Driver& driver, const Call& call, int device) {
   bool is_function = false;
   Address function = DriverHandleOf(driver, call, true, is_function);
   if (function == 0) return;
   if (!is_function) {
     // Asking would load the kernel into the current context, where it may have no business.
-    const preload::ThreadState* thread = preload::Locals().state;
-    if (thread == nullptr || thread->event.device != last.context.device ||
+    if ((device >= 0 && device != last.context.device) ||
         driver.function_of_kernel(&function, function) != kSuccess) {
       return;
     }
@@ -183,7 +183,8 @@ void NoteKernelCode(const Driver& driver, const Call& call) {
       driver.function_attribute(&shared_bytes, kFunctionSharedBytes, function) != kSuccess) {
     return;
   }
-  NoteFunction(function, {name, static_cast<uint32_t>(shared_bytes)});
+  NoteFunction(function, preload::Names().ModuleOf(call.address), last.context.device,
+               {name, static_cast<uint32_t>(shared_bytes)});
   AskStackLimit(driver);
 }
 
@@ -336,30 +337,38 @@ constinit Cuda cuda;
 preload::Gpu& CudaGpu() { return cuda; }
 
 void AfterCudaKernelCall(const Call& call) noexcept {
-  // A set of hashes, two to a bucket. What it forgets is merely noted again.
-  constexpr int kBucketBits = 13;
-  static constinit std::array<std::array<std::atomic<uint64_t>, 2>, 1 << kBucketBits> noted{};
-
   const Driver* driver = found.load(std::memory_order_acquire);
-  if (driver == nullptr || !driver->finds_code) return;
-  const uint64_t era = last.endings + preload::Names().generation();
-  const auto key = [&] {
-    constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
-    return ((last.context.handle + (era << 48)) * kMixer + call.address) * kMixer;
-  };
-  const auto bucket = [](uint64_t hash) -> auto& { return noted[hash >> (64 - kBucketBits)]; };
-  const uint64_t hash = key();
-  if (bucket(hash)[0].load(std::memory_order_relaxed) == hash ||
-      bucket(hash)[1].load(std::memory_order_relaxed) == hash) [[likely]] {
+  preload::ThreadState* thread = preload::Locals().state;
+  if (driver == nullptr || !driver->finds_code || thread == nullptr) return;
+  const auto key = [&] { return (call.address ^ last.context.handle * 0x9e3779b97f4a7c15) | 1; };
+  if (thread->located_generation == thread->kernel_generation &&
+      thread->located.Find(key()) != nullptr) [[likely]] {
     return;
   }
   preload::Shielded([&] {
     // The runtime makes a context current during a thread's first call.
     if (cuda.CurrentContext(call).handle == 0) return;
-    NoteKernelCode(*driver, call);
-    auto& slots = bucket(key());
-    slots[1] = slots[0].exchange(key());
+    NoteKernelCode(*driver, call, thread->event.device);
+    if (std::exchange(thread->located_generation, thread->kernel_generation) !=
+        thread->kernel_generation) {
+      thread->located.Clear();
+    }
+    thread->located.Add(key(), true);
   });
+}
+
+void BeforeCudaUnload(Address module) noexcept {
+  const Driver* driver = found;
+  if (driver != nullptr && driver->finds_code && preload::RunningEngine() != nullptr) {
+    preload::Shielded([module] { ForgetFunctionsOf(module); });
+  }
+}
+
+void AfterCudaContextCall() noexcept {
+  // The recorder has found out whether a release was the last.
+  const preload::ThreadState* thread = preload::Locals().state;
+  if (thread == nullptr || thread->event.op != Op::kContextEnd) return;
+  preload::Shielded([thread] { ForgetFunctionsOn(thread->event.device); });
 }
 
 void AfterStackLimitSet() noexcept {

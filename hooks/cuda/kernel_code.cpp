@@ -3,6 +3,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 #include <unordered_map>
 
@@ -55,6 +57,8 @@ struct Functions {
   struct Known {
     uint64_t kind;
     uint64_t identity;
+    Address module;
+    int device;
     preload::KernelCode kernel;
   };
 
@@ -68,15 +72,34 @@ Functions& AllFunctions() {
   return functions;
 }
 
+template <class Test>
+void ForgetIf(Test is_gone) {
+  const ForkDelay delay;
+  Functions& functions = AllFunctions();
+  const std::lock_guard lock(functions.mutex);
+  std::erase_if(functions.by_handle, [&](const auto& entry) { return is_gone(entry.second); });
+}
+
 }  // namespace
 
-void NoteFunction(Address function, preload::KernelCode kernel) {
+void NoteFunction(Address function, Address module, int device, preload::KernelCode kernel) {
   const auto record = Peek<FunctionRecord>(function);
   if (!record) return;
   const ForkDelay delay;
   Functions& functions = AllFunctions();
   const std::lock_guard lock(functions.mutex);
-  functions.by_handle[function] = {record->kind, record->identity, std::move(kernel)};
+  functions.by_handle[function] = {record->kind, record->identity, module, device,
+                                   std::move(kernel)};
+}
+
+void ForgetFunctionsOf(Address module) {
+  ForgetIf([module](const auto& known) { return known.module == module || known.module == 0; });
+}
+
+void ForgetFunctionsOn(int device) {
+  ForgetIf([device](const auto& known) {
+    return known.device == device || std::min(known.device, device) < 0;
+  });
 }
 
 std::optional<preload::KernelCode> KernelAt(uint64_t pc) {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Runs the targets in tests/fuzz. Source common.sh and meson.sh first.
 
-FUZZ_TARGETS=(log_reader settings line_tables exception_tables code_objects)
+FUZZ_TARGETS=(log_reader settings line_tables exception_tables code_objects core_dumps)
 
 # make_seeds TARGET FOLDER
 make_seeds() { "$SYSTEM_PYTHON" "$ROOT/tests/fuzz/seeds.py" "$@"; }

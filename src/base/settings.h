@@ -38,6 +38,7 @@ struct Settings {
   ExitOn exit_on;
   Selector markers;
   bool graph_markers = false;
+  bool coredump = false;
   CheckList checks;
   FailRules fail_alloc;
 

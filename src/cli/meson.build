@@ -13,6 +13,7 @@ cli_sources = files(
   'commands/colour.cpp',
   'commands/doctor/doctor.cpp',
   'commands/doctor/program.cpp',
+  'commands/dumps.cpp',
   'commands/event_filter.cpp',
   'commands/events.cpp',
   'commands/export.cpp',

@@ -14,6 +14,7 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "log/copies.h"
+#include "log/dump.h"
 #include "log/folder.h"
 #include "log/machine.h"
 #include "log/retention.h"
@@ -40,7 +41,7 @@ constexpr uint64_t kLeastCharge = uint64_t{1} << 20;
 constexpr char kStamp[] = "/.gpuguard-keep";
 
 struct Entry {
-  uint64_t bytes() const { return BytesOnDisk(status); }
+  uint64_t bytes() const { return BytesOnDisk(status) + dump_bytes; }
   uint64_t charge() const {
     return std::max(bytes(), std::min<uint64_t>(status.st_size, kLeastCharge));
   }
@@ -48,6 +49,7 @@ struct Entry {
 
   std::string path;
   struct stat status;
+  uint64_t dump_bytes = 0;  // Of the core dump beside it.
 };
 
 // NAME.gpuguard.part or NAME.gpuguard.THREAD.part.
@@ -70,6 +72,8 @@ std::vector<Entry> OwnLogs(DIR* folder, const std::string& path) {
       continue;
     }
     if (!unfinished) {
+      struct stat dump {};
+      if (lstat(DumpPathOf(entry.path).c_str(), &dump) == 0) entry.dump_bytes = BytesOnDisk(dump);
       entries.push_back(std::move(entry));
     } else if (entry.age() > kUnfinishedSeconds) {
       unlink(entry.path.c_str());
@@ -130,7 +134,7 @@ void UnlockAndClose(DIR* folder) {
 // A process that was killed, or that called exec, has left its whole reservation behind.
 void ReleaseUnusedSpace(std::vector<Entry>& entries, const Judge& judge, uint64_t until_ns) {
   for (Entry& entry : entries) {
-    if (entry.bytes() < static_cast<uint64_t>(entry.status.st_size)) continue;
+    if (BytesOnDisk(entry.status) < static_cast<uint64_t>(entry.status.st_size)) continue;
     const std::optional<Glance> glance = GlanceAt(entry.path);
     if (!glance || !glance->unlocked || !HasGivenName(BaseName(entry.path), glance->identity) ||
         !judge.IsOver(*glance, entry)) {
@@ -207,6 +211,7 @@ void OldLogs::Tidy(const std::string& path, bool on_network, bool refused) {
   const uint64_t start_ns = Now(CLOCK_MONOTONIC);
   for (const size_t i : LogsToRemove(logs, limits)) {
     if (Now(CLOCK_MONOTONIC) - start_ns > limit_ns) break;
+    unlink(DumpPathOf(logs[i].identity.path).c_str());
     removed_ += unlink(logs[i].identity.path.c_str()) == 0 ? 1 : 0;
   }
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "log/details.h"
+#include "log/dump.h"
 #include "log/format.h"
 #include "log/graph.h"
 #include "log/heap_view.h"
@@ -61,6 +62,8 @@ struct Snapshot {
   // Sentences on what is lost. With any, nothing is certain, and finding no failure proves nothing.
   std::vector<std::string> damage;
   std::vector<std::string> remarks;  // On what is odd about the file, but does not matter so much.
+
+  std::shared_ptr<const Dump> dump;  // Of its fault. Whoever has one puts it here.
 
   std::string path;        // Empty if the log is in memory only.
   bool converted = false;  // `memory` is a private copy of a log that another release wrote.

@@ -7,6 +7,7 @@ spdlog = declare_dependency(dependencies: spdlog,
   compile_args: ['-USPDLOG_COMPILED_LIB', '-USPDLOG_SHARED_LIB', '-UFMT_SHARED', '-DFMT_HEADER_ONLY'])
 
 preload_lib = static_library('preload',
+  'engine/coredump.cpp',
   'engine/ending.cpp',
   'engine/engine.cpp',
   'engine/live.cpp',

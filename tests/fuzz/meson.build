@@ -8,6 +8,7 @@ endif
 
 foreach name, parts : {
   'code_objects': [files('../../hooks/hip/code_object.cpp'), []],
+  'core_dumps': [[], coredump_lib],
   'exception_tables': [[], unwind_lib],
   'line_tables': [[], stacks_lib],
   'log_reader': [report_json_sources, [render_lib, log_files_lib]],

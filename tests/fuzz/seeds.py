@@ -92,6 +92,10 @@ def code_objects(_):
     return [bundle, start, magic + entry + target + start]
 
 
+def core_dumps(_):
+    return [path.read_bytes() for path in sorted(ROOT.glob("tests/cli/dumps/*.cudacore"))]
+
+
 def compacted(log):
     """The same log without its unused space, where nearly all mutations would land."""
     small = bytearray(log[: layout.HEADER_SIZE])
@@ -152,7 +156,7 @@ def log_reader(scratch):
 
 TARGETS = {
     each.__name__: each
-    for each in (log_reader, settings, line_tables, exception_tables, code_objects)
+    for each in (log_reader, settings, line_tables, exception_tables, code_objects, core_dumps)
 }
 
 if __name__ == "__main__":

@@ -18,6 +18,9 @@ constexpr uint64_t kLowestGpuAddress = uint64_t{1} << 32;
 // A block that is further away than this, and than its own size, is no explanation by itself.
 constexpr uint64_t kNeighbourhood = uint64_t{64} << 20;
 
+// NVIDIA maps memory in pieces of this size, so an overrun can go so far before it faults.
+constexpr uint64_t kCudaMapping = uint64_t{2} << 20;
+
 uint64_t EndOf(const log::Allocation& block) { return block.address + block.bytes; }
 
 bool HasGpuAddresses(const log::Allocation& block, Vendor vendor) {
@@ -28,6 +31,21 @@ bool Touches(const log::Allocation& block, uint64_t page) {
   return block.address <= page ? page < EndOf(block) : block.address - page < kPage;
 }
 
+// Whether the argument is null, as it was in a launch that ended well.
+bool IsOptional(const Suspect& suspect, size_t argument) {
+  return std::ranges::any_of(suspect.hints, [argument](const log::Hint& hint) {
+    return hint.argument == argument && hint.in_struct == 0 && hint.kind == log::HintKind::kNull &&
+           hint.before == log::Before::kSame;
+  });
+}
+
+// A wild index leaps over other blocks, so the nearest says little of where it started from.
+bool IsTooFarToRank(const Place& place) {
+  const log::Allocation& block = place.where.block;
+  return (place.kind == kPast || place.kind == kBefore) && block.vendor == Vendor::kCuda &&
+         place.distance > std::max(kCudaMapping, block.bytes);
+}
+
 // The first argument that holds an address from `begin` up to `end`, counted from 0.
 std::optional<size_t> PointerInto(const Suspect& suspect, uint64_t begin, uint64_t end,
                                   const log::HeapView& heap) {
@@ -35,6 +53,7 @@ std::optional<size_t> PointerInto(const Suspect& suspect, uint64_t begin, uint64
   for (size_t index = 0; index < parameters.size(); ++index) {
     // A small number is no null pointer.
     if (begin < kLowestGpuAddress && !parameters[index].is_pointer) continue;
+    if (IsOptional(suspect, index)) continue;
     const std::string_view bytes = parameters[index].In(suspect.arguments.bytes).value_or("");
     for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
       const uint64_t word = WordIn(bytes.substr(at));
@@ -139,6 +158,7 @@ void ExplainAddress(FaultFinding& finding, const log::HeapView& heap) {
   if ((finding.alarm.flags & log::kHasAddress) == 0) return;
   finding.places = PlacesOf(finding, heap);
   const Place& place = finding.places[0];
+  if (IsTooFarToRank(place)) return;
   std::vector<Suspect> given;
   std::vector<Suspect> others;
   for (Suspect& suspect : finding.suspects) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
 #include <vector>
 
 #include "base/function_name.h"
@@ -12,7 +11,7 @@ namespace gpuguard::diagnose {
 namespace {
 
 using Tokens = std::vector<std::string>;
-using Bindings = std::map<std::string, Tokens, std::less<>>;
+using Bindings = std::vector<std::pair<std::string, Tokens>>;
 
 bool Take(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -54,14 +53,18 @@ std::string WithoutAnonymousScopes(std::string_view name) {
   return text;
 }
 
-// Names and numbers, and each mark of a pointer or a reference. Commas are kept too.
+bool IsMark(std::string_view token) { return token.size() == 1 && Contains("*&,<>()", token); }
+
+// Names, marks, and numbers without the suffix that gives their type.
 Tokens TokensOf(std::string_view types) {
   std::string spaced;
-  for (const char letter : types) {
-    const bool is_mark = letter == '*' || letter == '&' || letter == ',';
-    spaced += is_mark ? Cat(' ', letter, ' ') : Cat(letter);
+  for (const char letter : types)
+    spaced += IsMark({&letter, 1}) ? Cat(' ', letter, ' ') : Cat(letter);
+  Tokens tokens = Words(spaced, " ");
+  for (std::string& token : tokens) {
+    if (token[0] >= '0' && token[0] <= '9') token.resize(token.find_last_not_of("uUlL") + 1);
   }
-  return Words(spaced, " <>():");
+  return tokens;
 }
 
 // From `T = float; int N = 4`.
@@ -70,45 +73,86 @@ Bindings BindingsOf(std::string_view list) {
   for (const std::string& binding : Words(list, ";")) {
     const size_t equals = binding.find(" = ");
     const Tokens left = TokensOf(std::string_view(binding).substr(0, equals));
-    if (equals != std::string::npos && !left.empty()) {
-      bindings[left.back()] = TokensOf(std::string_view(binding).substr(equals + 3));
-    }
+    if (equals == std::string::npos || left.empty()) continue;
+    bindings.emplace_back(left.back(), TokensOf(std::string_view(binding).substr(equals + 3)));
   }
   return bindings;
 }
 
-// A form in which `const long unsigned int *` and `unsigned long const*` are equal.
-std::vector<Tokens> Canonical(std::string_view parameters, const Bindings& bindings) {
-  std::vector<Tokens> types(1);
-  for (const std::string& word : TokensOf(parameters)) {
-    const auto bound = bindings.find(word);
-    for (const std::string& token : bound != bindings.end() ? bound->second : Tokens{word}) {
-      if (token == ",") {
-        types.emplace_back();
-      } else if (!Contains(" const volatile __restrict__ struct ", Cat(' ', token, ' '))) {
-        types.back().push_back(token);
-      }
-    }
+Tokens Substituted(const Tokens& tokens, const Bindings& bindings) {
+  Tokens result;
+  for (const std::string& token : tokens) {
+    const auto bound = std::ranges::find(bindings, token, &Bindings::value_type::first);
+    const Tokens value = bound != bindings.end() ? bound->second : Tokens{token};
+    result.insert(result.end(), value.begin(), value.end());
   }
-  for (Tokens& type : types) {
-    const bool is_sized = std::ranges::any_of(type, [](const std::string& token) {
-      return token == "long" || token == "short" || token == "unsigned";
-    });
-    if (is_sized) std::erase(type, "int");
-    std::ranges::sort(type);
-  }
-  return types;
+  return result;
 }
 
-// Nothing unless `signature` ends in a list of parameters.
-std::optional<std::string_view> ParametersOf(std::string_view signature) {
-  if (!signature.ends_with(')')) return std::nullopt;
+// The qualifiers of a parameter itself are no part of its function's type. Those of what it points
+// to are.
+Tokens WithoutTopLevelQualifiers(const Tokens& parameters) {
+  Tokens kept;
   int depth = 0;
-  for (size_t at = signature.size(); at-- > 0;) {
-    depth += signature[at] == ')' ? 1 : signature[at] == '(' ? -1 : 0;
-    if (depth == 0) return signature.substr(at);
+  bool on_top = true;
+  for (auto token = parameters.rbegin(); token != parameters.rend(); ++token) {
+    depth += *token == ">" || *token == ")" ? 1 : *token == "<" || *token == "(" ? -1 : 0;
+    if (depth == 0 && (*token == "," || *token == "*" || *token == "&")) on_top = *token == ",";
+    const bool is_qualifier = *token == "const" || *token == "volatile" || *token == "__restrict__";
+    if (depth != 0 || !on_top || !is_qualifier) kept.push_back(*token);
+  }
+  return {kept.rbegin(), kept.rend()};
+}
+
+// A form in which `const long unsigned int *` and `unsigned long const*` are equal.
+std::vector<Tokens> Canonical(const Tokens& tokens) {
+  std::vector<Tokens> runs(1);
+  for (const std::string& token : tokens) {
+    if (IsMark(token)) {
+      runs.insert(runs.end(), {Tokens{token}, Tokens()});
+    } else {
+      runs.back().push_back(token);
+    }
+  }
+  for (Tokens& run : runs) {
+    const bool is_sized = std::ranges::any_of(run, [](const std::string& word) {
+      return word == "long" || word == "short" || word == "unsigned";
+    });
+    if (is_sized) std::erase(run, "int");
+    std::ranges::sort(run);
+  }
+  return runs;
+}
+
+// What lies between the brackets that `text` ends in; nothing if it ends otherwise.
+std::optional<std::string_view> LastGroup(std::string_view text, char open, char close) {
+  if (!text.ends_with(close)) return std::nullopt;
+  int depth = 0;
+  for (size_t at = text.size(); at-- > 0;) {
+    depth += text[at] == close ? 1 : text[at] == open ? -1 : 0;
+    if (depth == 0) return text.substr(at + 1, text.size() - at - 2);
   }
   return std::nullopt;
+}
+
+bool IsSameInstance(const Bindings& bindings, const std::string& kernel) {
+  const std::string name = WithoutSignature(kernel);
+  const auto arguments = LastGroup(name, '<', '>');
+  if (!arguments || bindings.empty()) return !arguments && bindings.empty();
+  Tokens values;
+  for (const auto& [parameter, value] : bindings) {
+    if (!values.empty()) values.emplace_back(",");
+    values.insert(values.end(), value.begin(), value.end());
+  }
+  return Canonical(values) == Canonical(TokensOf(*arguments));
+}
+
+bool HasSameParameters(std::string_view parameters, const Bindings& bindings,
+                       const std::string& kernel) {
+  const auto kernels = LastGroup(kernel, '(', ')');
+  return kernels &&
+         Canonical(WithoutTopLevelQualifiers(Substituted(TokensOf(parameters), bindings))) ==
+             Canonical(WithoutTopLevelQualifiers(TokensOf(*kernels)));
 }
 
 }  // namespace
@@ -141,17 +185,16 @@ Likeness Compare(std::string_view function, const std::string& kernel) {
   }
   const std::string demangled = WithoutAnonymousScopes(Demangle(kernel));
   if (signature.empty() || BareName(signature) != BareName(demangled)) return Likeness::kNone;
-  const auto parameters = ParametersOf(signature);
+  const auto parameters = LastGroup(signature, '(', ')');
   if (!parameters) return Likeness::kName;
   if (!signature.starts_with("void ") ||
       WithoutTemplates(signature) != WithoutTemplates(demangled)) {
     return Likeness::kNone;
   }
   // They may differ only in how a type is spelled.
-  const auto kernels = ParametersOf(demangled);
-  return kernels && Canonical(*parameters, bindings) == Canonical(*kernels, {})
-             ? Likeness::kSignature
-             : Likeness::kName;
+  const bool same =
+      IsSameInstance(bindings, demangled) && HasSameParameters(*parameters, bindings, demangled);
+  return same ? Likeness::kSignature : Likeness::kName;
 }
 
 }  // namespace gpuguard::diagnose

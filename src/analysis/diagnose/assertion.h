@@ -23,7 +23,8 @@ std::optional<Assertion> ParseAssertion(std::string_view line);
 enum class Likeness {
   kNone,
   kName,       // A device function that another kernel calls could have that name too.
-  kSignature,  // The same scope, name and parameters, which no other function can have.
+  kSignature,  // The same scope, name, template arguments and parameters, which no other function
+               // can have.
 };
 
 // How far an assert's function is shown to be the kernel with this mangled name.

@@ -58,7 +58,8 @@ std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log
 }
 
 void AddCaveats(FaultFinding& fault, const log::Snapshot& log) {
-  AddBlindSpots(log.header.fault.blind, fault.caveats);
+  const uint32_t blind = log.header.fault.blind & ~log::kDumpArmed;
+  AddBlindSpots(MayHaveSwallowedFault(log) ? blind | log::kDumpArmed : blind, fault.caveats);
   const Error* error = FindError(fault.reporter.vendor, fault.reporter.status);
   if (error == nullptr || error->type != ErrorClass::kKernelFault ||
       fault.alarm.cause == log::AlarmCause::kReset) {

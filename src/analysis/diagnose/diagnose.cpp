@@ -23,7 +23,8 @@ namespace {
 
 std::optional<UnfinishedFinding> DiagnoseVanishing(const log::Snapshot& log) {
   const log::Header& header = log.header;
-  if (!WasInterrupted(log) || header.stopped != 0 || header.fault.frozen != 0) return std::nullopt;
+  if (!WasInterrupted(log) || header.stopped != 0 || header.fault.frozen != 0 || log.dump)
+    return std::nullopt;
   UnfinishedFinding finding = DiagnoseInFlight(log);
   // Damage is no sign that there was work.
   const bool doubtful = !finding.caveats.empty() && log.damage.empty();
@@ -58,10 +59,10 @@ bool MarkersHadAPart(const log::Snapshot& log) {
   return false;
 }
 
-Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
+Proof ProofAgainst(const log::Unfinished& only, const log::Event& reporter,
+                   const log::Snapshot& log) {
   const log::Header& header = log.header;
   const log::Event& launch = only.shown;
-  const log::Event& reporter = header.fault.reporter;
   // Launches that lost their names or sites to a full log may have been folded wrongly.
   const bool one_kernel =
       only.count == 1 || (launch.kernel >= log::kFirstRef && launch.site.native != log::kDropped &&
@@ -78,6 +79,42 @@ Proof ProofAgainst(const log::Unfinished& only, const log::Snapshot& log) {
 bool IsHardwareError(const log::Event& reporter) {
   const Error* error = FindError(reporter.vendor, reporter.status);
   return error != nullptr && error->type == ErrorClass::kHardware;
+}
+
+FaultFinding FaultOnRecord(const log::Snapshot& log) {
+  const log::Fault& fault = log.header.fault;
+  return {.reporter = fault.reporter,
+          .suspects = FrozenSuspects(log),
+          .caveats = CaveatsAboutLog(fault.lost, log),
+          .echoes = fault.echoes,
+          .alarm = fault.alarm};
+}
+
+// No call returned the error, so the dump takes its place.
+FaultFinding FaultInDump(const log::Snapshot& log) {
+  const log::Dump& dump = *log.dump;
+  const uint64_t time_ns = dump.time_ns != 0 ? dump.time_ns : log.header.last_ns;
+  const log::Event reporter = {.start_ns = time_ns,
+                               .end_ns = time_ns,
+                               .site = {},
+                               .status = StatusOf(dump),
+                               .flags = log::kReturned,
+                               .op = Op::kAlarm};
+  InFlight work = FindInFlight(log, &reporter);
+  FaultFinding finding{reporter, Proof::kNone, std::move(work.suspects),
+                       CaveatsAboutLog(work.lost, log)};
+  finding.alarm.action = dump.aborts ? log::FaultAction::kAbort : log::FaultAction::kError;
+  for (const std::string& damage : dump.damage)
+    finding.caveats.push_back(Cat("Little is known, since ", damage, '.'));
+  return finding;
+}
+
+// The dump may number the GPUs otherwise than the program does.
+void TakeDeviceFromSuspects(FaultFinding& fault) {
+  if (fault.reporter.device >= 0 || fault.suspects.empty()) return;
+  const int16_t device = fault.suspects[0].calls.shown.device;
+  const auto is_there = [&](const Suspect& one) { return one.calls.shown.device == device; };
+  if (std::ranges::all_of(fault.suspects, is_there)) fault.reporter.device = device;
 }
 
 // No seal covers these, and the log may be anyone's.
@@ -99,21 +136,20 @@ UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log) {
 
 std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
   const log::Fault& fault = log.header.fault;
-  if (fault.frozen == 0) return std::nullopt;
-  if (IsHardwareError(fault.reporter)) {
+  if (fault.frozen == 0 && !log.dump) return std::nullopt;
+  if (fault.frozen != 0 && IsHardwareError(fault.reporter)) {
     return FaultFinding{fault.reporter, Proof::kNone, {}, {}, fault.echoes, true, fault.alarm};
   }
-  FaultFinding finding{fault.reporter, Proof::kNone, FrozenSuspects(log),
-                       CaveatsAboutLog(fault.lost, log), fault.echoes};
+  FaultFinding finding = fault.frozen != 0 ? FaultOnRecord(log) : FaultInDump(log);
   if (fault.alarm.cause == log::AlarmCause::kTrap) {
     // The kernels with which HIP copies and sets have no trap in them.
     std::erase_if(finding.suspects,
                   [](const Suspect& suspect) { return !IsLaunch(suspect.calls.shown.op); });
   }
   finding.gpu = ReadGpuEvidence(log);
-  const bool narrowed = log.damage.empty() && Narrow(finding, log.heap);
-  Rank(finding.suspects, fault.reporter.status, fault.reporter.device, log.heap);
-  finding.alarm = fault.alarm;
+  const bool narrowed = log.damage.empty() && Narrow(finding, log);
+  if (fault.frozen == 0) TakeDeviceFromSuspects(finding);
+  Rank(finding.suspects, finding.reporter.status, finding.reporter.device, log.heap);
   ExplainAddress(finding, log.heap);
   FavourNamed(finding, log.heap);
   TraceToIgnoredFailure(log, finding);
@@ -121,7 +157,7 @@ std::optional<FaultFinding> DiagnoseFault(const log::Snapshot& log) {
 
   if (finding.caveats.empty() && finding.suspects.size() == 1) {
     Suspect& only = finding.suspects[0];
-    finding.proof = ProofAgainst(only.calls, log);
+    finding.proof = ProofAgainst(only.calls, finding.reporter, log);
     if (narrowed && finding.proof != Proof::kNone) {
       finding.proof = only.calls.count == 1 ? finding.kernel_proof : Proof::kNone;
     }

@@ -2,8 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "analysis/diagnose/assertion.h"
+#include "log/dump.h"
 #include "log/reader.h"
 
 // What the GPU itself said of a fault.
@@ -24,13 +26,17 @@ enum class Exception {
 struct GpuEvidence {
   Exception exception = Exception::kUnknown;
   log::Access access = log::Access::kUnknown;
-  std::string kernel;   // Mangled: the one that holds the instruction, if that is known.
-  uint64_t offset = 0;  // Of the instruction in it.
+  std::string kernel;              // Mangled: the one that ran the instruction, if that is known.
+  std::optional<uint64_t> offset;  // Of the instruction in it.
   // The instruction was turned away by the memory system, which stops innocent ones too.
   bool may_be_bystander = false;
-  uint32_t static_shared_bytes = 0;
+  std::optional<uint32_t> static_shared_bytes;
   uint32_t stack_limit = 0;  // 0 if unknown.
   std::optional<Assertion> assertion;
+  std::vector<log::KernelFrame> site;
+  std::optional<log::Index> block;
+  std::vector<log::Index> threads;  // It was one of these, at least.
+  std::string dump;                 // The file, if one was read.
 
   // How far it points to the kernel with this mangled name.
   Likeness PointsTo(const std::string& name) const;
@@ -38,11 +44,12 @@ struct GpuEvidence {
 
 // Of the first fault. It leaves out what does not fit the error that the program got.
 GpuEvidence ReadGpuEvidence(const log::Snapshot& log);
+GpuEvidence EvidenceIn(const log::Dump& dump);
+// The error that a call would have returned.
+int StatusOf(const log::Dump& dump);
 
 // Whether the driver was set to write a core dump, and may so have let a wait succeed behind the
 // fault.
-inline bool MayHaveSwallowedFault(const log::Snapshot& log) {
-  return (log.header.fault.blind & log::kDumpArmed) != 0;
-}
+bool MayHaveSwallowedFault(const log::Snapshot& log);
 
 }  // namespace gpuguard::diagnose

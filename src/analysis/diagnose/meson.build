@@ -18,5 +18,5 @@ diagnose_lib = static_library('diagnose',
   'ranking.cpp',
   'summary.cpp',
   'violations.cpp',
-  include_directories: includes, link_with: [model_lib, symbols_lib],
+  include_directories: includes, link_with: [coredump_lib, model_lib, symbols_lib],
   cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

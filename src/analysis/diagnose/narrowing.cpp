@@ -24,27 +24,34 @@ Likeness LikenessOf(const Suspect& suspect, const GpuEvidence& gpu, const log::H
 
 }  // namespace
 
-bool Narrow(FaultFinding& fault, const log::HeapView& heap) {
+bool Narrow(FaultFinding& fault, const log::Snapshot& log) {
   const GpuEvidence& gpu = fault.gpu;
-  std::set<std::string_view> alike;
-  bool proved = false;
+  const log::HeapView& heap = log.heap;
+  std::set<std::string_view> named;
   for (const Suspect& suspect : fault.suspects) {
-    const Likeness likeness = LikenessOf(suspect, gpu, heap);
-    if (likeness != Likeness::kNone) alike.insert(heap.Bytes(suspect.calls.shown.kernel));
-    proved = proved || likeness == Likeness::kSignature;
+    if (LikenessOf(suspect, gpu, heap) == Likeness::kSignature) {
+      named.insert(heap.Bytes(suspect.calls.shown.kernel));
+    }
   }
-  if (!proved) {
-    if (alike.empty() && !gpu.kernel.empty() && !gpu.may_be_bystander) {
+  if (named.empty()) {
+    if (!gpu.kernel.empty() && !gpu.may_be_bystander) {
       fault.caveats.push_back(Cat("The GPU puts the fault in ",
                                   Printable(ShortName(Demangle(gpu.kernel), 100)),
                                   ", of which no unfinished launch is known."));
     }
     return false;
   }
-  // Instances of a template can have the same parameters.
-  if (alike.size() == 1) fault.kernel_proof = gpu.kernel.empty() ? Proof::kAssert : Proof::kGpu;
+  const auto is_nameless = [&](const Suspect& suspect) { return IsNameless(suspect, heap); };
+  if (!gpu.kernel.empty()) {
+    fault.kernel_proof = Proof::kGpu;
+  } else if (named.size() == 1 && fault.caveats.empty() &&
+             (log.header.fault.blind & ~log::kDumpArmed) == 0 &&
+             std::ranges::none_of(fault.suspects, is_nameless)) {
+    // Kernels of different files can have one signature, so all that ran must be in sight.
+    fault.kernel_proof = Proof::kAssert;
+  }
   const auto is_cleared = [&](const Suspect& suspect) {
-    return !alike.contains(heap.Bytes(suspect.calls.shown.kernel)) && !IsNameless(suspect, heap);
+    return !named.contains(heap.Bytes(suspect.calls.shown.kernel)) && !is_nameless(suspect);
   };
   return std::erase_if(fault.suspects, is_cleared) != 0;
 }

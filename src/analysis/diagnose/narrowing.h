@@ -7,7 +7,7 @@ namespace gpuguard::diagnose {
 
 // Clears the suspects that the GPU's evidence rules out, and says whether that leaves one kernel.
 // It comes before they are ranked. True if it cleared any.
-bool Narrow(FaultFinding& fault, const log::HeapView& heap);
+bool Narrow(FaultFinding& fault, const log::Snapshot& log);
 
 // Moves up the ranked suspects that the evidence points to without proof.
 void FavourNamed(FaultFinding& fault, const log::HeapView& heap);

@@ -106,7 +106,7 @@ void Rank(std::vector<Suspect>& suspects, int status, int device, const log::Hea
       suspects, [](const Suspect& suspect) { return NoveltyOf(suspect.calls.shown) != 0; });
   const bool novelty_is_rare = 4 * novel <= std::ssize(suspects);
   std::set<uint32_t> streams_seen;
-  std::vector<std::tuple<int, bool, bool, bool, size_t>> order;
+  std::vector<std::tuple<int, bool, bool, bool, bool, size_t>> order;
   for (Suspect& suspect : suspects) {
     const log::Event& event = suspect.calls.shown;
     const bool elsewhere = device >= 0 && event.device >= 0 && event.device != device;
@@ -120,7 +120,8 @@ void Rank(std::vector<Suspect>& suspects, int status, int device, const log::Hea
     const bool stands_out = weight >= kTelling || (weight != 0 && novelty_is_rare);
     suspect.weight = strong || (stands_out && !elsewhere && !collective) ? weight : 0;
     if (event.status != kSuccess) suspect.weight += kReturnedTheError;
-    order.emplace_back(-suspect.weight, elsewhere, !IsLaunch(event.op), collective, order.size());
+    order.emplace_back(-suspect.weight, elsewhere, !IsLaunch(event.op), collective,
+                       suspect.calls.seemed_finished != 0, order.size());
   }
   std::ranges::sort(order);
   std::vector<Suspect> ranked;

@@ -21,6 +21,8 @@ Advice AdviceOn(const diagnose::MisuseFinding& finding);
 // no quotes; empty if it is named already, or none would.
 std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
                           const SiteNamer& namer);
+// Not with a core dump armed, since neither waits nor markers can then be trusted.
+bool CanRerunSettle(const diagnose::FaultFinding& fault, const log::Snapshot& log);
 bool IsInGraph(const diagnose::Suspect& suspect);
 
 // As nvidia-smi or rocminfo gives it; empty if it is not known.

@@ -6,6 +6,7 @@
 #include "analysis/render/gpu_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/suspect_list.h"
+#include "base/function_name.h"
 #include "base/text.h"
 
 namespace gpuguard::render {
@@ -48,12 +49,17 @@ Json AddressJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, 
           {"places", places}};
 }
 
-Json KernelSiteJson(const diagnose::GpuEvidence& gpu) {
-  if (!gpu.assertion) return nullptr;
-  return {{"function", TextOrNull(gpu.assertion->function)},
-          {"file", gpu.assertion->file},
-          {"line", gpu.assertion->line},
-          {"inlined_at", Json::array()}};
+Json KernelFrameJson(const log::KernelFrame& frame) {
+  return {{"function", TextOrNull(Demangle(frame.function))},
+          {"file", TextOrNull(frame.file)},
+          {"line", NonZeroOrNull(frame.line)}};
+}
+
+Json KernelSiteJson(std::span<const log::KernelFrame> site) {
+  if (site.empty()) return nullptr;
+  Json json = KernelFrameJson(site[0]);
+  json["inlined_at"] = ArrayOf(site.subspan(1), KernelFrameJson);
+  return json;
 }
 
 Json HintJson(const log::Hint& hint, SiteNamer& namer) {
@@ -103,33 +109,39 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
   return list;
 }
 
+Json GpuEvidenceJson(const diagnose::GpuEvidence& gpu) {
+  return {{"exception", TextOrNull(NameOf(gpu.exception))},
+          {"kernel_offset", gpu.offset ? Json(*gpu.offset) : Json()},
+          {"kernel_site", KernelSiteJson(gpu.site)},
+          {"assertion", gpu.assertion ? Json(gpu.assertion->condition) : Json()},
+          {"block", gpu.block ? Json(*gpu.block) : Json()},
+          {"thread", gpu.threads.size() == 1 ? Json(gpu.threads[0]) : Json()},
+          {"threads", gpu.threads},
+          {"dump", TextOrNull(gpu.dump)}};
+}
+
 Json ToJson(const diagnose::FaultFinding& fault, const log::Snapshot& log, SiteNamer& namer) {
   const log::Event& reporter = fault.reporter;
-  const diagnose::GpuEvidence& gpu = fault.gpu;
   const std::string settings = RerunSettings(fault, log, namer);
-  return {{"device", IndexOrNull(reporter.device)},
-          {"proof", ProofJson(fault.proof)},
-          {"kernel_certain", fault.kernel_proof != diagnose::Proof::kNone},
-          {"exception", TextOrNull(NameOf(gpu.exception))},
-          {"kernel_offset", gpu.kernel.empty() || gpu.may_be_bystander ? Json() : Json(gpu.offset)},
-          {"kernel_site", KernelSiteJson(gpu)},
-          {"assertion", gpu.assertion ? Json(gpu.assertion->condition) : Json()},
-          {"block", gpu.assertion ? Json(gpu.assertion->block) : Json()},
-          {"thread", gpu.assertion ? Json(gpu.assertion->thread) : Json()},
-          {"suspects", SuspectsJson(fault.suspects, namer)},
-          {"doubts", fault.caveats},
-          {"cause", TextOrNull(NameOf(fault.alarm.cause))},
-          {"address", AddressJson(fault, log, namer)},
-          {"aborts", reporter.op == Op::kAlarm && log::Aborts(fault.alarm.action)},
-          {"failed_allocation",
-           fault.ignored_failure ? EventJson(fault.ignored_failure->call, namer) : Json()},
-          {"reported_by", EventJson(reporter, namer)},
-          {"echoes", fault.echoes},
-          {"first", !fault.later},
-          {"hardware", fault.hardware},
-          {"gpu_uuid", TextOrNull(GpuUuid(reporter, log))},
-          {"advice", AdviceOn(fault)},
-          {"rerun_with", TextOrNull(settings)}};
+  Json json = {{"device", IndexOrNull(reporter.device)},
+               {"proof", ProofJson(fault.proof)},
+               {"kernel_certain", fault.kernel_proof != diagnose::Proof::kNone},
+               {"suspects", SuspectsJson(fault.suspects, namer)},
+               {"doubts", fault.caveats},
+               {"cause", TextOrNull(NameOf(fault.alarm.cause))},
+               {"address", AddressJson(fault, log, namer)},
+               {"aborts", reporter.op == Op::kAlarm && log::Aborts(fault.alarm.action)},
+               {"failed_allocation",
+                fault.ignored_failure ? EventJson(fault.ignored_failure->call, namer) : Json()},
+               {"reported_by", EventJson(reporter, namer)},
+               {"echoes", fault.echoes},
+               {"first", !fault.later},
+               {"hardware", fault.hardware},
+               {"gpu_uuid", TextOrNull(GpuUuid(reporter, log))},
+               {"advice", AdviceOn(fault)},
+               {"rerun_with", TextOrNull(settings)}};
+  json.update(GpuEvidenceJson(fault.gpu));
+  return json;
 }
 
 Json ToJson(const diagnose::UnfinishedFinding& finding, const log::Snapshot& /*log*/,

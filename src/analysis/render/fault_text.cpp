@@ -30,7 +30,7 @@ std::string OrderText(const std::vector<diagnose::Suspect>& suspects) {
 
 void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
   if (fault.proof != diagnose::Proof::kNone || fault.later) return;
-  if (diagnose::MayHaveSwallowedFault(out.log())) return;
+  if (!CanRerunSettle(fault, out.log())) return;
   if (const std::string settings = RerunSettings(fault, out.log(), out.namer());
       !settings.empty()) {
     // A graph's parallel branches stay suspects whatever is set.
@@ -79,9 +79,13 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
   for (const std::string& caveat : fault.caveats) out.Item(caveat);
 
   const log::Event& reporter = fault.reporter;
-  const bool alarmed = reporter.op == Op::kAlarm;
+  const bool alarmed = reporter.op == Op::kAlarm && reporter.vendor == Vendor::kHip;
   if (alarmed) {
     WriteAlarm(out, fault);
+  } else if (reporter.op == Op::kAlarm) {
+    out.Item(log::Aborts(fault.alarm.action)
+                 ? "The driver aborts the process once its dump is written."
+                 : "No call of the process returned this error.");
   } else if (reporter.op != Op::kGuardWait) {
     const bool suspected =
         fault.suspects.empty() || (IsWork(reporter.op) && (reporter.flags & log::kNoSuspect) == 0);

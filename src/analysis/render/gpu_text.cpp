@@ -1,5 +1,7 @@
 #include "analysis/render/gpu_text.h"
 
+#include <utility>
+
 #include "analysis/render/advice.h"
 #include "base/function_name.h"
 #include "base/text.h"
@@ -36,11 +38,21 @@ ExceptionWords WordsFor(Exception exception) {
     case kUnknown:
       break;
   }
-  return {};
+  return {"", "an exception"};
 }
 
 std::string IndexText(const std::array<uint32_t, 3>& index) {
   return Cat('(', index[0], ',', index[1], ',', index[2], ')');
+}
+
+// The GPU lays most exceptions on all the threads of a warp.
+std::string ThreadText(const diagnose::GpuEvidence& gpu) {
+  if (!gpu.block || gpu.threads.empty()) return {};
+  const std::string first = IndexText(gpu.threads.front());
+  return Cat(", in block ", IndexText(*gpu.block),
+             gpu.threads.size() == 1
+                 ? ", thread " + first
+                 : Cat(", among threads ", first, " to ", IndexText(gpu.threads.back())));
 }
 
 std::string StackAdvice(uint32_t limit) {
@@ -50,12 +62,12 @@ std::string StackAdvice(uint32_t limit) {
 
 std::string SharedAdvice(const diagnose::FaultFinding& fault) {
   constexpr std::string_view kCheck = "the kernel's shared indices against ";
-  if (fault.kernel_proof == diagnose::Proof::kNone || fault.suspects.empty()) {
+  if (fault.kernel_proof == diagnose::Proof::kNone || !fault.gpu.static_shared_bytes) {
     return Cat("Check ", kCheck, "the shared memory that its launch asks for.");
   }
   const log::Event& launch = fault.suspects[0].calls.shown;
   return Cat("Launch ", launch.launch, " had ", HumanBytes(launch.bytes), " of dynamic and ",
-             HumanBytes(fault.gpu.static_shared_bytes), " of static shared memory: check ", kCheck,
+             HumanBytes(*fault.gpu.static_shared_bytes), " of static shared memory: check ", kCheck,
              "that.");
 }
 
@@ -72,14 +84,20 @@ void WriteGpuEvidence(Document& out, const diagnose::GpuEvidence& gpu) {
   constexpr size_t kWidth = 200;
   if (const auto& failed = gpu.assertion) {
     out.Item("The assert `", Printable(Shorten(failed->condition, kWidth)), "` failed at ",
-             Printable(BaseName(failed->file)), ':', failed->line, ", in block ",
-             IndexText(failed->block), ", thread ", IndexText(failed->thread), '.');
-  } else if (!gpu.kernel.empty() && !gpu.may_be_bystander) {
-    out.Item("The GPU reported ", WordsFor(gpu.exception).phrase, ", at ",
-             Printable(BareName(Demangle(gpu.kernel))), '+', Hex(gpu.offset), '.');
-  } else if (gpu.exception != kUnknown && gpu.exception != kIllegalAddress) {
-    out.Item("The GPU reported ", WordsFor(gpu.exception).phrase, '.');
+             Printable(BaseName(failed->file)), ':', failed->line, ThreadText(gpu), '.');
+  } else if (gpu.offset || !gpu.site.empty() ||
+             (gpu.exception != kUnknown && gpu.exception != kIllegalAddress)) {
+    const std::string name = Printable(BareName(Demangle(gpu.kernel)));
+    out.Item("The GPU reported ", WordsFor(gpu.exception).phrase,
+             gpu.offset ? Cat(", at ", name, '+', Hex(*gpu.offset)) : "", ThreadText(gpu), '.');
+    std::string_view label = "faulted at";
+    for (const log::KernelFrame& frame : gpu.site) {
+      if (frame.file.empty()) continue;
+      out.Field(std::exchange(label, "inlined at"), Printable(BaseName(frame.file)), ':',
+                frame.line, " in ", Printable(ShortName(Demangle(frame.function), kWidth)));
+    }
   }
+  if (!gpu.dump.empty()) out.Item("Core dump: ", Printable(ShellQuote(gpu.dump)));
 }
 
 std::vector<std::string> AdviceOn(const diagnose::FaultFinding& fault) {

@@ -30,6 +30,7 @@ Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer)
 Json BlockJson(const log::Freed& where, SiteNamer& namer);
 Json LibraryJson(log::Ref library, const log::HeapView& heap);
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer);
+Json GpuEvidenceJson(const diagnose::GpuEvidence& gpu);
 Json EventJson(const log::Event& event, SiteNamer& namer);
 
 // The fields that these two kinds have of their own. FindingJson adds those that all kinds share.

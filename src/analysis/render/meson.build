@@ -23,6 +23,7 @@ render_lib = static_library('render',
 
 # For the command only.
 report_json_sources = files(
+  'dump_report.cpp',
   'fault_json.cpp',
   'finding_json.cpp',
   'job_json.cpp',

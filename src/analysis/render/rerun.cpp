@@ -92,10 +92,15 @@ bool IsInGraph(const Suspect& suspect) {
   return suspect.calls.nodes != 0 || suspect.calls.shown.op == Op::kGraphLaunch;
 }
 
+bool CanRerunSettle(const diagnose::FaultFinding& fault, const log::Snapshot& log) {
+  const bool has_dump = !fault.gpu.dump.empty();
+  return !has_dump && !diagnose::MayHaveSwallowedFault(log);
+}
+
 std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapshot& log,
                           const SiteNamer& namer) {
   if (fault.proof != diagnose::Proof::kNone || fault.hardware || fault.later) return {};
-  if (diagnose::MayHaveSwallowedFault(log)) return {};
+  if (!CanRerunSettle(fault, log)) return {};
   const std::vector<Suspect>& suspects = fault.suspects;
   if (std::ranges::any_of(suspects, IsInGraph)) return ForGraphs(suspects, log);
 

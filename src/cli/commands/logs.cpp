@@ -12,6 +12,7 @@
 #include "analysis/render/event_text.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "cli/commands/dumps.h"
 #include "cli/commands/progress_line.h"
 #include "cli/commands/read_limits.h"
 #include "log/copies.h"
@@ -221,6 +222,7 @@ void Logs::Read(const std::string& file, const Visit& visit) {
   ReadLimits limits(file);
   try {
     log::Snapshot log = log::ReadFile(file);
+    AttachDump(log);
     if (worker_ranks_.contains(file)) log.header.rank = worker_ranks_.at(file);
     if (trusting) {
       log.heap.set_reach(log::Reach::kSources);

@@ -27,6 +27,7 @@ class Logs {
  public:
   enum class Default { kNewestRun, kEveryRun };
 
+  Logs() = default;
   // Files stand for themselves, and folders for all the logs in them and in their subfolders.
   // Nothing stands for the log folder.
   explicit Logs(const std::vector<std::string>& paths, Default choice = Default::kNewestRun);

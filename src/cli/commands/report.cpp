@@ -5,6 +5,7 @@
 
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/diagnose/job.h"
+#include "analysis/render/dump_report.h"
 #include "analysis/render/html/page.h"
 #include "analysis/render/job_text.h"
 #include "analysis/render/json.h"
@@ -14,6 +15,7 @@
 #include "base/text.h"
 #include "cli/commands/colour.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/dumps.h"
 #include "cli/commands/logs.h"
 #include "cli/commands/open_waits.h"
 #include "cli/commands/output_file.h"
@@ -59,27 +61,38 @@ class FirstFailure {
 // One log is in memory at a time, and only its Member is kept.
 class Reporter {
  public:
-  explicit Reporter(const Options& options)
-      : logs_(options), all_(options.all), progress_("reading", logs_.size()) {
+  // `dumps` are those that have no log. With only those, the log folder is not read.
+  Reporter(const Options& options, std::vector<log::Dump> dumps)
+      : dumps_(std::move(dumps)),
+        logs_(options.paths.empty() && !dumps_.empty() ? Logs() : Logs(options)),
+        all_(options.all),
+        progress_("reading", logs_.size()) {
     WatchOpenWaits(logs_.identities());
+    for (const log::Dump& dump : dumps_) {
+      if (dump.damage.empty()) continue;
+      std::cerr << "gpuguard: " << Printable(dump.path) << ": " << Join(dump.damage, "; ") << '\n';
+    }
   }
 
   void PrintJson() {
     const bool on_terminal = isatty(STDOUT_FILENO) != 0;
+    const auto print = [&](const Json& process) {
+      if (on_terminal) ProgressLine::Clear();
+      std::cout << (parts_++ == 0 ? "{\n  \"schema\": 1,\n  \"processes\": [\n" : ",\n") << "    "
+                << Nested(process, 4);
+      if (on_terminal) std::cout << std::flush;
+    };
+    for (const log::Dump& dump : dumps_) print(render::DumpJson(dump));
     std::vector<Member> members;
     for (size_t i = 0; i < logs_.size(); ++i) {
       Examine(i, members,
               [&](const log::Snapshot& log, const Findings& findings, auto& namer,
                   const Member& member) {
-                const Json process = render::WholeProcessJson(log, findings, member, namer);
-                if (on_terminal) ProgressLine::Clear();
-                std::cout << (members.empty() ? "{\n  \"schema\": 1,\n  \"processes\": [\n" : ",\n")
-                          << "    " << Nested(process, 4);
-                if (on_terminal) std::cout << std::flush;
+                print(render::WholeProcessJson(log, findings, member, namer));
               });
     }
     ProgressLine::Clear();
-    if (members.empty()) return;
+    if (parts_ == 0) return;
     Json runs = Json::array();
     for (Job& job : diagnose::MergeJobs(std::move(members))) {
       if (job.members.size() == 1 && !logs_.from_folders()) job.missing.clear();
@@ -92,6 +105,10 @@ class Reporter {
   }
 
   void PrintText() {
+    for (const log::Dump& dump : dumps_) {
+      BeginPart();
+      Print(render::DumpDocument(dump));
+    }
     for (const log::Run& run : logs_.runs()) IsJob(run) ? PrintJob(run) : PrintEach(run);
     ProgressLine::Clear();
     const std::optional<log::Identity> first = first_.get();
@@ -124,7 +141,10 @@ class Reporter {
   }
 
   int status() const {
-    return logs_.had_errors() ? kCouldNotRun : first_.get() ? kFailureFound : kAllWell;
+    const auto is_damaged = [](const log::Dump& dump) { return !dump.damage.empty(); };
+    if (logs_.had_errors() || std::ranges::any_of(dumps_, is_damaged)) return kCouldNotRun;
+    return first_.get() || std::ranges::any_of(dumps_, &log::Dump::exception) ? kFailureFound
+                                                                              : kAllWell;
   }
 
  private:
@@ -219,6 +239,7 @@ class Reporter {
     }
   }
 
+  std::vector<log::Dump> dumps_;
   Logs logs_;
   bool all_;
   ProgressLine progress_;
@@ -230,9 +251,14 @@ class Reporter {
 }  // namespace
 
 int Report(const Options& options) {
+  Options of_logs = options;
+  std::vector<log::Dump> dumps = JoinDumps(of_logs.paths);
+  if (options.output && !dumps.empty()) {
+    throw std::runtime_error(Cat(dumps[0].path, ": a page needs the log of this dump's process"));
+  }
   std::optional<OutputFile> page;
   if (options.output) page.emplace(*options.output);
-  Reporter reporter(options);
+  Reporter reporter(of_logs, std::move(dumps));
   if (page) {
     reporter.WritePage(*page);
   } else {

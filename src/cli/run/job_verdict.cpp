@@ -13,6 +13,7 @@
 #include "analysis/render/text.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "cli/commands/dumps.h"
 #include "log/identity.h"
 #include "log/runs.h"
 
@@ -87,7 +88,8 @@ class Judge {
  private:
   template <class Use>
   void Visit(const Process& process, Use use) try {
-    const log::Snapshot log = log::ReadFile(process.file());
+    log::Snapshot log = log::ReadFile(process.file());
+    AttachDump(log);
     render::SiteNamer namer(symbolizer_, log);
     use(log, diagnose::Diagnose(log), namer);
   } catch (const log::ReadError& error) {

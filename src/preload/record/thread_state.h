@@ -99,6 +99,8 @@ struct ThreadState : OpenCall {
   stacks::StackMemory native_sites;
   ThreadCache<log::Ref> api_names;
   ThreadCache<KernelHandle> kernels;
+  ThreadCache<bool> located;  // The kernels whose code has been noted, by handle and context.
+  uint64_t located_generation = 0;
   ThreadCache<PythonSite> python_sites;
   ThreadCache<bool> starts_no_backward;  // By the innermost Python frame.
   ThreadCache<std::weak_ptr<StoredGraph>> graphs;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/coredump/dump.h"
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/render/alarm_text.h"
 #include "base/clock.h"
@@ -22,6 +23,10 @@ namespace {
 constexpr uint64_t kVerdictPatienceNs = 10'000'000'000;
 constexpr uint64_t kAbortPatienceNs = 2'000'000'000;
 
+uint32_t BlindSpotsOf(Vendor vendor) {
+  return UnseenWork() | (MayMissLaunches(vendor) ? log::kBypassedHooks : 0U);
+}
+
 // In one step: sync mode lets other threads launch freely as soon as they see `faulted`.
 bool FreezeIfFirst(Session& session, const log::Event& reporter, const log::Alarm& alarm) {
   if (session.faulted) return false;
@@ -30,8 +35,7 @@ bool FreezeIfFirst(Session& session, const log::Event& reporter, const log::Alar
     const Pause pause(session);
     if (session.faulted.exchange(true)) return false;
     log::Fault& fault = session.writer.header().fault;
-    std::atomic_ref(fault.blind) |=
-        UnseenWork() | (MayMissLaunches(reporter.vendor) ? log::kBypassedHooks : 0U);
+    std::atomic_ref(fault.blind) |= BlindSpotsOf(reporter.vendor);
     fault.reporter = reporter;
     fault.alarm = alarm;
     session.MoveMarkersToLog();
@@ -135,6 +139,29 @@ void OnAlarm(Session& session, ThreadState& thread, const log::Alarm& alarm, int
                       .vendor = Vendor::kHip};
   RecordOwnEvent(session, thread, event);
   OnFault(session, thread, event, alarm);
+}
+
+// Nothing is frozen: the log stays as the abort leaves it, and any reader joins it with the dump.
+void OnAbortAfterDump(Session& session, ThreadState& thread) {
+  const bool ending = session.settings.exit_on.fault;
+  const LastResort last_resort(true);
+  // A thread that gets the error or exits from now on waits for this one.
+  session.alarm = ending ? log::FaultAction::kExit : log::FaultAction::kAbort;
+  if (session.faulted.exchange(true)) return AwaitVerdict(session);
+  CheckForBypasses();
+  LookForUnseenCudaWork();
+  {
+    const Pause pause(session);
+    std::atomic_ref(session.writer.header().fault.blind) |= BlindSpotsOf(Vendor::kCuda);
+    session.MoveMarkersToLog();
+  }
+  const auto diagnose = [&](log::Snapshot log) {
+    log.dump = coredump::DumpBeside(session.file.live_path());
+    return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
+  };
+  PrintVerdict(session, thread, diagnose, log::Parts::kAll);
+  if (ending) EndProcess(session, Ending::kFault, Pause(session));
+  session.verdict_printed = true;
 }
 
 void WarnThatRocmAborts(Session& session, log::FaultAction action) {

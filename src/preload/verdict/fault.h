@@ -12,6 +12,8 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
 // ROCm has reported a fault on a thread of its own, and waits for us before it aborts.
 void OnAlarm(Session& session, ThreadState& thread, const log::Alarm& alarm, int status,
              int device);
+// NVIDIA's driver has written the dump that GPUGUARD_COREDUMP armed, and is aborting.
+void OnAbortAfterDump(Session& session, ThreadState& thread);
 // At exit. The time that a verdict takes must not let a doomed program end as if all were well.
 void AwaitAlarm(Session& session);
 // GPUGUARD_HIP_FAULT=error is set, but a fault would lead to `action`.

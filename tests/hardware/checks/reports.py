@@ -37,15 +37,14 @@ class Due:
 
 
 NO_LOCAL = "a twin's shared and local memory are the host's"
-NO_TWIN = "a twin does not tell the driver"
 DUE = [
-    Due("read", "illegal-address", access="read", hardware_only=NO_TWIN),
+    Due("read", "illegal-address", access="read"),
     Due("write", "illegal-address", access="write"),
     Due("alignment", "misaligned-address", True),
     Due("graph-alignment", "misaligned-address", True),
     Due("shared", "shared-out-of-range", True, advice="128 B of static", hardware_only=NO_LOCAL),
     Due("stack", "stack-overflow", True, advice="stack had 1 KiB", hardware_only=NO_LOCAL),
-    Due("assert", "assert", hardware_only=NO_TWIN),
+    Due("assert", "assert"),
     Due("trap", None),
 ]
 
@@ -81,20 +80,43 @@ def swallowed(trial: Trial, due: Due, mode: str) -> str:
     return judge_suspects(finding, due.culprit)
 
 
+def dumped(trial: Trial, due: Due, runtime: str) -> str:
+    finding, stderr = fault_of(trial, due, runtime, {"GPUGUARD_COREDUMP": 1})
+    expect(finding["dump"], f"no dump was written: {stderr[-300:]}")
+    expect(finding["aborts"], "a call returned the error before the driver aborted")
+    expect(stderr.count("Core dump: ") == 1, "the verdict was not printed once")
+    detail = judge_suspects(finding, due.culprit)
+    expect(finding["kernel_certain"] or due.exception is None, f"no kernel is named: {detail}")
+    return f"{finding['exception']} at {(finding['kernel_site'] or {}).get('line')}: {detail}"
+
+
 def checks() -> list[Check]:
     needs = ("build/faults",)
-    return [
-        Check(
-            f"report/{due.scene}/{runtime}",
-            partial(by_default, due=due, runtime=runtime),
-            needs,
-            due.hardware_only,
-        )
-        for due in DUE
-        for runtime in RUNTIMES
-    ] + [
-        Check(f"swallowed/{due.scene}/{mode}", partial(swallowed, due=due, mode=mode), needs)
-        for due in DUE
-        if due.scene in ("write", "graph-alignment", "assert", "trap")
-        for mode in ("default", "markers", "sync")
-    ]
+    return (
+        [
+            Check(
+                f"report/{due.scene}/{runtime}",
+                partial(by_default, due=due, runtime=runtime),
+                needs,
+                due.hardware_only,
+            )
+            for due in DUE
+            for runtime in RUNTIMES
+        ]
+        + [
+            Check(f"swallowed/{due.scene}/{mode}", partial(swallowed, due=due, mode=mode), needs)
+            for due in DUE
+            if due.scene in ("write", "graph-alignment", "assert", "trap")
+            for mode in ("default", "markers", "sync")
+        ]
+        + [
+            Check(
+                f"coredump/{due.scene}/{runtime}",
+                partial(dumped, due=due, runtime=runtime),
+                needs,
+                due.hardware_only,
+            )
+            for due in DUE
+            for runtime in RUNTIMES
+        ]
+    )

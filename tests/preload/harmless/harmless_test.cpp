@@ -303,7 +303,8 @@ class Footprint : public Harmless {
               "cuKernelGetName", "cuFuncGetParamInfo", "cuKernelGetParamInfo",
               "cuStreamGetCaptureInfo_v3", "cuGraphGetNodes", "cuGraphGetEdges_v2",
               "cuGraphNodeGetType", "cuGraphKernelNodeGetParams_v2", "cuMemGetInfo_v2",
-              "cuDriverGetVersion", "cuDeviceGetAttribute", "cuPointerGetAttributes"});
+              "cuDriverGetVersion", "cuDeviceGetAttribute", "cuPointerGetAttributes",
+              "cuKernelGetFunction", "cuFuncGetAttribute", "cuCtxGetLimit"});
   }
 };
 

@@ -36,6 +36,9 @@ MODES = {
     "graph-markers": "GPUGUARD_GRAPH_MARKERS=1",
     "sync": "GPUGUARD_SYNC=1",
     "some-sync": "GPUGUARD_SYNC={}",
+    # No setting of ours, and a fault whose instruction the kernel driver tells.
+    "located": "SIMGPU_FAULT_KIND=shared",
+    "coredump": "GPUGUARD_COREDUMP=1",
 }
 # A small log is quick to make. No wait is endless here, but the machine may be busy.
 COMMON = ["GPUGUARD_LOG_SIZE=512K", "GPUGUARD_SYNC_TIMEOUT=30", "GPUGUARD_VERBOSITY=quiet"]
@@ -168,11 +171,14 @@ def check(cases: list[tuple[int, Path | None]], modes: list[str]) -> list[tuple[
 
 
 def print_table(outcomes: dict[str, list[Outcome]]) -> None:
-    def exact(verdicts: list[Outcome]) -> str:
-        return f"{statistics.mean(v.certain for v in verdicts):.1%}" if verdicts else "-"
+    def exact(verdicts: list[Outcome], claim: str = "certain") -> str:
+        return f"{statistics.mean(getattr(v, claim) for v in verdicts):.1%}" if verdicts else "-"
 
-    print("| Mode | Runs | Wrong | Exact | Outside graphs | In graphs | Median suspects | 95% |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| Mode | Runs | Wrong | Exact | Outside graphs | In graphs | Median suspects | 95% "
+        "| Kernel exact |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for mode, all_runs in outcomes.items():
         right = [outcome for outcome in all_runs if not outcome.problem]
         kernels = [o for o in right if not o.killed and o.culprit.kind not in ("copy", "set")]
@@ -186,6 +192,7 @@ def print_table(outcomes: dict[str, list[Outcome]]) -> None:
             exact([outcome for outcome in kernels if not outcome.culprit.stream]),
             statistics.median_high(counts),
             counts[len(counts) * 95 // 100],
+            exact(kernels, "kernel_certain"),
         ]
         print("|", " | ".join(map(str, cells)), "|")
 

@@ -28,6 +28,7 @@ class Outcome:
     culprit: Work | None = None
     suspects: int = 0
     certain: bool = False
+    kernel_certain: bool = False
     killed: bool = False
     overflowed: bool = False
     rerun_with: str | None = None
@@ -93,7 +94,10 @@ def judge(
     program: str, work: dict[int, Work], status: int, truth: str, process: dict | None
 ) -> Outcome:
     killed = status == -signal.SIGKILL
-    if status != 0 and not killed:
+    dumped = status == -signal.SIGABRT and any(
+        finding.get("aborts") for finding in (process or {}).get("findings", [])
+    )
+    if status != 0 and not killed and not dumped:
         return Outcome(f"the program ended with status {status}")
     told = re.search(r"(?:device=(\d+) grid|bytes)=(\d+)", truth)
     if not told:
@@ -108,12 +112,15 @@ def judge(
     verdict = findings[0]
     suspects = verdict["suspects"]
     outcome = Outcome(None, work[size], len(suspects), verdict["certain"])
+    outcome.kernel_certain = verdict.get("kernel_certain", False)
     outcome.killed = verdict["kind"] == "unfinished"
     outcome.overflowed = any("GPUGUARD_LOG_SIZE" in doubt for doubt in verdict["doubts"])
     outcome.rerun_with = verdict.get("rerun_with")
     named = any(stands_for(suspect, size, device, work) for suspect in suspects)
     if outcome.certain and not (named and len(suspects) == 1):
         outcome.problem = "the verdict is certain, and wrong"
+    elif outcome.kernel_certain and suspects[0]["kernel"].split("(")[0] != work[size].kind:
+        outcome.problem = "the verdict is certain of the wrong kernel"
     elif not named:
         outcome.problem = "the culprit is not among the suspects"
     elif not outcome.killed:

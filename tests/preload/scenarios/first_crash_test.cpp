@@ -38,10 +38,10 @@ class Arguments : public FirstCrash {
  protected:
   // The culprit must lead the suspects, and be no more than that. Gives the verdict.
   std::string ExpectFirst(const std::string& mode, const std::string& kernel,
-                          const std::string& clue) {
+                          const std::string& clue, const Environment& environment = {}) {
     std::string verdict;
     for (const char* program : {"odd_arguments_static", "odd_arguments_cuda"}) {
-      verdict = Run({Scenario(program), mode}).err;
+      verdict = Run({Scenario(program), mode}, environment).err;
       const Json finding = OnlyFinding("fault");
       EXPECT_EQ(finding["certain"], false);
       EXPECT_THAT(verdict, HasSubstr("\n  1. " + kernel + " "));
@@ -69,11 +69,13 @@ TEST_F(Arguments, AnotherGpusMemoryWithoutPeerAccess) {
                               At("foreign")),
                     HasSubstr("peer access from GPU 0 is off")));
   EXPECT_THAT(Run({Scenario("odd_arguments_cuda"), "allowed-peer"}).err,
-              AllOf(HasSubstr("Suspects"), Not(HasSubstr("argument 1"))));
+              AllOf(HasSubstr("Suspects"), Not(HasSubstr("argument 1 (int*)"))));
 }
 
 TEST_F(Arguments, AMisalignedPointer) {
-  EXPECT_THAT(ExpectFirst("misaligned", "load_four", "misaligned-for-vectors"),
+  // On this driver the GPU's report names no kernel, and leaves the work to the hint.
+  const Environment driver = {{"SIMGPU_DRIVER_VERSION", "13010"}};
+  EXPECT_THAT(ExpectFirst("misaligned", "load_four", "misaligned-for-vectors", driver),
               ContainsRegex("argument 1 .float const\\*. is aligned to 4 only.*offset 1028"));
 }
 

@@ -84,6 +84,7 @@ TEST_F(GpuReports, AnAddressIsExplainedAndRanksTheSuspects) {
   const Json fault = Fault("freed");
   EXPECT_EQ(fault["kernel_certain"], false);
   EXPECT_EQ(fault["exception"], "illegal-address");
+  EXPECT_EQ(fault["address"]["access"], "read");
   EXPECT_EQ(fault["address"]["places"][0]["kind"], "freed");
   EXPECT_EQ(SuspectsOf(fault).at(0), "reads");
   EXPECT_THAT(result_.err, HasSubstr("argument 2 points into the block of the faulting address"));
@@ -109,8 +110,37 @@ TEST_F(GpuReports, AnAssertsSignatureIsProof) {
                                       "thread: [0,0,0] Assertion `planted` failed.\ngpuguard: "));
 }
 
+TEST_F(GpuReports, AnAssertInATemplateNamesItsKernelAndIsPrintedAsItWas) {
+  const Json fault = Fault("assert");
+  EXPECT_EQ(fault["certain"], true);
+  EXPECT_EQ(fault["assertion"], "label < 10");
+  EXPECT_THAT(SuspectsOf(fault), ElementsAre("void checks<int>"));
+  const std::string bare = RunUnguarded({Scenario("gpu_reports_cuda"), "assert"}).err;
+  EXPECT_THAT(result_.err, StartsWith(bare + "gpuguard: "));
+}
+
+TEST_F(GpuReports, AnotherInstanceOfATemplateIsNotAccused) {
+  for (const char* type : {"int", "float", "const int"}) {
+    const std::string function =
+        std::string("void checks(const T *__restrict__, const unsigned long) [with T = ") + type +
+        "]";
+    const Json fault = Fault("assert", {{"SIMGPU_FAULT", "*checks*"},
+                                        {"SIMGPU_FAULT_CODE", "710"},
+                                        {"SIMGPU_FAULT_ASSERT", function}});
+    EXPECT_EQ(fault["kernel_certain"], std::string(type) == "int") << type;
+  }
+}
+
+TEST_F(GpuReports, AnAssertInACalleeAccusesNoKernelOfItsName) {
+  const Json fault = Fault("assert-in-callee");
+  EXPECT_EQ(fault["kernel_certain"], false);
+  EXPECT_EQ(fault["suspects"][0]["hint_rank"], nullptr);
+  EXPECT_THAT(SuspectsOf(fault), Contains("calls_a_check"));
+}
+
 TEST_F(GpuReports, AnAssertsNameAloneIsAHint) {
-  for (const char* function : {"after", "void after(float *)"}) {
+  for (const char* function : {"after", "void after(float *)", "void after(const int *)",
+                               "void after(int *) [with int N = 4]"}) {
     const Json fault = PlantedAssert(function);
     EXPECT_EQ(fault["kernel_certain"], false);
     EXPECT_THAT(SuspectsOf(fault), ElementsAre("after", "before", "shifted"));

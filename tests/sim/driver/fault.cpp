@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "tests/sim/driver/call.h"
+#include "tests/sim/driver/coredump.h"
 #include "tests/sim/model/breaks.h"
 #include "tests/sim/model/kernel_driver.h"
 #include "tests/sim/model/options.h"
@@ -53,6 +54,20 @@ bool DumpIsArmed() {
 bool AbortIsSkipped() {
   return abort_skipped_by_call || VariableHolds("CUDA_COREDUMP_GENERATION_FLAGS", "skip_abort") ||
          VariableHolds("CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION", "0");
+}
+
+std::string& DumpPath() {
+  static const char* const chosen = std::getenv("CUDA_COREDUMP_FILE");
+  static auto& path = *new std::string;
+  if (chosen != nullptr && path != chosen) path = chosen;
+  return path;
+}
+
+// As cudadebugger.h numbers them.
+uint32_t ExceptionOf(int code) {
+  if (code == CUDA_ERROR_ILLEGAL_ADDRESS) return 14;
+  if (code == CUDA_ERROR_MISALIGNED_ADDRESS) return 6;
+  return code == CUDA_ERROR_ASSERT ? 12 : 0;
 }
 
 int CodeOf(const Outcome& outcome) {
@@ -104,6 +119,8 @@ void SetDumpAttribute(CUcoredumpSettings attribute, const void* value) {
   Require(value != nullptr);
   if (attribute == CU_COREDUMP_ENABLE_ON_EXCEPTION) {
     dump_armed_by_call = *static_cast<const bool*>(value);
+  } else if (attribute == CU_COREDUMP_FILE) {
+    DumpPath() = static_cast<const char*>(value);
   } else if (attribute == CU_COREDUMP_GENERATION_FLAGS) {
     abort_skipped_by_call = (*static_cast<const unsigned*>(value) & CU_COREDUMP_SKIP_ABORT) != 0;
   }
@@ -111,7 +128,8 @@ void SetDumpAttribute(CUcoredumpSettings attribute, const void* value) {
 
 }  // namespace
 
-int EndKernel(const Engine& engine, const Outcome& outcome, uint64_t entry) {
+int EndKernel(const Engine& engine, const Kernel& kernel, const Launch& launch,
+              const Outcome& outcome, uint64_t entry) {
   const int code = CodeOf(outcome);
   if (code == CUDA_SUCCESS) return code;
   Pending fault{code, {}, outcome.message, DumpIsArmed()};
@@ -121,8 +139,15 @@ int EndKernel(const Engine& engine, const Outcome& outcome, uint64_t entry) {
     fault.assertion = "planted.cu:7: " + GetOptions().fault_assert +
                       ": block: [0,0,0], thread: [0,0,0] Assertion `planted` failed.\n";
   }
+  if (fault.swallowed && !DumpPath().empty()) {
+    // A warp does not wait for its write, and has often ended by the time that it faults.
+    const bool ended = code == CUDA_ERROR_ILLEGAL_ADDRESS && !outcome.was_read;
+    const uint32_t flags = AbortIsSkipped() ? CU_COREDUMP_SKIP_ABORT : 0;
+    WriteDump(DumpPath(), {kernel.name(), entry, entry + kFaultingOffset, ExceptionOf(code), launch,
+                           !ended, flags});
+  }
   if (fault.swallowed && !AbortIsSkipped()) {
-    std::fputs(fault.assertion.c_str(), stderr);
+    if (!fault.assertion.empty()) std::fputs(fault.assertion.c_str(), stderr);
     std::abort();
   }
   if (fault.swallowed && code == CUDA_ERROR_ASSERT) fault.code = CUDA_ERROR_LAUNCH_FAILED;
@@ -138,7 +163,7 @@ void InquireIntoFault(const Engine& engine) {
   if (fault.empty()) return;
   const auto& [code, state, assertion, swallowed] = fault.mapped();
   if (state && !Broken(Break::kNoErrorStates)) AskKernelDriver(*state);
-  std::fputs(assertion.c_str(), stderr);
+  if (!assertion.empty()) std::fputs(assertion.c_str(), stderr);
 }
 
 void RevealSwallowedFault(Engine& engine) {

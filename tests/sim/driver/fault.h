@@ -7,7 +7,8 @@
 namespace gpuguard::sim {
 
 // A kernel whose code is at `entry` has ended so. Returns the code that halts the engine, or 0.
-int EndKernel(const Engine& engine, const Outcome& outcome, uint64_t entry);
+int EndKernel(const Engine& engine, const Kernel& kernel, const Launch& launch,
+              const Outcome& outcome, uint64_t entry);
 
 // Before the engine's error is first returned: asks the kernel driver, or prints the assert.
 void InquireIntoFault(const Engine& engine);

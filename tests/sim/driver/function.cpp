@@ -160,7 +160,8 @@ Operation KernelOperation(const CUDA_KERNEL_NODE_PARAMS& parameters, Context& co
   if (kernel->has_twin() || kernel->matches_fault() || !GetOptions().instant) {
     const uint64_t entry = (function.context ? function : InstanceOf(function, context)).entry;
     operation.work = [kernel, call, entry](const Engine& engine) {
-      const int code = EndKernel(engine, kernel->Run(call->launch, engine.halted), entry);
+      const Outcome outcome = kernel->Run(call->launch, engine.halted);
+      const int code = EndKernel(engine, *kernel, call->launch, outcome, entry);
       if (code == 0 || !Broken(Break::kLateFaults)) return code;
       engine.error = code;
       return 0;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <bit>
+#include <cstdio>
 #include <thread>
 #include <vector>
 
@@ -153,6 +154,7 @@ class Queue : public hsa_queue_t {
         break;
       case Fault::kAssert:
       case Fault::kTrap:
+        if (!outcome.message.empty()) std::fputs(outcome.message.c_str(), stderr);
         if (on_error_ == nullptr) Fail("%s trapped", kernel->name.c_str());
         on_error_(HSA_STATUS_ERROR_EXCEPTION, this, data_);
         break;

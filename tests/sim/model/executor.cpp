@@ -81,6 +81,14 @@ class Executor final : public TwinHost {
     Access(recent_.end, address + size - recent_.end);
   }
 
+  void Read(uintptr_t address, size_t size) override {
+    reading_ = true;
+    Access(address, size);
+    reading_ = false;
+  }
+
+  void Complain(const char* line) override { outcome_.message = line; }
+
   void Barrier() override {
     if (fiber_ != nullptr) {
       swapcontext(&fiber_->context, &scheduler_);
@@ -97,7 +105,9 @@ class Executor final : public TwinHost {
   }
 
   [[noreturn]] void Raise(Fault fault, uintptr_t address) override {
-    outcome_ = {.fault = fault, .address = address};
+    outcome_.fault = fault;
+    outcome_.address = address;
+    outcome_.was_read = reading_;
     ended_ = true;
     if (fiber_ != nullptr) setcontext(&scheduler_);
     std::longjmp(exit_, 1);
@@ -171,6 +181,7 @@ class Executor final : public TwinHost {
   Fiber* fiber_ = nullptr;
   ucontext_t scheduler_{};
   std::jmp_buf exit_{};
+  bool reading_ = false;
   bool ended_ = false;
   Outcome outcome_;
 };

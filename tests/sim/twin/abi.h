@@ -21,6 +21,10 @@ class TwinHost {
   virtual void Barrier() = 0;
   virtual void Pause() = 0;
   virtual void Raise(Fault fault, uintptr_t address) = 0;
+  // Access, for what is only read.
+  virtual void Read(uintptr_t address, size_t size) = 0;
+  // Keeps a failed assert's line, which the vendor's runtime prints later.
+  virtual void Complain(const char* line) = 0;
 
  protected:
   ~TwinHost() = default;

@@ -30,8 +30,8 @@ extern "C" {
 [[gnu::visibility("default")]] extern const gpuguard::sim::TwinTable simgpu_twin = {
     [] { return &twin_state; }, gpuguard::sim::kTwinEntries};
 
-#define SIM_CHECKS(size)                                                                          \
-  void __asan_load##size##_noabort(uintptr_t address) { twin_state.host->Access(address, size); } \
+#define SIM_CHECKS(size)                                                                        \
+  void __asan_load##size##_noabort(uintptr_t address) { twin_state.host->Read(address, size); } \
   void __asan_store##size##_noabort(uintptr_t address) { twin_state.host->Access(address, size); }
 SIM_CHECKS(1)
 SIM_CHECKS(2)
@@ -39,9 +39,7 @@ SIM_CHECKS(4)
 SIM_CHECKS(8)
 SIM_CHECKS(16)
 
-void __asan_loadN_noabort(uintptr_t address, size_t size) {
-  twin_state.host->Access(address, size);
-}
+void __asan_loadN_noabort(uintptr_t address, size_t size) { twin_state.host->Read(address, size); }
 void __asan_storeN_noabort(uintptr_t address, size_t size) {
   twin_state.host->Access(address, size);
 }
@@ -53,7 +51,7 @@ void __ubsan_handle_type_mismatch_v1(void*, uintptr_t address) {
 
 void* __real_memcpy(void* to, const void* from, size_t size);
 void* __wrap_memcpy(void* to, const void* from, size_t size) {
-  twin_state.host->Access(reinterpret_cast<uintptr_t>(from), size);
+  twin_state.host->Read(reinterpret_cast<uintptr_t>(from), size);
   twin_state.host->Access(reinterpret_cast<uintptr_t>(to), size);
   return __real_memcpy(to, from, size);
 }
@@ -67,8 +65,11 @@ void* __wrap_memset(void* to, int value, size_t size) {
 void __wrap___assert_fail(const char* test, const char* file, unsigned line, const char* function) {
   const auto& block = twin_state.block_index;
   const auto& thread = twin_state.thread_index;
-  std::fprintf(stderr, "%s:%u: %s: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n",
-               file, line, function, block.x, block.y, block.z, thread.x, thread.y, thread.z, test);
+  char text[2048];
+  std::snprintf(text, sizeof text,
+                "%s:%u: %s: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n", file,
+                line, function, block.x, block.y, block.z, thread.x, thread.y, thread.z, test);
+  twin_state.host->Complain(text);
   twin_state.host->Raise(Fault::kAssert, 0);
 }
 

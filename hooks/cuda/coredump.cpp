@@ -1,0 +1,41 @@
+#include "hooks/cuda/coredump.h"
+
+#include <atomic>
+
+#include "base/status.h"
+#include "hooks/abi.h"
+#include "hooks/cuda/mps.h"
+#include "hooks/library.h"
+#include "preload/engine/coredump.h"
+#include "preload/record/host_thread.h"
+
+namespace gpuguard::hooks {
+namespace {
+
+// The abort is not skipped: the driver would then let waits succeed behind the fault.
+std::string Arm(const void* init, const std::string& path) {
+  if (IsUnderMps(init, 0)) return "under MPS a dump stops every client";
+  int (*set_attribute)(int, const void*, size_t*) = nullptr;
+  BindBeside(init, "cuCoredumpSetAttributeGlobal", set_attribute);
+  const auto set = [&](int attribute, const void* value, size_t size) {
+    return set_attribute != nullptr ? set_attribute(attribute, value, &size) : kErrorNotSupported;
+  };
+  const unsigned flags = kDumpWithoutMemory;
+  const bool on = true;
+  int status = set(kDumpFlags, &flags, sizeof flags);
+  if (status == kSuccess) status = set(kDumpFile, path.c_str(), path.size() + 1);
+  if (status == kSuccess) status = set(kDumpOnException, &on, sizeof on);
+  return status == kSuccess ? "" : "the driver refuses with " + ErrorName(Vendor::kCuda, status);
+}
+
+}  // namespace
+
+void AfterCudaInit(const void* init) noexcept {
+  static constinit std::atomic<bool> done = false;
+  if (done.exchange(true)) return;
+  preload::Shielded([init] {
+    preload::ArmDumpIfWanted([init](const std::string& path) { return Arm(init, path); });
+  });
+}
+
+}  // namespace gpuguard::hooks

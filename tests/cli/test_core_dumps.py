@@ -1,0 +1,165 @@
+"""NVIDIA's core dumps: real ones alone, and the simulator's with their logs."""
+
+import os
+import random
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+
+DUMPS = Path(__file__).parent / "dumps"
+INLINED, GRAPH = DUMPS / "inlined.cudacore", DUMPS / "graph.cudacore"
+SECTION_TABLE, SECTION_COUNT, SECTION_BYTES, SECTION_SIZE = 0x28, 0x3C, 64, 32
+# No work runs, and so none faults, before the program waits.
+PACED = {"SIMGPU_PACE": 0}
+
+
+def fault_in(report):
+    (process,) = report["processes"]
+    (fault,) = process["findings"]
+    return fault
+
+
+def places(site):
+    return [(f["function"], Path(f["file"]).name, f["line"]) for f in (site, *site["inlined_at"])]
+
+
+def kernels(fault):
+    return [suspect["kernel"].partition("(")[0] for suspect in fault["suspects"]]
+
+
+def crash(guard, mode, **variables):
+    return guard.run(guard.scenario("gpu_reports_cuda"), mode, **PACED, **variables)
+
+
+# cuda-gdb 12.9 gives the same kernel, exception, block and lines for both real dumps.
+def test_a_real_dump_gives_the_line_with_its_inlining(guard):
+    fault = fault_in(guard.report(INLINED))
+    assert (fault["error"], fault["exception"]) == ("cudaErrorIllegalAddress", "illegal-address")
+    assert fault["kernel_certain"] and not fault["certain"]
+    assert kernels(fault) == ["inlined"]
+    assert places(fault["kernel_site"]) == [
+        ("put(int*, unsigned long)", "where.cu", 7),
+        ("outer(int*, unsigned long)", "where.cu", 8),
+        ("inlined(int*, int)", "where.cu", 9),
+    ]
+    assert (fault["block"], fault["thread"]) == ([5, 0, 0], None)
+    assert [37, 0, 0] in fault["threads"]
+    result = guard.cli("report", INLINED)
+    assert result.returncode == 1
+    assert "Faulting kernel: inlined   grid 8, block 64" in result.stdout
+    assert "faulted at   where.cu:7 in put" in result.stdout
+
+
+def test_the_grid_that_runs_behind_a_fault_is_not_accused(guard):
+    fault = fault_in(guard.report(GRAPH))
+    assert kernels(fault) == ["bad_write"]
+    assert places(fault["kernel_site"]) == [("bad_write(int*, int)", "faulty_kernels.h", 14)]
+    assert fault["block"] is None
+
+
+def test_a_dump_that_was_cut_short_says_so(guard):
+    cut = guard.folder / "cut"
+    cut.write_bytes(INLINED.read_bytes()[:-100])
+    result = guard.cli("report", cut)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "cut short" in result.stderr
+
+
+def test_a_million_sections_are_read(guard):
+    data = bytearray(INLINED.read_bytes())
+    (table,) = struct.unpack_from("<Q", data, SECTION_TABLE)
+    struct.pack_into("<H", data, SECTION_COUNT, 0)
+    struct.pack_into("<Q", data, table + SECTION_SIZE, 1_000_000)
+    huge = guard.folder / "huge"
+    huge.write_bytes(data)
+    os.truncate(huge, table + 1_000_000 * SECTION_BYTES)
+    assert kernels(fault_in(guard.report(huge))) == ["inlined"]
+
+
+def test_damage_ends_in_a_report_or_a_message(guard):
+    chance = random.Random(1)
+    paths = [guard.folder / f"damaged-{number}" for number in range(40)]
+    for path in paths:
+        data = bytearray(INLINED.read_bytes())
+        for _ in range(300):
+            data[chance.randrange(64, len(data))] = chance.randrange(256)
+        path.write_bytes(data)
+    assert len(guard.report(*paths)["processes"]) == len(paths)
+    assert guard.cli("report", *paths).returncode in (1, 2)
+
+
+@pytest.mark.parametrize("build", ["cuda", "static"])
+def test_an_armed_dump_gives_a_verdict_before_the_abort(guard, build):
+    result = guard.run(
+        guard.scenario(f"gpu_reports_{build}"), "freed", GPUGUARD_COREDUMP=1, **PACED
+    )
+    assert result.returncode == -signal.SIGABRT
+    assert "Faulting kernel (certain, by the GPU's own report): reads" in result.stderr
+    (log,) = guard.log_files()
+    dump = log.with_suffix(".cudacore")
+    assert dump.stat().st_mode & 0o777 == 0o600
+    for path in (log, dump, guard.logs):
+        fault = fault_in(guard.report(path))
+        assert fault["certain"] and fault["aborts"] and fault["dump"] == str(dump)
+        assert kernels(fault) == ["reads"]
+    assert guard.cli("report", "--html", guard.folder / "page.html", dump).returncode == 1
+
+
+def test_run_prints_that_verdict_once(guard):
+    program = guard.scenario("gpu_reports_cuda")
+    command = guard.simulated(guard.command, "run", "--coredump", "--", program, "graph")
+    result = guard.execute(command, **PACED)
+    assert result.stderr.count("(certain, by the GPU's own report): shifted") == 1
+    assert "vanished" not in result.stderr
+
+
+def test_a_launch_whose_warp_has_ended_may_have_seemed_finished(guard):
+    crash(guard, "planted", GPUGUARD_COREDUMP=1, SIMGPU_FAULT="shifted")
+    fault = fault_in(guard.report())
+    assert fault["kernel_certain"] and not fault["certain"]
+    assert kernels(fault) == ["shifted"]
+
+
+def test_an_armed_dump_leaves_healthy_work_and_other_aborts_alone(guard):
+    result = crash(guard, "planted", GPUGUARD_COREDUMP=1)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "0 0\n", "")
+    script = "import ctypes, os; ctypes.CDLL('libcuda.so.1').cuInit(0); os.abort()"
+    result = guard.run("/usr/bin/python3", "-c", script, GPUGUARD_COREDUMP=1)
+    assert (result.returncode, result.stderr) == (-signal.SIGABRT, "")
+    assert not list(guard.logs.glob("*.cudacore"))
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "reason"),
+    [("SIMGPU_MPS", 1, "MPS"), ("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", 0, "is set")],
+)
+def test_where_no_dump_can_be_armed_the_program_gets_its_error(guard, variable, value, reason):
+    result = crash(guard, "misaligned", GPUGUARD_COREDUMP=1, **{variable: value})
+    assert result.stdout == "716 716\n"
+    assert result.stderr.count("arms no dump") == 1
+    assert reason in result.stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize("flags", ["", "skip_abort"])
+def test_the_users_own_dump_finds_its_log(guard, flags):
+    dump = guard.folder / "core"
+    own = {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION": 1, "CUDA_COREDUMP_GENERATION_FLAGS": flags}
+    crash(guard, "planted")
+    crash(guard, "freed", CUDA_COREDUMP_FILE=dump, **own)
+    crash(guard, "planted")
+    report = guard.report(dump)
+    assert report["processes"][0]["log"] == str(guard.log_files()[1])
+    fault = fault_in(report)
+    assert kernels(fault) == ["reads"]
+    assert fault["certain"] == (flags == "")
+    guard.log_files()[1].unlink()
+    assert guard.report(dump)["processes"][0]["log"] is None
+
+
+def test_a_dump_goes_with_its_log(guard):
+    crash(guard, "freed", GPUGUARD_COREDUMP=1)
+    assert list(guard.logs.glob("*.cudacore"))
+    crash(guard, "planted", GPUGUARD_KEEP=0)
+    assert not list(guard.logs.glob("*.cudacore"))
