@@ -27,7 +27,7 @@ Likeness LikenessOf(const Suspect& suspect, const GpuEvidence& gpu, const log::H
 bool Narrow(FaultFinding& fault, const log::Snapshot& log) {
   const GpuEvidence& gpu = fault.gpu;
   const log::HeapView& heap = log.heap;
-  std::set<std::string_view> named;
+  std::set<std::string> named;
   for (const Suspect& suspect : fault.suspects) {
     if (LikenessOf(suspect, gpu, heap) == Likeness::kSignature) {
       named.insert(heap.Bytes(suspect.calls.shown.kernel));
