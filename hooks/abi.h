@@ -214,7 +214,6 @@ inline constexpr unsigned kInstantiateForDevice = 4;
 inline constexpr int kDumpOnException = 1;
 inline constexpr int kDumpFile = 5;
 inline constexpr int kDumpFlags = 7;
-inline constexpr int kDumpWithoutMemory = 47;
 inline constexpr int kFunctionSharedBytes = 1;
 inline constexpr int kLimitStackSize = 0;
 inline constexpr int kLimitDeviceSyncDepth = 3;

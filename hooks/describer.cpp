@@ -121,8 +121,10 @@ Describer& Describer::Links(const char* file) {
   return *this;
 }
 
-Describer& Describer::SetsDump(int attribute, const bool* value) {
-  if (attribute == kDumpOnException && *value) preload::NoteUnseenWork(log::kDumpArmed);
+Describer& Describer::SetsDump(int attribute, Address value) {
+  if (attribute == kDumpOnException && *reinterpret_cast<const bool*>(value)) {
+    preload::NoteUnseenWork(log::kDumpArmed);
+  }
   return *this;
 }
 

@@ -62,7 +62,7 @@ class Describer {
   // These two look for signs that kernels launch kernels.
   Describer& Links(const char* file);
   Describer& SetsLimit(int limit);
-  Describer& SetsDump(int attribute, const bool* value);
+  Describer& SetsDump(int attribute, Address value);
 
   Describer& Copies(Address to, Address from, uint64_t bytes);
   Describer& Copies(const Copy2DParams* params);

@@ -12,6 +12,9 @@
 namespace gpuguard::hooks {
 namespace {
 
+// CU_COREDUMP_LIGHTWEIGHT_FLAGS as of CUDA 13.0. Later releases add a flag to that name.
+constexpr unsigned kSkipAllMemory = 47;
+
 // The abort is not skipped: the driver would then let waits succeed behind the fault.
 std::string Arm(const void* init, const std::string& path) {
   if (IsUnderMps(init, 0)) return "under MPS a dump stops every client";
@@ -20,7 +23,7 @@ std::string Arm(const void* init, const std::string& path) {
   const auto set = [&](int attribute, const void* value, size_t size) {
     return set_attribute != nullptr ? set_attribute(attribute, value, &size) : kErrorNotSupported;
   };
-  const unsigned flags = kDumpWithoutMemory;
+  const unsigned flags = kSkipAllMemory;
   const bool on = true;
   int status = set(kDumpFlags, &flags, sizeof flags);
   if (status == kSuccess) status = set(kDumpFile, path.c_str(), path.size() + 1);

@@ -185,8 +185,8 @@ ROW(cuDeviceTotalMem_v2, UNVERSIONED, kProperty, (size_t* total, int), call.Tell
 ROW(cuIpcGetMemHandle, UNVERSIONED, kProperty, (Address, Address block), call.Shares(block))
 
 ROW(cuCtxSetLimit, UNVERSIONED, kProperty, (int limit, size_t), call.SetsLimit(limit))
-ROW(cuCoredumpSetAttribute, UNVERSIONED, kProperty, (int attribute, const bool* value, Address), call.SetsDump(attribute, value))
-ROW(cuCoredumpSetAttributeGlobal, UNVERSIONED, kProperty, (int attribute, const bool* value, Address), call.SetsDump(attribute, value))
+ROW(cuCoredumpSetAttribute, UNVERSIONED, kProperty, (int attribute, Address value, Address), call.SetsDump(attribute, value))
+ROW(cuCoredumpSetAttributeGlobal, UNVERSIONED, kProperty, (int attribute, Address value, Address), call.SetsDump(attribute, value))
 ROW(cuLinkAddData, UNVERSIONED, kProperty, (Address, int, Address, size_t, const char* name, unsigned, Address, Address), call.Links(name))
 ROW(cuLinkAddData_v2, UNVERSIONED, kProperty, (Address, int, Address, size_t, const char* name, unsigned, Address, Address), call.Links(name))
 ROW(cuLinkAddFile, UNVERSIONED, kProperty, (Address, int, const char* path, unsigned, Address, Address), call.Links(path))

@@ -57,7 +57,6 @@ const std::map<std::string, std::array<std::string, 3>> kSpellings = {
     {"kDumpOnException", {"CU_COREDUMP_ENABLE_ON_EXCEPTION", "", ""}},
     {"kDumpFile", {"CU_COREDUMP_FILE", "", ""}},
     {"kDumpFlags", {"CU_COREDUMP_GENERATION_FLAGS", "", ""}},
-    {"kDumpWithoutMemory", {"CU_COREDUMP_LIGHTWEIGHT_FLAGS", "", ""}},
     {"kFunctionSharedBytes", {"CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES", "", ""}},
     {"kLimitStackSize", {"CU_LIMIT_STACK_SIZE", "cudaLimitStackSize", ""}},
     {"kLimitDeviceSyncDepth",
@@ -126,19 +125,21 @@ TEST(Constants, HaveTheVendorsValues) {
     }
   }
   EXPECT_EQ(checked, kSpellings.size());
-  EXPECT_THAT(absent,
-              testing::UnorderedElementsAre(
-                  "hipEventRecordExternal in HIP 5.2", "hipGraphNodeTypeMemAlloc in HIP 5.2",
-                  "hipGraphNodeTypeMemFree in HIP 5.2", "hipStreamLegacy in HIP 5.2",
-                  "hipGraphInstantiateFlagDeviceLaunch in HIP 5.2",
-                  "CU_DEVICE_ATTRIBUTE_MPS_ENABLED in cuda.h 11.8",
-                  "CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT in cuda.h 11.8",
-                  "cudaLaunchAttributeLaunchCompletionEvent in cudart 11.8",
-                  "CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH in cuda.h 11.8",
-                  "cudaGraphInstantiateFlagDeviceLaunch in cudart 11.8",
-                  "CU_MEM_LOCATION_TYPE_HOST in cuda.h 11.8",
-                  "CU_MEM_LOCATION_TYPE_HOST_NUMA in cuda.h 11.8",
-                  "CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT in cuda.h 11.8"));
+  EXPECT_THAT(
+      absent,
+      testing::UnorderedElementsAre(
+          "hipEventRecordExternal in HIP 5.2", "hipGraphNodeTypeMemAlloc in HIP 5.2",
+          "hipGraphNodeTypeMemFree in HIP 5.2", "hipStreamLegacy in HIP 5.2",
+          "hipGraphInstantiateFlagDeviceLaunch in HIP 5.2",
+          "CU_DEVICE_ATTRIBUTE_MPS_ENABLED in cuda.h 11.8",
+          "CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT in cuda.h 11.8",
+          "cudaLaunchAttributeLaunchCompletionEvent in cudart 11.8",
+          "CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH in cuda.h 11.8",
+          "cudaGraphInstantiateFlagDeviceLaunch in cudart 11.8",
+          "CU_COREDUMP_ENABLE_ON_EXCEPTION in cuda.h 11.8", "CU_COREDUMP_FILE in cuda.h 11.8",
+          "CU_COREDUMP_GENERATION_FLAGS in cuda.h 11.8", "CU_MEM_LOCATION_TYPE_HOST in cuda.h 11.8",
+          "CU_MEM_LOCATION_TYPE_HOST_NUMA in cuda.h 11.8",
+          "CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT in cuda.h 11.8"));
 }
 
 // The status codes of a release that have this number.

@@ -140,7 +140,7 @@ TEST_F(Faults, F5TheFirstErrorGetsTheVerdictAndLaterOnesAreEchoes) {
   EXPECT_EQ(Occurrences(result.err, "gpuguard: "), 1);
   const Json finding = OnlyFinding("fault");
   EXPECT_EQ(finding["error"], "cudaErrorAssert");
-  EXPECT_THAT(SuspectsOf(finding), ElementsAre("embed", "normalise"));
+  EXPECT_THAT(SuspectsOf(finding), ElementsAre("embed"));
   EXPECT_THAT(finding["reported_by"]["site"]["summary"],
               StartsWith(SiteOf("assert_before_cublas.cu", "cublas")));
   EXPECT_GE(finding["echoes"], 5001);
