@@ -1,7 +1,6 @@
 #include "hooks/cuda/driver_watch.h"
 
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -67,6 +66,7 @@ int Ioctl(int device, unsigned long request, void* argument) {  // NOLINT(google
   return result;
 }
 
+// libcuda prints a failed assert with this, in a dozen pieces.
 int Vfprintf(FILE* stream, const char* format, va_list arguments) {
   if (stream == stderr) {
     va_list copy;
@@ -75,35 +75,6 @@ int Vfprintf(FILE* stream, const char* format, va_list arguments) {
     va_end(copy);
   }
   return std::vfprintf(stream, format, arguments);
-}
-
-int Fprintf(FILE* stream, const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  const int result = Vfprintf(stream, format, arguments);
-  va_end(arguments);
-  return result;
-}
-
-size_t Fwrite(const char* data, size_t size, size_t count, FILE* stream) {
-  if (stream == stderr) preload::NoteDriverOutput({data, size * count});
-  return std::fwrite(data, size, count, stream);
-}
-
-int Fputs(const char* text, FILE* stream) {
-  if (stream == stderr) preload::NoteDriverOutput(text);
-  return std::fputs(text, stream);
-}
-
-int Fputc(int code, FILE* stream) {
-  const auto letter = static_cast<char>(code);
-  if (stream == stderr) preload::NoteDriverOutput({&letter, 1});
-  return std::fputc(code, stream);
-}
-
-ssize_t Write(int file, const char* data, size_t size) {
-  if (file == STDERR_FILENO) preload::NoteDriverOutput({data, size});
-  return write(file, data, size);
 }
 
 // A slot that is yet to be bound leads back into its own library.
@@ -123,12 +94,7 @@ void KeepBinding(const link_map& driver) {
 
 void WatchDriver(const void* anchor) {
   const Redirection ours[] = {{"ioctl", reinterpret_cast<void*>(Ioctl)},
-                              {"fprintf", reinterpret_cast<void*>(Fprintf)},
-                              {"vfprintf", reinterpret_cast<void*>(Vfprintf)},
-                              {"fwrite", reinterpret_cast<void*>(Fwrite)},
-                              {"fputs", reinterpret_cast<void*>(Fputs)},
-                              {"fputc", reinterpret_cast<void*>(Fputc)},
-                              {"write", reinterpret_cast<void*>(Write)}};
+                              {"vfprintf", reinterpret_cast<void*>(Vfprintf)}};
   const link_map* driver = AskObjects([&](const Objects& objects) -> const link_map* {
     const auto place = objects.Holding(anchor);
     return place ? &objects[*place] : nullptr;

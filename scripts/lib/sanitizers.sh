@@ -106,7 +106,8 @@ test_with_tsan() {
   local suite status=0
   sanitizer_build tsan thread libgpuguard.so || return
   for suite in scenarios harmless; do
-    sanitizer_suite tsan "$BUILD_DIR/tests/$suite/${suite}_test" "${THREADED[@]}" || status=1
+    sanitizer_suite tsan "$BUILD_DIR/tests/preload/$suite/${suite}_test" "${THREADED[@]}" ||
+      status=1
   done
   return "$status"
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "analysis/symbols/symbolizer.h"
@@ -42,7 +43,7 @@ class SiteNamer {
  public:
   // Source files that were modified after `loaded_ns` are not quoted.
   SiteNamer(symbols::Symbolizer& symbolizer, log::HeapView heap, uint64_t loaded_ns)
-      : symbolizer_(symbolizer), heap_(heap), loaded_ns_(loaded_ns) {}
+      : symbolizer_(symbolizer), heap_(std::move(heap)), loaded_ns_(loaded_ns) {}
   // Knows the log's labels too. Throws ReadError.
   SiteNamer(symbols::Symbolizer& symbolizer, const log::Snapshot& log)
       : symbolizer_(symbolizer), heap_(log.heap), loaded_ns_(log.header.loaded_ns), labels_(log) {}

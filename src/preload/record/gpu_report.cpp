@@ -117,10 +117,6 @@ void NoteFaultingPage(uint64_t page, log::Access access) noexcept {
 
 bool KnowsFaultingPage() noexcept { return faulting_page.Get() != nullptr; }
 
-void NoteDriverOutput(std::string_view text) noexcept {
-  assert_line.Add([&](std::span<char> room) { return text.copy(room.data(), room.size()); });
-}
-
 void NoteDriverOutput(const char* format, va_list arguments) noexcept {
   const int saved_errno = errno;
   assert_line.Add([&](std::span<char> room) -> size_t {

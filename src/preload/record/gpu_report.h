@@ -28,7 +28,6 @@ void NoteWarpError(const WarpError& error) noexcept;
 void NoteFaultingPage(uint64_t page, log::Access access) noexcept;
 bool KnowsFaultingPage() noexcept;
 // A piece of what the driver prints on stderr. The first line that is an assert's is kept.
-void NoteDriverOutput(std::string_view text) noexcept;
 void NoteDriverOutput(const char* format, va_list arguments) noexcept;
 void NoteStackLimit(int device, uint64_t bytes) noexcept;
 void SetKernelFinder(std::optional<KernelCode> (*find)(uint64_t pc)) noexcept;

@@ -37,6 +37,8 @@ const Spellings kNames = {
     {"attribute", "attrib"},
     {"blamed", "hErrorNode_out"},
     {"extra", "extra"},
+    {"function", "fn|callback"},
+    {"data", "userData"},
     {"peer", "peerDevice|peerDeviceId|peerContext"},
     {"result", "resultInfo"},
     {"at", "ptr|addr|devPtr"},

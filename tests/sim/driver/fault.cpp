@@ -2,7 +2,9 @@
 
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,6 +19,22 @@
 
 namespace gpuguard::sim {
 namespace {
+
+void Print(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  std::vfprintf(stderr, format, arguments);
+  va_end(arguments);
+}
+
+// As driver 580 prints a failed assert.
+void PrintInPieces(const std::string& line) {
+  for (size_t at = 0; at < line.size();) {
+    const size_t end = std::min(line.find_first_of(":,", at + 1), line.size());
+    Print("%s", line.substr(at, end - at).c_str());
+    at = end;
+  }
+}
 
 constexpr uint64_t kFaultingOffset = 0x90;
 constexpr uint64_t kPageMask = ~uint64_t{4095};
@@ -147,7 +165,7 @@ int EndKernel(const Engine& engine, const Kernel& kernel, const Launch& launch,
                            !ended, flags});
   }
   if (fault.swallowed && !AbortIsSkipped()) {
-    if (!fault.assertion.empty()) std::fputs(fault.assertion.c_str(), stderr);
+    PrintInPieces(fault.assertion);
     std::abort();
   }
   if (fault.swallowed && code == CUDA_ERROR_ASSERT) fault.code = CUDA_ERROR_LAUNCH_FAILED;
@@ -163,7 +181,7 @@ void InquireIntoFault(const Engine& engine) {
   if (fault.empty()) return;
   const auto& [code, state, assertion, swallowed] = fault.mapped();
   if (state && !Broken(Break::kNoErrorStates)) AskKernelDriver(*state);
-  if (!assertion.empty()) std::fputs(assertion.c_str(), stderr);
+  PrintInPieces(assertion);
 }
 
 void RevealSwallowedFault(Engine& engine) {

@@ -33,6 +33,7 @@ endif
 driver_tables = custom_target(output: 'driver_tables.cpp',
   command: [sim_generate, 'driver', cuda_roots['13'], '@OUTPUT@'])
 sim_driver_lib = shared_library('cuda', sim_driver_sources, driver_tables, soversion: '1',
+  cpp_args: '-U_FORTIFY_SOURCE',  # NVIDIA's imports plain vfprintf.
   link_whole: static_library('driver_per_thread', sim_driver_stream_sources, cpp_args: per_thread,
     dependencies: cuda_headers['13'], override_options: whole),
   dependencies: [sim_model, cuda_headers['13']], override_options: sim_options,
