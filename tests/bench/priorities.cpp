@@ -34,6 +34,7 @@ double WorstBeside(bool launchers) {
   cpu_set_t cores;
   sched_getaffinity(0, sizeof cores, &cores);
   std::vector<std::jthread> others;
+  others.reserve(kNicedThreads + CPU_COUNT(&cores));
   for (int i = 0; i < kNicedThreads + CPU_COUNT(&cores); ++i) {
     others.emplace_back([niced = i < kNicedThreads, launchers](const std::stop_token& stop) {
       if (niced) setpriority(PRIO_PROCESS, gettid(), 19);

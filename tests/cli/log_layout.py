@@ -67,14 +67,14 @@ def heap_record(reference, kind, body):
 def replace_in_heap(log, old, new):
     """A copy of the log, as a forger would change it. Both texts have one length."""
     log = bytearray(log)
-    heap = sections_of(log)[HEAP]
-    at = heap.offset
-    while at < heap.offset + heap.used:
-        reference, word = struct.unpack_from("<II", log, at)
-        body = bytes(log[at + 12 : at + 12 + word % (1 << 28)])
-        record = heap_record(reference, word >> 28, body.replace(old, new))
-        log[at : at + len(record)] = record
-        at += len(record)
+    for heap in (sections_of(log)[index] for index in (PROCESS, HEAP)):
+        at = heap.offset
+        while at < heap.offset + heap.used:
+            reference, word = struct.unpack_from("<II", log, at)
+            body = bytes(log[at + 12 : at + 12 + word % (1 << 28)])
+            record = heap_record(reference, word >> 28, body.replace(old, new))
+            log[at : at + len(record)] = record
+            at += len(record)
     return bytes(log)
 
 

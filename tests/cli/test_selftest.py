@@ -292,7 +292,7 @@ def test_no_gpu_with_the_real_driver(guard):
     ("arguments", "complaint"),
     [
         (["--only", "marker"], "no check named marker; there are recording, "),
-        (["--only", "fault-address", "--vendor", "cuda"], "for the other vendor's GPUs"),
+        (["--only", "fault-as-error", "--vendor", "cuda"], "for the other vendor's GPUs"),
         (["--vendor", "intel"], "--vendor is cuda or hip, not intel"),
         (["--device", "x"], "--device needs a GPU's number, not x"),
         (["--device", "2", "--vendor", "cuda"], "there is no GPU 2 among its 2"),

@@ -43,6 +43,7 @@ TEST(Ring, ACallThatOutlastsItIsStillCompleted) {
 TEST(Ring, ThreadsThatRaceLeaveNoGapAmongTheNewestCalls) {
   MemoryLog log(kDefaultSize);
   std::vector<std::thread> threads;
+  threads.reserve(8);
   for (int i = 0; i < 8; ++i) {
     threads.emplace_back([&log, &buffer = log.writer.ring().TakeBuffer()] {
       for (int call = 0; call < 50'000; ++call) Append(log, buffer);
