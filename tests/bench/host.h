@@ -19,6 +19,7 @@ inline void Launch(void* stream = nullptr) {
 
 // Registers the kernel, and launches it until the log's pages have all been touched.
 inline void WarmUp() {
+  DriverCalls();  // This keeps the driver linked in. A real runtime never works without it.
   __cudaRegisterFunction(nullptr, &kKernel, nullptr, "_Z4stepPfS_S_m", -1, nullptr, nullptr,
                          nullptr, nullptr, nullptr);
   for (int i = 0; i < 200'000; ++i) Launch();
