@@ -57,6 +57,9 @@ class Machine:
             "HF_HUB_OFFLINE": 1,
             "TMPDIR": self.scratch,
             "TORCHINDUCTOR_CACHE_DIR": self.scratch / "torchinductor_cache",
+            # A run that compiles allocates otherwise than one that finds another's graph.
+            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
             "TRITON_CACHE_DIR": self.scratch / "triton",
             "CUPY_CACHE_DIR": self.scratch / "cupy",
         }

@@ -72,9 +72,7 @@ def solvers(device):
 
 def compiled(device):
     x, weights = whole_numbers(device, 32, 64), whole_numbers(device, 64, 64).requires_grad_()
-    # What the compiler allocates to time its choices would differ from run to run.
-    untimed = {"triton.autotune_pointwise": False, "shape_padding": False}
-    output = torch.compile(lambda x, weights: (x @ weights + 1).relu(), options=untimed)(x, weights)
+    output = torch.compile(lambda x, weights: (x @ weights + 1).relu())(x, weights)
     output.sum().backward()
     return [output, weights.grad]
 
