@@ -14,8 +14,6 @@ namespace {
 using enum log::HintKind;
 
 constexpr int kMisalignedAddress = 716;
-// From this weight on, a hint outweighs the GPU that a kernel is on and the kind that it is of.
-constexpr int kStrong = 70;
 
 int WeightOf(log::HintKind kind, bool was_fine_before) {
   switch (kind) {

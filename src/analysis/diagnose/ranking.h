@@ -10,6 +10,8 @@ namespace gpuguard::diagnose {
 
 // From this weight on, a hint is worth a place on the one screen of a verdict.
 inline constexpr int kTelling = 25;
+// From this weight on, a hint outweighs the GPU that a kernel is on and the kind that it is of.
+inline constexpr int kStrong = 70;
 
 // Each of these outweighs all before it.
 inline constexpr int kReturnedTheError = 1000;

@@ -1,5 +1,6 @@
 #include "analysis/render/dump_report.h"
 
+#include "analysis/diagnose/fingerprint.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/gpu_text.h"
 #include "base/function_name.h"
@@ -26,6 +27,7 @@ Json FaultJson(const log::Dump& dump) {
   const diagnose::FaultFinding fault = FaultIn(dump);
   Json json = {{"kind", "fault"},
                {"error", ErrorName(Vendor::kCuda, fault.reporter.status)},
+               {"fingerprint", diagnose::Fingerprint(dump)},
                {"time", dump.time_ns != 0 ? Json(TimeText(dump.time_ns)) : Json()},
                {"certain", false},
                {"device", IndexOrNull(dump.device)},

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/diagnose/diagnose.h"
+#include "analysis/diagnose/fingerprint.h"
 #include "analysis/diagnose/summary.h"
 #include "analysis/render/advice.h"
 #include "analysis/render/argument_text.h"
@@ -192,6 +193,7 @@ Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, Sit
   const std::optional<log::EventLabel> label = namer.labels().Of(summary.subject);
   Json json = {{"kind", summary.kind},
                {"error", TextOrNull(summary.error)},
+               {"fingerprint", diagnose::Fingerprint(finding, log.heap)},
                {"time", TimeText(diagnose::TimeOf(finding))},
                {"certain", summary.certain},
                {"label", label ? Json(label->text) : Json()}};
