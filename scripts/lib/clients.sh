@@ -10,11 +10,15 @@ TRANSFORMERS_PACKAGES=(transformers==5.17.0)
 PYCUDA_PACKAGES=(pycuda=2025.1.2 python=3.10)
 QUADRANTS_PACKAGES=(quadrants==1.3.3 numpy==2.2.6)
 
+# The oldest release that is supported, and the newest that has been tried.
+OTHER_TORCHES=(2.4.1 2.16.0)
+
+# install_torch FOLDER PACKAGE...
 install_torch() {
   # Triton compiles its launcher against Python's headers.
   need_packages python3-venv python3-dev
   "$SYSTEM_PYTHON" -m venv "$1"
-  "$1/bin/pip" install -q --no-compile "${TORCH_PACKAGES[@]}"
+  "$1/bin/pip" install -q --no-compile "${@:2}"
 }
 
 # add_client STAMP PACKAGE...: into the environment that holds STAMP, beside PyTorch.
@@ -31,10 +35,16 @@ install_quadrants() {
   ln -s /usr/bin/ld.lld-19 "$1/rocm/llvm/bin/ld.lld"
 }
 
+# need_other_torch VERSION: into $DOWNLOADS_DIR/torch-VERSION.
+need_other_torch() {
+  local folder=$DOWNLOADS_DIR/torch-$1 packages=("torch==$1" "${TORCH_PACKAGES[@]:1}")
+  once "$folder" "${packages[*]}" install_torch "$folder" "${packages[@]}"
+}
+
 # In steps, so that a new pin for another client does not fetch PyTorch's gigabytes again.
 need_clients() {
   local folder=$DOWNLOADS_DIR/clients
-  once "$folder" "${TORCH_PACKAGES[*]}" install_torch "$folder"
+  once "$folder" "${TORCH_PACKAGES[*]}" install_torch "$folder" "${TORCH_PACKAGES[@]}"
   once "$folder/.numba" "${NUMBA_PACKAGES[*]}" add_client "$folder/.numba" "${NUMBA_PACKAGES[@]}"
   once "$folder/.transformers" "${TRANSFORMERS_PACKAGES[*]}" \
     add_client "$folder/.transformers" "${TRANSFORMERS_PACKAGES[@]}"

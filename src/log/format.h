@@ -28,7 +28,17 @@ inline constexpr Ref kTruncated = 1;  // As a frame's `outer`: the stack went on
 inline constexpr Ref kDropped = 2;    // It did not fit.
 inline constexpr Ref kFirstRef = 8;
 
-enum class Memory : uint8_t { kNone, kDevice, kPool, kManaged, kPinned, kArray, kPhysical, kIpc };
+enum class Memory : uint8_t {
+  kNone,
+  kDevice,
+  kPool,
+  kManaged,
+  kPinned,
+  kArray,
+  kPhysical,
+  kIpc,
+  kTensor,  // One of PyTorch's, inside another block.
+};
 enum class StreamType : uint8_t { kNone, kLegacy, kPerThread, kBlocking, kNonBlocking, kUnknown };
 
 struct Site {
@@ -104,7 +114,8 @@ struct Allocation {
   uint16_t flags = 0;
   Memory memory = Memory::kNone;
   Vendor vendor = Vendor::kCuda;
-  std::array<uint8_t, 6> reserved{};
+  uint8_t graph_pool = 0;  // A tensor was made in it during a capture.
+  std::array<uint8_t, 5> reserved{};
 };
 
 // A block that is gone. `block.address` is 0 in an empty slot.
@@ -241,15 +252,21 @@ enum class OomOutcome : uint32_t {
   kCallerRecovers,
   kBeneathRuntime,
   kNoCxxRuntime,
-  kNoAllocation,  // Another call, such as a launch, found no room for what it needs.
+  kNoAllocation,    // Another call, such as a launch, found no room for what it needs.
+  kAllocatorLimit,  // PyTorch refused by itself, with no call that failed.
 };
+
+// After a failure, this many are more than clean-up needs, which may launch a barrier or save a
+// checkpoint.
+inline constexpr uint64_t kLaunchesOfRealWork = 100;
 
 struct Holder {
   uint64_t bytes = 0;
   uint64_t blocks = 0;
   Site site;
   uint16_t flags = 0;
-  std::array<uint8_t, 6> reserved{};
+  uint8_t tensors = 0;  // Its blocks are.
+  std::array<uint8_t, 5> reserved{};
 };
 
 struct Oom {
@@ -293,6 +310,9 @@ enum SectionId {
   kChecks,
   kLive,
   kProcess,
+  kFreedTensors,
+  kTensorShortages,
+  kHolders,
 };
 inline constexpr size_t kDirectorySize = 48;
 

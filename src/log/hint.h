@@ -15,6 +15,7 @@ enum class HintKind : uint8_t {
   kMisalignedForType,
   kMisalignedForVectors,
   kLargeBlock,
+  kTensor,  // Nothing odd: it only says which tensor that is.
 };
 
 // How the same argument was in the kernel's newest launch that is known to have finished.
@@ -30,7 +31,8 @@ struct Hint {
   HintKind kind = HintKind::kNull;
   Before before = Before::kUnknown;
   uint8_t in_struct = 0;
-  std::array<uint8_t, 5> reserved{};
+  uint8_t still_mapped = 0;  // It is a freed tensor whose memory PyTorch has kept.
+  std::array<uint8_t, 4> reserved{};
 };
 
 static_assert(sizeof(Hint) == 96);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "log/hint.h"
 #include "log/misuse.h"
+#include "log/tensors.h"
 #include "log/violation.h"
 
 namespace gpuguard::log {
@@ -23,6 +24,9 @@ constexpr SectionType kTypes[] = {
     {kAllocations, "live allocations", sizeof(Allocation), 128, kWhileThereIsRoom, true},
     {kOoms, "allocation failures", sizeof(Oom), 4, kFindings},
     {kFreed, "freed blocks", sizeof(Freed), 16, kWhileThereIsRoom, true},
+    {kFreedTensors, "freed tensors", sizeof(Freed), 16, kWhileThereIsRoom, true},
+    {kTensorShortages, "PyTorch's cache at failures", sizeof(TensorShortage), 1},
+    {kHolders, "the holders at failures", sizeof(ListedHolder), 4, kFindings},
     {kDetails, "arguments and graphs", 1, 128},
     {kMarkers, "markers", 1, 8},
     {kHints, "hints about arguments", sizeof(Hint), 8, kFindings, true},

@@ -34,6 +34,12 @@ Usage CopyOut(const UsageHeader& header, std::span<const uint64_t> words) {
   for (const AccountRecord& slot : Take<const AccountRecord>(words, usage.header.accounts)) {
     if (Acquire(slot.account.holding) != Holding::kNone) usage.accounts.push_back(slot);
   }
+  if (usage.header.tensors != Tensors::kFollowed) {
+    std::erase_if(usage.totals, [](const Total& total) { return total.place == Place::kTensors; });
+    std::erase_if(usage.accounts, [](const AccountRecord& record) {
+      return record.account.holding == Holding::kTensor;
+    });
+  }
   return usage;
 }
 

@@ -26,10 +26,11 @@ enum class Holding : uint8_t {
   kGraph,         // Allocated by a graph that has been launched, and not freed since.
   kGraphScratch,  // Allocated and freed inside one graph.
   kReopened,      // One more reference to an IPC mapping that was open already.
+  kTensor,
 };
 
-// What a block is counted against.
-enum class Place : uint8_t { kGpu, kManaged, kHost, kImported, kNowhere };
+// What a block is counted against. Tensors lie inside blocks that are counted against their GPU.
+enum class Place : uint8_t { kGpu, kManaged, kHost, kImported, kNowhere, kTensors };
 
 constexpr Place PlaceOf(Holding holding) {
   switch (holding) {
@@ -39,6 +40,8 @@ constexpr Place PlaceOf(Holding holding) {
       return Place::kHost;
     case Holding::kIpc:
       return Place::kImported;
+    case Holding::kTensor:
+      return Place::kTensors;
     case Holding::kGraphScratch:
     case Holding::kReopened:
       return Place::kNowhere;
@@ -61,13 +64,16 @@ struct Moment {
 // The run is cut into stretches of equally many steps. When they run out, neighbours are merged.
 inline constexpr size_t kStretches = 48;
 
+// Whether PyTorch's allocator reports them. The first is for a writer that did not listen.
+enum class Tensors : uint32_t { kUnknown, kNoneSeen, kFollowed, kGivenUp };
+
 struct UsageHeader {
   uint32_t merges = 0;  // Odd during one.
   uint32_t stretches = 0;
   uint32_t shortages = 0;  // The sizes of the three tables.
   uint32_t totals = 0;
   uint32_t accounts = 0;
-  uint32_t reserved = 0;
+  Tensors tensors = Tensors::kUnknown;
   uint64_t block_limit = 0;
   uint64_t untracked_blocks = 0;  // Allocated while that many were live; their frees are unseen.
   uint64_t untracked_bytes = 0;
@@ -94,17 +100,18 @@ struct Total {
 // What one stack holds of one kind on one device.
 struct Account {
   Balance held;
-  // What the end of a context has taken away since the last allocation.
+  // What the end of a context has taken away since the last allocation; of tensors, any free.
   uint64_t reclaimed_bytes = 0;
   uint64_t reclaimed_blocks = 0;
-  Moment last_allocation;
+  Moment last_allocation;  // Of tensors: the last that made them more than ever.
   Site site;
   Ref library = kNone;
   int16_t device = -1;
   uint16_t flags = 0;
   Vendor vendor = Vendor::kCuda;
   Holding holding = Holding::kNone;  // kNone in an empty slot.
-  std::array<uint8_t, 6> reserved{};
+  uint16_t rounds = 0;  // Of tensors: how often one layer has made them more than ever.
+  std::array<uint8_t, 4> reserved{};
 };
 
 struct AccountRecord {
@@ -139,7 +146,7 @@ struct UsageTables {
 };
 UsageTables LayOutUsage(std::span<uint64_t> section, size_t failures);
 
-// A reader's copy, without the empty slots.
+// A reader's copy, without the empty slots, and without tensors that were given up.
 struct Usage {
   UsageHeader header;  // It has no stretches if the process stopped in the middle of a merge.
   std::vector<Shortage> shortages;

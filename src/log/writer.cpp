@@ -13,8 +13,9 @@ uint64_t SizeOf(const SectionType& type, uint64_t log_size, uint64_t offset) {
   if (type.id == kProcess) return kProcessSize;
   if (type.id == kLive) return LiveSectionSize(log_size);
   if (type.id == kHeap) return (log_size - offset) / sizeof(Ref) * sizeof(Ref);
+  const bool by_failure = type.id == kOoms || type.id == kTensorShortages;
   return std::max(log_size * type.share / 8192 * 8,
-                  type.id == kOoms ? kFewestOoms * sizeof(Oom) : 0);
+                  by_failure ? kFewestOoms * type.record_size : 0);
 }
 
 Header& LayOut(std::span<char> memory) {

@@ -1,6 +1,8 @@
 #include "model/accounts.h"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
 #include <utility>
 
 #include "log/shared_memory.h"
@@ -24,6 +26,17 @@ void Lessen(log::Balance& held, uint64_t bytes) {
   --held.blocks;
 }
 
+void PublishBalance(const log::Account& now, log::Account& slot) {
+  slot.held = now.held;
+  slot.reclaimed_bytes = now.reclaimed_bytes;
+  slot.reclaimed_blocks = now.reclaimed_blocks;
+}
+
+void LowerFloor(log::AccountRecord& record, const log::UsageHeader& header) {
+  uint64_t& floor = record.floors[std::max(header.stretches, 1U) - 1];
+  floor = std::min(floor, record.account.held.bytes);
+}
+
 // Keeps `top` in order, the largest first.
 template <class Record, size_t Size>
 void Rank(std::array<Record, Size>& top, Record record) {
@@ -39,6 +52,7 @@ Accounts::Accounts(log::Writer& writer, uint64_t block_limit)
       section_(writer.header().sections[log::kUsage]),
       tables_(log::LayOutUsage(writer.Table<uint64_t>(log::kUsage), writer.ooms().size())) {
   tables_.header.block_limit = block_limit;
+  set_tensors(log::Tensors::kNoneSeen);
 }
 
 void Accounts::Advance(const Steps& steps) {
@@ -92,7 +106,8 @@ Accounts::Total& Accounts::TotalOf(const log::Account& account, log::Ref library
   return total;
 }
 
-Accounts::Account& Accounts::AccountOf(const log::Allocation& block, log::Holding holding) {
+[[gnu::noinline]] Accounts::Account& Accounts::AccountOf(const log::Allocation& block,
+                                                         log::Holding holding) {
   const int16_t device = holding == log::Holding::kPinned ? int16_t{-1} : block.device;
   AccountKey key{block.site, device, block.vendor, holding};
   if (const auto known = accounts_.find(key); known != accounts_.end()) return known->second;
@@ -101,6 +116,7 @@ Accounts::Account& Accounts::AccountOf(const log::Allocation& block, log::Holdin
     std::erase_if(accounts_, [](const auto& entry) {
       return entry.second.now.held.blocks == 0 && entry.second.slot == nullptr;
     });
+    ++sweeps_;
     additions_until_sweep_ = accounts_.size() < kMostAccounts / 2 ? 0 : kMostAccounts / 16;
   }
   auto& site = std::get<log::Site>(key);
@@ -109,14 +125,22 @@ Accounts::Account& Accounts::AccountOf(const log::Allocation& block, log::Holdin
   Account& account = entry->second;
   if (!fresh) return account;
 
-  const std::string library = LibraryOf(heap_.view(), site);
   account.now.site = site;
-  account.now.library = library.empty() ? log::kDropped : heap_.AddText(library);
+  account.now.library = tensor_library_;
+  if (holding != log::Holding::kTensor) {
+    const std::string library = LibraryOf(heap_.view(), site);
+    account.now.library = library.empty() ? log::kDropped : heap_.AddText(library);
+    account.holds_segments =
+        log::PlaceOf(holding) == log::Place::kGpu && IsPyTorchAllocator(library);
+    if (account.holds_segments) tensor_library_ = account.now.library;
+  }
   account.now.device = device;
   account.now.flags = block.flags & log::kPythonInferred;
   account.now.vendor = block.vendor;
   account.now.holding = holding;
-  if (log::PlaceOf(holding) != log::Place::kNowhere) {
+  if (holding == log::Holding::kTensor) {
+    account.totals[0] = &TotalOf(account.now, log::kNone);
+  } else if (log::PlaceOf(holding) != log::Place::kNowhere) {
     account.totals = {&TotalOf(account.now, log::kNone),
                       &TotalOf(account.now, account.now.library)};
   }
@@ -156,8 +180,7 @@ void Accounts::Publish(Account& account) {
   }
   if (account.slot == nullptr) return;
   account.slot->account = account.now;
-  uint64_t& floor = account.slot->floors[std::max(tables_.header.stretches, 1U) - 1];
-  floor = std::min(floor, account.now.held.bytes);
+  LowerFloor(*account.slot, tables_.header);
 }
 
 Accounts::Account& Accounts::Add(const log::Allocation& block, log::Holding holding) {
@@ -187,6 +210,54 @@ void Accounts::Remove(Account& account, uint64_t bytes, bool reclaimed) {
   Publish(account);
 }
 
+void Accounts::AddTensor(Account& account, uint64_t bytes, LayerOf layer) {
+  log::Account& now = account.now;
+  Raise(now.held, bytes);
+  now.reclaimed_bytes = now.reclaimed_blocks = 0;
+  Total& total = *account.totals[0];
+  if (Raise(total.now.held, bytes)) total.now.peak_ns = tables_.header.now.ns;
+  if (now.held.blocks > account.most_blocks || account.slot == nullptr) [[unlikely]] {
+    if (now.held.blocks > account.most_blocks) NoteMostTensors(account, layer);
+    if (account.slot == nullptr) FindSlot(account);
+    return Publish(account);
+  }
+  if (total.slot != nullptr) *total.slot = total.now;
+  PublishBalance(now, account.slot->account);
+}
+
+// One pass through a model piles up tensors from one stack too, but meets each layer only once. The
+// mark moves on ever more seldom, and so comes to rest on a layer that recurs.
+void Accounts::NoteMostTensors(Account& account, LayerOf layer) {
+  log::Account& now = account.now;
+  account.most_blocks = now.held.blocks;
+  now.last_allocation = tables_.header.now;
+  const uint64_t running = layer != nullptr ? layer() : 0;
+  if (running == account.marked_layer && now.rounds != UINT16_MAX) ++now.rounds;
+  if (std::has_single_bit(account.most_blocks)) account.marked_layer = running;
+}
+
+void Accounts::RemoveTensor(Account& account, uint64_t bytes) {
+  log::Account& now = account.now;
+  Lessen(now.held, bytes);
+  now.reclaimed_bytes += bytes;
+  ++now.reclaimed_blocks;
+  Total& total = *account.totals[0];
+  Lessen(total.now.held, bytes);
+  if (total.slot != nullptr) total.slot->held = total.now.held;
+  if (account.slot == nullptr) return;
+  PublishBalance(now, account.slot->account);
+  LowerFloor(*account.slot, tables_.header);
+}
+
+log::TensorCache Accounts::CacheOn(Vendor vendor, int device) const {
+  const auto held = [&](log::Ref library, log::Place place) {
+    const auto total = totals_.find({library, static_cast<int16_t>(device), vendor, place});
+    return total != totals_.end() ? total->second.now.held : log::Balance();
+  };
+  const log::Balance tensors = held(log::kNone, log::Place::kTensors);
+  return {held(tensor_library_, log::Place::kGpu).bytes, tensors.bytes, tensors.blocks};
+}
+
 void Accounts::AddUntracked(uint64_t bytes) {
   ++tables_.header.untracked_blocks;
   tables_.header.untracked_bytes += bytes;
@@ -198,7 +269,7 @@ uint64_t Accounts::BytesOn(Vendor vendor, int device) const {
   return total != totals_.end() ? total->second.now.held.bytes : 0;
 }
 
-void Accounts::FindHolders(log::Oom& oom, log::Shortage& shortage) const {
+std::vector<log::Holder> Accounts::FindHolders(log::Oom& oom, log::Shortage& shortage) const {
   const auto competes = [&call = oom.call](Vendor vendor, log::Place place, int device) {
     if (vendor != call.vendor) return false;
     if (call.memory == log::Memory::kPinned) return place == log::Place::kHost;
@@ -206,21 +277,28 @@ void Accounts::FindHolders(log::Oom& oom, log::Shortage& shortage) const {
            (call.device < 0 || device == call.device);
   };
   oom.held_bytes = oom.held_blocks = 0;
-  oom.holders = {};
   // Both maps keep the entries of one site, or of one library, together.
-  log::Holder holder;
+  std::vector<log::Holder> holders;
   for (const auto& [key, account] : accounts_) {
     const log::Account& now = account.now;
-    if (now.held.blocks == 0 || !competes(now.vendor, log::PlaceOf(now.holding), now.device)) {
-      continue;
+    const bool tensors = now.holding == log::Holding::kTensor;
+    const log::Place place = tensors ? log::Place::kGpu : log::PlaceOf(now.holding);
+    if (now.held.blocks == 0 || !competes(now.vendor, place, now.device)) continue;
+    if (!tensors) {
+      oom.held_bytes += now.held.bytes;
+      oom.held_blocks += now.held.blocks;
     }
-    if (now.site != holder.site) Rank(oom.holders, std::exchange(holder, {}));
-    holder = {holder.bytes + now.held.bytes, holder.blocks + now.held.blocks, now.site, now.flags};
-    oom.held_bytes += now.held.bytes;
-    oom.held_blocks += now.held.blocks;
     if (now.holding == log::Holding::kManaged) shortage.managed_bytes += now.held.bytes;
+    if (account.holds_segments && tensors_ == log::Tensors::kFollowed) continue;
+    if (holders.empty() || holders.back().site != now.site) {
+      holders.push_back({.site = now.site, .flags = now.flags, .tensors = tensors});
+    }
+    holders.back().bytes += now.held.bytes;
+    holders.back().blocks += now.held.blocks;
   }
-  Rank(oom.holders, holder);
+  std::ranges::stable_sort(holders, std::greater{}, &log::Holder::bytes);
+  oom.holders = {};
+  std::copy_n(holders.begin(), std::min(holders.size(), oom.holders.size()), oom.holders.begin());
 
   log::Shortage::Share share;
   for (const auto& [key, total] : totals_) {
@@ -231,6 +309,7 @@ void Accounts::FindHolders(log::Oom& oom, log::Shortage& shortage) const {
              static_cast<uint32_t>(share.blocks + now.held.blocks)};
   }
   Rank(shortage.libraries, share);
+  return holders;
 }
 
 void Accounts::Store(size_t failure_slot, log::Shortage shortage) {

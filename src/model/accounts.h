@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "log/tensors.h"
 #include "log/usage.h"
 #include "log/writer.h"
 
@@ -20,10 +21,15 @@ class Accounts {
     log::Total* slot = nullptr;  // Null if the log has no room.
   };
   struct Account {
-    log::Account now;
     log::AccountRecord* slot = nullptr;
     std::array<Total*, 2> totals{};  // Of its place, and of its library there.
+    uint64_t most_blocks = 0;        // Of tensors.
+    log::Account now;
+    uint64_t marked_layer = 0;
+    bool holds_segments = false;  // For PyTorch's tensors.
   };
+  // Gives a number for the layer of a model that is running, or 0.
+  using LayerOf = uint64_t (*)();
 
   Accounts(log::Writer& writer, uint64_t block_limit);
 
@@ -56,18 +62,34 @@ class Accounts {
   bool complete() const { return tables_.header.untracked_blocks == 0; }
   uint64_t BytesOn(Vendor vendor, int device) const;
 
-  // Fills in who holds the kind of memory that `oom.call` asked for.
-  void FindHolders(log::Oom& oom, log::Shortage& shortage) const;
+  // One that holds nothing stays valid only while sweeps() stays the same.
+  Account& AccountOf(const log::Allocation& block, log::Holding holding);
+  uint64_t sweeps() const { return sweeps_; }
+
+  // Tensors come and go at every op, so these two write only what changes.
+  void AddTensor(Account& account, uint64_t bytes, LayerOf layer);
+  void RemoveTensor(Account& account, uint64_t bytes);
+  log::Tensors tensors() const { return tensors_; }
+  void set_tensors(log::Tensors state) { tables_.header.tensors = tensors_ = state; }
+  // Without its fragmentation.
+  log::TensorCache CacheOn(Vendor vendor, int device) const;
+
+  // Fills in who holds the kind of memory that `oom.call` asked for, and gives all the holders, the
+  // largest first. Tensors take the place of the segments that they lie in.
+  std::vector<log::Holder> FindHolders(log::Oom& oom, log::Shortage& shortage) const;
   void Store(size_t failure_slot, log::Shortage shortage);
+  const log::Shortage& ShortageIn(size_t failure_slot) const {
+    return tables_.shortages[failure_slot];
+  }
 
  private:
   using AccountKey = std::tuple<log::Site, int16_t, Vendor, log::Holding>;
   using TotalKey = std::tuple<log::Ref, int16_t, Vendor, log::Place>;
 
-  Account& AccountOf(const log::Allocation& block, log::Holding holding);
   Total& TotalOf(const log::Account& account, log::Ref library);
   void FindSlot(Account& account);
   void Publish(Account& account);
+  void NoteMostTensors(Account& account, LayerOf layer);
   void BeginStretch();
 
   log::HeapWriter& heap_;
@@ -80,6 +102,9 @@ class Accounts {
   size_t listed_totals_ = 0;
   uint64_t stretch_steps_ = 1;
   size_t additions_until_sweep_ = 0;
+  uint64_t sweeps_ = 0;
+  log::Tensors tensors_ = log::Tensors::kUnknown;
+  log::Ref tensor_library_ = log::kDropped;
   alignas(64) std::atomic<uint64_t> slack_ = 0;
 };
 

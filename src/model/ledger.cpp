@@ -35,8 +35,8 @@ Holding HoldingOf(Memory memory) { return static_cast<Holding>(memory); }
 
 Ledger::Ledger(log::Writer& writer, FreedBlocks& history)
     : header_(writer.header()),
-      table_(writer.allocations()),
-      limit_(table_.size() * kBlocksForEachSlot),
+      table_(writer),
+      limit_(table_.capacity() * kBlocksForEachSlot),
       history_(history),
       accounts_(writer, limit_) {}
 
@@ -93,6 +93,18 @@ const log::Allocation* Ledger::Containing(Address address) {
   return address - block->address < std::max<uint64_t>(block->bytes, 1) ? block : nullptr;
 }
 
+void Ledger::MarkAsGraphPool(Address address, uint64_t bytes) {
+  const Address end = address + bytes;
+  while (const log::Allocation* found = address < end ? Containing(address) : nullptr) {
+    const Address start = found->address;
+    address = start + std::max<uint64_t>(found->bytes, 1);
+    const auto mapping = mappings_.find(start);
+    Block* block = mapping != mappings_.end() ? &mapping->second.view : blocks_.Find(start);
+    block->record.graph_pool = (*by_address_)[start].graph_pool = 1;
+    table_.MarkAsGraphPool(block->slot);
+  }
+}
+
 bool Ledger::HasRoom(uint64_t bytes) {
   if (blocks_.size() + std::max(handles_.size(), mappings_.size()) < limit_) return true;
   accounts_.AddUntracked(bytes);
@@ -101,18 +113,7 @@ bool Ledger::HasRoom(uint64_t bytes) {
 
 void Ledger::List(Block& block) {
   if (by_address_) (*by_address_)[block.record.address] = block.record;
-  log::Section& section = header_.sections[log::kAllocations];
-  if (free_slots_.empty() && section.used < table_.size()) free_slots_.push_back(section.used++);
-  if (free_slots_.empty()) {
-    ++section.dropped;
-    return;
-  }
-  block.slot = free_slots_.back();
-  free_slots_.pop_back();
-  log::Allocation hidden = block.record;
-  hidden.address = 0;
-  table_[block.slot] = hidden;
-  log::Publish(table_[block.slot].address, block.record.address);
+  block.slot = table_.Add(block.record);
 }
 
 // `freed_by` is null if nothing says where it was freed, as when its address has been taken over.
@@ -125,9 +126,7 @@ void Ledger::Unlist(Block& block, const log::Event* freed_by) {
     if (entry != by_address_->end() && entry->second.sequence == block.record.sequence)
       by_address_->erase(entry);
   }
-  if (block.slot == kNoSlot) return;
-  log::Publish(table_[block.slot].address, 0);
-  free_slots_.push_back(block.slot);
+  table_.Remove(block.slot);
 }
 
 Ledger::Block* Ledger::Insert(const log::Allocation& record) {

@@ -3,12 +3,12 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "log/format.h"
 #include "model/accounts.h"
+#include "model/allocation_table.h"
 #include "model/block_table.h"
 #include "model/freed_blocks.h"
 #include "model/stream_order.h"
@@ -55,15 +55,18 @@ class Ledger {
   void Record(const Call& call, const log::Event& event, const Setting& setting);
   void EndContext(ContextId context, const log::Event& event);
 
+  // A capture has made a tensor there, so graphs may use all of those blocks at any time.
+  void MarkAsGraphPool(Address address, uint64_t bytes);
+
   Accounts& accounts() { return accounts_; }
+  AllocationTable& table() { return table_; }
+  uint64_t limit() const { return limit_; }
 
  private:
-  static constexpr uint32_t kNoSlot = UINT32_MAX;
-
   struct alignas(64) Block {
     log::Allocation record;
     Accounts::Account* account = nullptr;  // Null until its graph is launched.
-    uint32_t slot = kNoSlot;
+    uint32_t slot = AllocationTable::kNoSlot;
   };
   // Physical memory lives until its handle is released and its last mapping is gone.
   using Physical = std::shared_ptr<Block>;
@@ -111,11 +114,10 @@ class Ledger {
   void Launch(Address exec);
 
   log::Header& header_;
-  std::span<log::Allocation> table_;
+  AllocationTable table_;
   uint64_t limit_;
   FreedBlocks& history_;
   Accounts accounts_;
-  std::vector<uint32_t> free_slots_;
 
   BlockTable<Block> blocks_;
   // Built by the first Containing, since a tree costs more with every block and a hash does not.

@@ -77,6 +77,11 @@ const CachingAllocator* FindCachingAllocator(std::string_view path) {
   return nullptr;
 }
 
+bool IsPyTorchAllocator(std::string_view path) {
+  const CachingAllocator* allocator = FindCachingAllocator(path);
+  return allocator != nullptr && allocator->name == PyTorch("").name;
+}
+
 const MaskingLibrary* FindMaskingLibrary(std::string_view path, std::string_view function) {
   for (const MaskingLibrary& library : kMaskingLibraries) {
     if (BaseName(path).starts_with(library.file_prefix) || IsEntryOf(library, function)) {

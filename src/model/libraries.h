@@ -19,6 +19,7 @@ struct CachingAllocator {
   std::string_view make_room;
 };
 const CachingAllocator* FindCachingAllocator(std::string_view path);
+bool IsPyTorchAllocator(std::string_view path);
 
 // Reports a failed allocation as an error of its own.
 struct MaskingLibrary {

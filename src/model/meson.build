@@ -9,5 +9,7 @@ model_lib = static_library('model',
   'parameters.cpp',
   'pointers.cpp',
   'stream_order.cpp',
+  'tensor_cache.cpp',
+  'tensor_ledger.cpp',
   include_directories: includes, link_with: log_lib,
   cpp_args: hot_path_args, gnu_symbol_visibility: 'inlineshidden')

@@ -26,7 +26,7 @@ uint64_t AlignmentOf(uint64_t address) {
 
 bool LeavesBadPointer(const log::Oom& oom) {
   return oom.call.op == Op::kAlloc && oom.outcome != log::OomOutcome::kCallerRecovers &&
-         oom.call.memory != log::Memory::kPinned;
+         oom.call.memory != log::Memory::kTensor && oom.call.memory != log::Memory::kPinned;
 }
 
 }  // namespace gpuguard

@@ -1,6 +1,7 @@
 #include "model/stream_order.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "log/shared_memory.h"
 
@@ -299,7 +300,7 @@ void StreamOrder::DestroyEvent(Address handle, uint64_t version) {
 
 void StreamOrder::BeginCapture(StreamState& stream) {
   stream.capture = ++last_version_;
-  stream.began_capture = true;
+  if (!std::exchange(stream.began_capture, true)) ++captures_;
 }
 
 void StreamOrder::EndCapture(uint64_t capture) {
@@ -307,7 +308,7 @@ void StreamOrder::EndCapture(uint64_t capture) {
   for (auto& [id, stream] : streams_) {
     if (stream.capture != capture) continue;
     stream.capture = 0;
-    stream.began_capture = false;
+    if (std::exchange(stream.began_capture, false)) --captures_;
   }
   for (auto& [handle, event] : events_) {
     if (event.capture == capture) event.capture = 0;

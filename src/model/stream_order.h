@@ -148,6 +148,8 @@ class StreamOrder {
 
   void BeginCapture(StreamState& stream);
   void EndCapture(uint64_t capture);
+  // This needs no lock.
+  bool HasCapture() const { return captures_.load(std::memory_order_relaxed) != 0; }
   // Whether a capture forbids the use of this stream.
   bool IsOffLimits(const StreamState& stream) const;
 
@@ -197,6 +199,7 @@ class StreamOrder {
 
   alignas(64) std::atomic<uint64_t> generation_ = 1;
   std::atomic<size_t> blocking_streams_ = 0;  // Those in `ordered_` that are no legacy stream.
+  std::atomic<size_t> captures_ = 0;
   alignas(64) std::atomic<uint64_t> last_version_ = 0;
   std::array<std::atomic<uint64_t>, 2>
       last_change_{};  // Of a blocking stream, and of a legacy one.

@@ -20,7 +20,7 @@ class Guard:
     preload = os.environ.get("TEST_PRELOAD", str(BUILD / "libgpuguard.so"))
     command = os.environ.get("TEST_CLI", str(BUILD / "gpuguard"))
     # Has PyTorch and the other real clients. Tests that use it are marked `downloads`.
-    python = downloads / "clients/bin/python"
+    python = Path(os.environ.get("TEST_PYTHON", downloads / "clients/bin/python"))
 
     def __init__(self, folder):
         self.folder = folder
@@ -76,4 +76,5 @@ def guard(tmp_path):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "downloads: needs what scripts/test --all fetches")
+    config.addinivalue_line("markers", "pytorch: scripts/test --torch runs it on other releases")
     config.addinivalue_line("markers", "slow: is left to scripts/test --slow")

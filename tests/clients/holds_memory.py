@@ -23,7 +23,7 @@ def train(steps, keep):
 def cublas():
     square = torch.ones(8, 8, device="cuda")
     free, _ = torch.cuda.mem_get_info()
-    torch.empty(free - (4 << 20), dtype=torch.uint8, device="cuda")  # site: cached
+    torch.empty(free - (4 << 20), dtype=torch.uint8, device="cuda")
     try:
         square @ square  # site: product
     except RuntimeError as error:

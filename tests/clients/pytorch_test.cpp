@@ -129,9 +129,9 @@ TEST_F(PyTorch, KeepsItsOwnErrorAndTheHoldersAreShown) {
   const Result result =
       Run(Client(script, {"fails"}), {{"GPUGUARD_OOM", "throw"}}, {"--memory", "1G"});
   EXPECT_EQ(result.out, "OutOfMemoryError\nretries 1\n");
-  EXPECT_THAT(result.err, HasSubstr("cudaMalloc of 700 MiB failed"));
-  EXPECT_THAT(result.err, HasSubstr("called at    " + SiteOf(script, "batch")));
-  EXPECT_THAT(result.err, HasSubstr("600 MiB in 1 block from " + SiteOf(script, "weights")));
+  EXPECT_THAT(result.err, HasSubstr("a tensor of 700 MiB at " + SiteOf(script, "batch")));
+  EXPECT_THAT(result.err, HasSubstr("600 MiB in 1 tensor from " + SiteOf(script, "weights")));
+  EXPECT_THAT(Cli({"report"}).out, HasSubstr("cudaMalloc of 700 MiB failed"));
   EXPECT_EQ(OnlyFinding("oom")["outcome"], "caller-recovers");
 }
 
@@ -165,8 +165,7 @@ TEST_F(PyTorch, ItsCacheStarvesCublas) {
   const std::string report = Cli({"report"}).out;
   for (const std::string& part :
        Names{"This is out of memory, though cuBLAS", "called at    " + SiteOf(kHolds, "product"),
-             "from " + SiteOf(kHolds, "cached"), "PyTorch's caching allocator holds 1020 MiB",
-             "torch.cuda.memory_summary()", "torch.cuda.empty_cache()"}) {
+             "PyTorch's 1020 MiB", "1018 MiB cached", "torch.cuda.empty_cache()"}) {
     EXPECT_THAT(report, HasSubstr(part));
   }
 }

@@ -193,7 +193,7 @@ TEST_F(LedgerTest, ALargeSiteGetsIntoAFullTable) {
   for (site_ = 8; site_ < 100; ++site_) Allocate(uint64_t{site_} << 12, 1);
   Allocate(0x1000, 500);
   const log::Snapshot log = log_.Read();
-  const auto places = diagnose::FindHoldings(log::ReadUsage(log).value_or(log::Usage()), log.heap);
+  const auto places = diagnose::FindHoldings(log::ReadUsage(log).value_or(log::Usage()), log);
   ASSERT_EQ(places.size(), 1);
   EXPECT_EQ(places[0].total.held.bytes, 592);
   EXPECT_EQ(places[0].sites[0].account.held.bytes, 500);

@@ -60,7 +60,7 @@ struct MemoryLog {
   log::Writer writer{memory};
   log::ThreadBuffer& buffer = writer.ring().TakeBuffer();
   StreamOrder order{writer.streams(), writer.header().sections[log::kStreams]};
-  FreedBlocks history{writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]};
+  FreedBlocks history{writer};
   Ledger ledger{writer, history};
   ContextId context = order.Identify(Vendor::kCuda, {0x10, 0});
   Address last_handle = 0x100;

@@ -24,7 +24,8 @@ constexpr uint64_t kCudaMapping = uint64_t{2} << 20;
 uint64_t EndOf(const log::Allocation& block) { return block.address + block.bytes; }
 
 bool HasGpuAddresses(const log::Allocation& block, Vendor vendor) {
-  return block.address != 0 && block.vendor == vendor && block.memory != log::Memory::kArray;
+  return block.address != 0 && block.vendor == vendor && block.memory != log::Memory::kArray &&
+         block.memory != log::Memory::kTensor;
 }
 
 bool Touches(const log::Allocation& block, uint64_t page) {

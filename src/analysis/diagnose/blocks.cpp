@@ -1,6 +1,7 @@
 #include "analysis/diagnose/blocks.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace gpuguard::diagnose {
 namespace {
@@ -29,11 +30,14 @@ void Blocks::Index::ForEachAt(uint64_t address, Visit visit) const {
   }
 }
 
-Blocks::Blocks(const log::Snapshot& log) {
+Blocks::Blocks(const log::Snapshot& log, Kind kind) {
+  const bool tensors = kind == Kind::kTensors;
   for (const log::Allocation& block : log.Used<log::Allocation>(log::kAllocations)) {
-    if (HasAddresses(block)) live_.blocks.push_back({block, 0, {}});
+    if (HasAddresses(block) && (block.memory == log::Memory::kTensor) == tensors) {
+      live_.blocks.push_back({block, 0, {}});
+    }
   }
-  for (log::Freed freed : log.Used<log::Freed>(log::kFreed)) {
+  for (log::Freed freed : log.Used<log::Freed>(tensors ? log::kFreedTensors : log::kFreed)) {
     // A graph that frees a block has it again at each launch.
     if ((freed.flags & log::kCaptured) != 0) freed.sequence = 0;
     if (HasAddresses(freed.block)) freed_.blocks.push_back(freed);
@@ -58,7 +62,8 @@ const log::Freed* Blocks::LastFreed(uint64_t address, uint64_t moment) const {
   const log::Freed* found = nullptr;
   freed_.ForEachAt(address, [&](const log::Freed& entry) {
     if (entry.sequence != 0 && entry.sequence <= moment &&
-        (found == nullptr || entry.sequence > found->sequence)) {
+        (found == nullptr || std::tie(entry.sequence, entry.block.sequence) >
+                                 std::tie(found->sequence, found->block.sequence))) {
       found = &entry;
     }
   });

@@ -9,7 +9,9 @@ namespace gpuguard::diagnose {
 // The live and the freed blocks of a log, by address. A moment is a sequence number.
 class Blocks {
  public:
-  explicit Blocks(const log::Snapshot& log);
+  enum class Kind { kDrivers, kTensors };
+
+  explicit Blocks(const log::Snapshot& log, Kind kind = Kind::kDrivers);
 
   // The block that held `address` at that moment. Its `sequence` is 0 if it is still live.
   const log::Freed* Holding(uint64_t address, uint64_t moment) const;

@@ -39,7 +39,9 @@ std::vector<Suspect> FrozenSuspects(const log::Snapshot& log) {
     suspects.push_back({calls, {calls.layout, std::string(log.heap.Bytes(calls.arguments))}});
   }
   for (const log::Hint& hint : log.Used<log::Hint>(log::kHints)) {
-    if (hint.suspect < suspects.size()) suspects[hint.suspect].hints.push_back(hint);
+    if (hint.suspect >= suspects.size()) continue;
+    Suspect& suspect = suspects[hint.suspect];
+    (hint.kind == log::HintKind::kTensor ? suspect.tensors : suspect.hints).push_back(hint);
   }
   return suspects;
 }
@@ -125,6 +127,28 @@ bool IsLaterFault(const log::Event& reporter) {
          IsFault(reporter.vendor, reporter.op, reporter.status);
 }
 
+void AddTensors(OomFinding& finding, const log::Snapshot& log) {
+  const uint64_t sequence = finding.oom.call.sequence;
+  for (const auto& shortage : log.Table<log::TensorShortage>(log::kTensorShortages)) {
+    if (shortage.sequence == sequence) finding.tensors = shortage;
+  }
+  std::vector<log::Holder> all;
+  for (const log::ListedHolder& listed : log.Table<log::ListedHolder>(log::kHolders)) {
+    if (listed.sequence == sequence) all.push_back(listed.holder);
+  }
+  // Later failures may have taken their places.
+  if (all.size() == finding.tensors.holders && all.size() > finding.holders.size()) {
+    std::ranges::stable_sort(all, std::greater{}, &log::Holder::bytes);
+    finding.holders = std::move(all);
+  }
+  const log::Header& header = log.header;
+  const auto is_later = [&](const log::Oom& other) { return other.call.sequence > sequence; };
+  finding.caught = finding.raised_by_pytorch() &&
+                   ((header.origin.has_exit_status != 0 && header.origin.exit_status == 0) ||
+                    header.launches >= finding.tensors.launches + log::kLaunchesOfRealWork ||
+                    std::ranges::any_of(log.ooms, is_later));
+}
+
 }  // namespace
 
 UnfinishedFinding DiagnoseInFlight(const log::Snapshot& log) {
@@ -193,6 +217,9 @@ FaultFinding DiagnoseLaterFault(const log::Snapshot& log, const log::Event& repo
 
 OomFinding DiagnoseOom(const log::Snapshot& log, const log::Oom& oom) {
   OomFinding finding{oom, log.running && oom.state == log::OomState::kPending};
+  std::ranges::copy_if(oom.holders, std::back_inserter(finding.holders),
+                       [](const log::Holder& holder) { return holder.blocks != 0; });
+  AddTensors(finding, log);
   const auto usage = log::ReadUsage(log);
   finding.incomplete = usage ? usage->header.untracked_blocks != 0
                              : log.header.sections[log::kAllocations].dropped != 0;

@@ -12,6 +12,7 @@
 #include "log/format.h"
 #include "log/hint.h"
 #include "log/misuse.h"
+#include "log/tensors.h"
 #include "log/violation.h"
 
 namespace gpuguard::diagnose {
@@ -24,6 +25,7 @@ struct Suspect {
   std::vector<std::string> evidence = {};
   size_t telling_hints = 0;
   int weight = 0;  // Of the hints that set it apart from other unfinished work; 0 if none does.
+  std::vector<log::Hint> tensors = {};  // The others that its arguments point into.
 };
 
 enum class Proof {
@@ -73,6 +75,12 @@ struct OomFinding {
   bool incomplete = false;  // Some blocks are missing from its figures.
   log::Shortage shortage = {};
   std::vector<log::Site> growing = {};
+  std::vector<log::Holder> holders = {};
+  log::TensorShortage tensors = {};
+  bool caught = false;  // PyTorch raised it, and the program worked on or ended well.
+
+  bool raised_by_pytorch() const { return tensors.requested != 0; }
+  bool has_tensors() const { return tensors.cache.reserved != 0 || tensors.cache.allocated != 0; }
 
   uint64_t time() const { return oom.call.end_ns; }
   // What was in use beyond this process's blocks. Managed memory may not have been on the GPU.

@@ -1,8 +1,10 @@
 #include "analysis/diagnose/hints.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/diagnose/ranking.h"
+#include "log/usage.h"
 
 namespace gpuguard::diagnose {
 namespace {
@@ -29,6 +31,7 @@ bool IsLitter(const log::Hint& hint, const Contents& all, bool was_in_block, boo
   constexpr size_t kLargeStruct = 128;
   if (hint.in_struct == 0 || hint.kind == kLargeBlock) return false;
   if (hint.before == log::Before::kSame) return true;
+  if (hint.still_mapped != 0) return all.size > kLargeStruct;
   if (hint.kind != kHost && hint.kind != kNull) return false;
   if (all.size > kLargeStruct) {
     return !was_in_block || !same_site || all.host_words > (hint.kind == kHost ? 1 : 0);
@@ -37,7 +40,20 @@ bool IsLitter(const log::Hint& hint, const Contents& all, bool was_in_block, boo
   return hint.offset != 0 && all.block_words == 0 && !(was_in_block && same_site);
 }
 
+bool FollowsTensors(const log::Snapshot& log) {
+  const auto usage = log::ReadUsage(log);
+  return usage && usage->header.tensors == log::Tensors::kFollowed;
+}
+
 }  // namespace
+
+Examiner::Examiner(const log::Snapshot& log, int status, const HostMemory& host)
+    : log_(log),
+      status_(status),
+      host_(host),
+      blocks_(log),
+      tensors_(log, Blocks::Kind::kTensors),
+      follows_tensors_(FollowsTensors(log)) {}
 
 bool Examiner::IsHost(uint64_t address) const {
   const auto range = std::ranges::upper_bound(host_, address, {}, &HostMemory::value_type::second);
@@ -61,7 +77,43 @@ std::optional<log::Hint> Examiner::Stray(const Word& word) const {
   return typed ? std::optional(HintOf(kUnknown, value)) : std::nullopt;
 }
 
+// Work that was queued before a tensor was freed may still use it, and so may a graph its pool.
+std::optional<log::Hint> Examiner::FreedTensor(const Word& word) const {
+  const uint64_t value = word.value;
+  if (!follows_tensors_ || value < kLowestAddress) return std::nullopt;
+  const log::Freed* segment = blocks_.Holding(value, word.fixed_at);
+  if (segment == nullptr) segment = blocks_.LastFreed(value, word.fixed_at);
+  if (segment == nullptr || segment->block.graph_pool != 0) return std::nullopt;
+  if (const log::Freed* held = tensors_.Holding(value, word.fixed_at)) {
+    const bool freed = held->sequence != 0 && held->sequence <= word.launch.sequence;
+    return freed ? std::optional(HintOf(kFreedSinceCapture, value, held)) : std::nullopt;
+  }
+  const log::Freed* last = tensors_.LastFreed(value, word.fixed_at);
+  if (last == nullptr || last->block.sequence < segment->block.sequence) return std::nullopt;
+  // The log may have lost the one that held it then.
+  const auto& sections = log_.header.sections;
+  if (sections[log::kAllocations].dropped != 0 ||
+      (last->kept != 0 && sections[log::kFreedTensors].dropped != 0)) {
+    return std::nullopt;
+  }
+  const log::Freed* below = tensors_.Holding(value - 1, word.fixed_at);
+  const bool ends_range =
+      below != nullptr && below == tensors_.Holding(word.previous, word.fixed_at);
+  return ends_range ? std::nullopt : std::optional(HintOf(kFreed, value, last));
+}
+
 std::vector<log::Hint> Examiner::HintsOf(const Word& word) const {
+  std::vector<log::Hint> hints = BlockHintsOf(word);
+  if (std::optional<log::Hint> freed = FreedTensor(word)) {
+    freed->still_mapped = std::ranges::none_of(hints, [](const log::Hint& hint) {
+      return hint.kind == kFreed || hint.kind == kFreedSinceCapture;
+    });
+    hints.insert(hints.begin(), *freed);
+  }
+  return hints;
+}
+
+std::vector<log::Hint> Examiner::BlockHintsOf(const Word& word) const {
   const uint64_t value = word.value;
   if (value < kLowestAddress && !word.parameter.is_pointer) return {};
   const log::Freed* where = blocks_.Holding(value, word.fixed_at);
@@ -80,9 +132,13 @@ std::vector<log::Hint> Examiner::HintsOf(const Word& word) const {
   }
 
   std::vector<log::Hint> hints;
+  const std::optional<log::HintKind> access = AccessTo(where->block, word.launch, log_.header);
+  if (const log::Freed* tensor =
+          follows_tensors_ ? tensors_.Holding(value, word.fixed_at) : nullptr) {
+    where = tensor;
+  }
   const log::Allocation& block = where->block;
-  if (const auto kind = AccessTo(block, word.launch, log_.header))
-    hints.push_back(HintOf(*kind, value, where));
+  if (access) hints.push_back(HintOf(*access, value, where));
   if (AlignmentOf(value) < word.parameter.alignment) {
     hints.push_back(HintOf(kMisalignedForType, value, where));
   } else if (AlignmentOf(value) < kWidestLoad && Fits(kMisalignedForVectors, status_)) {
@@ -108,17 +164,58 @@ void Examiner::Compare(std::vector<log::Hint>& hints, const Word& now, const Wor
   }
 }
 
+const std::vector<TypedParameter>& Examiner::ParametersFor(log::Ref kernel, log::Ref layout) {
+  const auto [known, fresh] = parameters_.try_emplace({kernel, layout});
+  if (fresh) known->second = ParametersOf(kernel, layout, log_.heap);
+  return known->second;
+}
+
+std::vector<log::Hint> Examiner::Tensors(const log::Event& launch, const log::Arguments& arguments,
+                                         uint64_t fixed_at, const std::vector<log::Hint>& hints) {
+  constexpr size_t kMost = 8;
+  std::vector<log::Hint> found;
+  if (!follows_tensors_) return found;
+  const std::vector<TypedParameter>& parameters = ParametersFor(launch.kernel, arguments.layout);
+  for (size_t index = 0; index < parameters.size(); ++index) {
+    const std::string_view bytes = parameters[index].In(arguments.bytes).value_or("");
+    for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+      const uint64_t value = WordIn(bytes.substr(at));
+      const log::Freed* tensor = tensors_.Holding(value, fixed_at);
+      const auto names_it = [&](const log::Hint& hint) {
+        return hint.argument == index && hint.where.block.memory == log::Memory::kTensor &&
+               hint.where.block.address == tensor->block.address;
+      };
+      if (tensor == nullptr || std::ranges::any_of(hints, names_it) ||
+          std::ranges::any_of(found, names_it)) {
+        continue;
+      }
+      log::Hint& named = found.emplace_back(HintOf(kTensor, value, tensor));
+      named.argument = index;
+      named.offset = at;
+      named.in_struct = bytes.size() > sizeof(uint64_t) ? 1 : 0;
+      // A free means nothing there.
+      const log::Freed* segment = blocks_.Holding(value, fixed_at);
+      if (segment != nullptr && segment->block.graph_pool != 0) {
+        named.where = {tensor->block, 0, {}};
+        named.where.block.graph_pool = 1;
+      }
+      if (found.size() == kMost) return found;
+    }
+  }
+  return found;
+}
+
 std::vector<log::Hint> Examiner::Examine(const log::Event& launch, const log::Arguments& arguments,
                                          uint64_t fixed_at, const log::Event* finished) {
-  const auto [known, fresh] = parameters_.try_emplace({launch.kernel, arguments.layout});
-  if (fresh) known->second = ParametersOf(launch.kernel, arguments.layout, log_.heap);
+  const std::vector<TypedParameter>& parameters = ParametersFor(launch.kernel, arguments.layout);
   auto earlier = finished != nullptr ? log_.details.ArgumentsOf(*finished) : std::nullopt;
   if (earlier && earlier->layout != arguments.layout) earlier.reset();
 
   const bool same_site = earlier && finished->site == launch.site;
   std::vector<log::Hint> all;
-  for (size_t index = 0; index < known->second.size(); ++index) {
-    const TypedParameter& parameter = known->second[index];
+  uint64_t previous = 0;
+  for (size_t index = 0; index < parameters.size(); ++index) {
+    const TypedParameter& parameter = parameters[index];
     const std::string_view bytes = parameter.In(arguments.bytes).value_or("");
     const auto bytes_before = earlier ? parameter.In(earlier->bytes) : std::nullopt;
     Contents contents{bytes.size()};
@@ -131,7 +228,8 @@ std::vector<log::Hint> Examiner::Examine(const log::Event& launch, const log::Ar
       }
     }
     for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
-      const Word word{WordIn(bytes.substr(at)), parameter, launch, fixed_at};
+      const Word word{WordIn(bytes.substr(at)), parameter, launch, fixed_at, previous};
+      previous = word.value;
       std::vector<log::Hint> hints = HintsOf(word);
       bool was_in_block = false;
       if (bytes_before) {

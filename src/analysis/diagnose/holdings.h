@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "log/tensors.h"
 #include "log/usage.h"
 
 namespace gpuguard::diagnose {
@@ -10,6 +12,14 @@ struct SiteHolding {
   log::Account account;
   std::vector<uint64_t> floors;  // One for each stretch of the run.
   bool growing = false;
+  bool holds_segments = false;  // Whose tensors are listed too.
+};
+
+// What lies inside PyTorch's segments on one GPU.
+struct TensorHoldings {
+  log::Balance held;
+  log::TensorCache cache;
+  std::vector<SiteHolding> sites;
 };
 
 // One GPU's own memory, its managed or its imported memory, or all pinned memory.
@@ -18,8 +28,9 @@ struct PlaceHoldings {
   // In each, what holds most comes first, and then what once did.
   std::vector<log::Total> libraries;
   std::vector<SiteHolding> sites;
+  std::optional<TensorHoldings> tensors = {};
 };
 
-std::vector<PlaceHoldings> FindHoldings(const log::Usage& usage, const log::HeapView& heap);
+std::vector<PlaceHoldings> FindHoldings(const log::Usage& usage, const log::Snapshot& log);
 
 }  // namespace gpuguard::diagnose

@@ -102,6 +102,7 @@ class Search {
   struct Fold {
     Suspect suspect;
     int weight = -1;
+    uint64_t fixed_at = 0;
     std::pair<uint64_t, uint32_t> oldest{UINT64_MAX, 0};  // A sequence number, and a node.
   };
   // Launches of one graph from one site.
@@ -189,6 +190,7 @@ void Search::Add(Suspect suspect, uint64_t oldest, uint64_t fixed_at) {
   const log::Unfinished before = fold.suspect.calls;
   if (const int weight = WeightOf(work, suspect.hints, status_); weight > fold.weight) {
     fold.weight = weight;
+    fold.fixed_at = fixed_at;
     fold.suspect = std::move(suspect);
   }
   log::Unfinished& all = fold.suspect.calls;
@@ -300,7 +302,12 @@ InFlight Search::Run() {
   folds.reserve(folds_.size());
   for (auto& [key, fold] : folds_) folds.push_back(&fold);
   std::ranges::stable_sort(folds, {}, &Fold::oldest);
-  for (Fold* fold : folds) result.suspects.push_back(std::move(fold->suspect));
+  for (Fold* fold : folds) {
+    Suspect& suspect = result.suspects.emplace_back(std::move(fold->suspect));
+    if (suspect.calls.shown.op != kLaunch) continue;
+    suspect.tensors =
+        examiner_.Tensors(suspect.calls.shown, suspect.arguments, fold->fixed_at, suspect.hints);
+  }
   return result;
 }
 

@@ -5,12 +5,18 @@
 #include <span>
 
 #include "base/text.h"
+#include "model/libraries.h"
 
 namespace gpuguard::diagnose {
 namespace {
 
 constexpr size_t kFewestStretches = 4;
 constexpr uint64_t kFewestBlocks = 10;
+// Keeping each step's loss is no leak worth the name.
+constexpr uint64_t kFewestTensorBytes = uint64_t{8} << 20;
+constexpr uint64_t kFewestRounds = 8;
+// One backward pass or one step of an optimiser makes a tensor for each parameter, from one stack.
+constexpr uint64_t kMostParameters = 2048;
 constexpr uint64_t kShortestQuarterNs = 25'000'000;
 constexpr uint64_t kShortestPauseNs = 500'000;
 
@@ -76,6 +82,26 @@ bool BuildsAModel(const log::HeapView& heap, log::Site site) {
   });
 }
 
+// Whether the tensors grew in number, and over many passes through the model. A cache of keys and
+// values only grows in size.
+bool PiledUp(const LeakFinding& leak, const log::HeapView& heap) {
+  const log::Account& account = leak.account;
+  const auto is_for_parameters = [](const PythonFrame& frame) {
+    return ContainsAny(frame.file, {"/torch/optim/", "/torch/autograd/"});
+  };
+  const bool for_parameters =
+      std::ranges::any_of(heap.Python(account.site.python).frames, is_for_parameters);
+  return leak.bytes() - leak.bytes_then >= kFewestTensorBytes &&
+         account.last_allocation.steps > leak.since.steps &&
+         account.rounds >= (for_parameters ? kMostParameters : kFewestRounds);
+}
+
+bool CalledFromPyTorch(const log::HeapView& heap, log::Site site) {
+  return std::ranges::any_of(heap.Native(site.native).frames, [](const log::NativeFrame& frame) {
+    return frame.module && ContainsAny(frame.module->path, {"/libtorch_cuda", "/libtorch_hip"});
+  });
+}
+
 std::optional<LeakFinding> FindLeak(const log::AccountRecord& record,
                                     const log::UsageHeader& header) {
   // The last stretch is left out: it holds whatever the process freed on its way out.
@@ -91,7 +117,11 @@ std::optional<LeakFinding> FindLeak(const log::AccountRecord& record,
     quarters.starts[i] = header.starts[at];
   }
 
-  const LeakFinding leak{record.account, header.starts[start], floors[start]};
+  LeakFinding leak{record.account, header.starts[start], floors[start]};
+  // Tensors count although they were freed only if that was on the way out, as when main() returns.
+  if (leak.account.holding == log::Holding::kTensor && leak.account.held.bytes >= floors.back()) {
+    leak.account.reclaimed_bytes = leak.account.reclaimed_blocks = 0;
+  }
   if (leak.blocks() == 0 || leak.bytes() < floors.back() || leak.bytes() <= leak.bytes_then) {
     return std::nullopt;
   }
@@ -114,7 +144,8 @@ std::vector<LeakFinding> FindLeaks(const log::Usage& usage, const log::HeapView&
       continue;
     }
     const auto leak = FindLeak(record, usage.header);
-    if (leak && !BuildsAModel(heap, account.site)) leaks.push_back(*leak);
+    if (!leak || BuildsAModel(heap, account.site) || HoldsSegments(account, usage, heap)) continue;
+    if (account.holding != log::Holding::kTensor || PiledUp(*leak, heap)) leaks.push_back(*leak);
   }
   std::ranges::stable_sort(leaks, std::greater{},
                            [](const LeakFinding& leak) { return leak.bytes() - leak.bytes_then; });
@@ -124,6 +155,13 @@ std::vector<LeakFinding> FindLeaks(const log::Usage& usage, const log::HeapView&
 std::vector<LeakFinding> FindLeaks(const log::Snapshot& log) {
   const auto usage = log::ReadUsage(log);
   return usage ? FindLeaks(*usage, log.heap) : std::vector<LeakFinding>();
+}
+
+bool HoldsSegments(const log::Account& account, const log::Usage& usage,
+                   const log::HeapView& heap) {
+  return usage.header.tensors == log::Tensors::kFollowed &&
+         log::PlaceOf(account.holding) == log::Place::kGpu &&
+         IsPyTorchAllocator(heap.Text(account.library));
 }
 
 std::vector<std::string> LedgerNotices(const log::Snapshot& log) {
@@ -142,6 +180,16 @@ std::vector<std::string> LedgerNotices(const log::Snapshot& log) {
     notices.push_back(Cat("the log lists up to ", header.accounts,
                           " allocation sites, and had no room for some smaller sites or libraries; "
                           "raise GPUGUARD_LOG_SIZE"));
+  }
+  const auto is_pytorchs = [&log](const log::AccountRecord& record) {
+    return log::PlaceOf(record.account.holding) == log::Place::kGpu &&
+           CalledFromPyTorch(log.heap, record.account.site);
+  };
+  if (header.tensors == log::Tensors::kNoneSeen &&
+      std::ranges::any_of(usage->accounts, is_pytorchs)) {
+    notices.emplace_back(
+        "PyTorch has reported no tensors, which only its native caching allocator does, so memory "
+        "is shown by the blocks that it took from the driver");
   }
   return notices;
 }

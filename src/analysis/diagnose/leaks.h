@@ -31,7 +31,10 @@ struct LeakFinding {
 std::vector<LeakFinding> FindLeaks(const log::Snapshot& log);
 std::vector<LeakFinding> FindLeaks(const log::Usage& usage, const log::HeapView& heap);
 
-// What the ledger had no room for.
+// Whether it holds PyTorch's segments, and the log has the tensors inside them.
+bool HoldsSegments(const log::Account& account, const log::Usage& usage, const log::HeapView& heap);
+
+// What the ledger had no room for, or could not see.
 std::vector<std::string> LedgerNotices(const log::Snapshot& log);
 
 }  // namespace gpuguard::diagnose

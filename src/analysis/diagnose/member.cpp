@@ -10,9 +10,6 @@
 namespace gpuguard::diagnose {
 namespace {
 
-// More than clean-up needs, which may launch a barrier or save a checkpoint.
-constexpr ptrdiff_t kLaunchesOfRealWork = 100;
-
 // Whether real work followed the finding. A search for the largest batch size, for one, runs out
 // of memory on purpose.
 bool Survived(const Finding& finding, const log::Snapshot& log, const log::Identity& identity) {
@@ -25,8 +22,8 @@ bool Survived(const Finding& finding, const log::Snapshot& log, const log::Ident
   const auto launches = std::ranges::count_if(log.events, [&](const log::Event& event) {
     return IsLaunch(event.op) && event.status == 0 && event.start_ns > time_ns;
   });
-  return launches >=
-         (identity.exit_status == 0 && log.header.fault.frozen == 0 ? 1 : kLaunchesOfRealWork);
+  return static_cast<uint64_t>(launches) >=
+         (identity.exit_status == 0 && log.header.fault.frozen == 0 ? 1 : log::kLaunchesOfRealWork);
 }
 
 // As a shell reports it, and as handlers of these signals exit by convention.

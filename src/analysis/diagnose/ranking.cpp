@@ -34,6 +34,8 @@ int WeightOf(log::HintKind kind, bool was_fine_before) {
       return was_fine_before ? 65 : 35;
     case kLargeBlock:
       return 30;
+    case kTensor:
+      break;
   }
   return 0;
 }
@@ -78,13 +80,15 @@ bool Fits(log::HintKind kind, int status) {
 
 int WeightOf(const log::Hint& hint, int status) {
   int weight = WeightOf(hint.kind, hint.before == log::Before::kDifferent);
+  // Using it is no fault by itself, but it may hold another tensor's numbers by now.
+  if (hint.still_mapped != 0) weight = kStrong + 5;
   if (hint.in_struct != 0) {
     // A struct may hold host pointers that the kernel never follows.
     weight = hint.kind == kHost && hint.before != log::Before::kDifferent ? kTelling : weight - 5;
   }
   // An offset can wrap in a block that has served many launches well.
   if (hint.before == log::Before::kSame && hint.kind != kLargeBlock) weight /= 5;
-  return Fits(hint.kind, status) ? weight : weight / 5;
+  return hint.still_mapped != 0 || Fits(hint.kind, status) ? weight : weight / 5;
 }
 
 int WeightOf(const log::Event& work, const std::vector<log::Hint>& hints, int status) {

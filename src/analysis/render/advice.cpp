@@ -259,6 +259,10 @@ Explanation Explain(const log::Oom& oom, const log::HeapView& heap) {
     case kNoCxxRuntime:
       return {"no-cxx-runtime", returned("the handler's C++ runtime is linked statically"),
               "Link libstdc++ dynamically to get an exception."};
+    case kAllocatorLimit:
+      return {"allocator-limit",
+              "The driver refused nothing: PyTorch stopped at a limit of its own.",
+              "See torch.cuda.set_per_process_memory_fraction()."};
     case kNoAllocation:
       return {"no-allocation", returned("only allocation calls can throw"),
               "The driver needs free memory of its own, for code, stacks, streams and graphs."};

@@ -15,10 +15,19 @@ using enum log::HintKind;
 
 std::string FreeText(const log::Hint& hint, const log::Event& launch, SiteNamer& namer) {
   const log::Freed& freed = hint.where;
-  return Cat("freed by ", Printable(namer.heap().Text(freed.api)), " at ",
+  const bool tensor = freed.block.memory == log::Memory::kTensor;
+  return Cat("freed", tensor ? "" : " by " + Printable(namer.heap().Text(freed.api)), " at ",
              namer.Place(freed.site, freed.flags), ", ",
              Count(launch.sequence - std::min(launch.sequence, freed.sequence), "call"),
              " before this ", KindOf(launch.op));
+}
+
+std::string FateOfTensor(const log::Hint& hint, const log::Event& launch, SiteNamer& namer) {
+  const log::Freed& freed = hint.where;
+  if (freed.block.graph_pool != 0) return ", in a graph's pool";
+  if (freed.sequence == 0) return "";
+  if (freed.sequence <= launch.sequence) return " and " + FreeText(hint, launch, namer);
+  return Cat("; freed at ", namer.Place(freed.site, freed.flags), " once this was queued");
 }
 
 template <class Real>
@@ -31,8 +40,8 @@ std::string RealText(Real value) {
 
 std::string_view NameOf(log::HintKind kind) {
   constexpr std::string_view kNames[] = {
-      "null", "freed",   "freed-since-capture", "no-peer-access",         "other-device",
-      "host", "unknown", "misaligned",          "misaligned-for-vectors", "large-block"};
+      "null",    "freed",      "freed-since-capture",    "no-peer-access", "other-device", "host",
+      "unknown", "misaligned", "misaligned-for-vectors", "large-block",    "tensor"};
   const auto index = static_cast<size_t>(kind);
   return index < std::size(kNames) ? kNames[index] : "other";
 }
@@ -40,10 +49,12 @@ std::string_view NameOf(log::HintKind kind) {
 std::string Predicate(const log::Hint& hint, const log::Event& launch, SiteNamer& namer) {
   const log::Allocation& block = hint.where.block;
   const uint64_t offset = hint.value - block.address;
-  const auto allocated = [&] { return "allocated at " + namer.Place(block.site, block.flags); };
-  const auto a_block = [&] {
-    return Cat("a block of ", HumanBytes(block.bytes), ' ', allocated());
+  const bool tensor = block.memory == log::Memory::kTensor;
+  const std::string_view noun = tensor ? "a tensor" : "a block";
+  const auto allocated = [&] {
+    return (tensor ? "made at " : "allocated at ") + namer.Place(block.site, block.flags);
   };
+  const auto a_block = [&] { return Cat(noun, " of ", HumanBytes(block.bytes), ' ', allocated()); };
   switch (hint.kind) {
     case kNull:
       return hint.value == 0 ? "is null" : Cat("is null plus ", hint.value);
@@ -54,7 +65,7 @@ std::string Predicate(const log::Hint& hint, const log::Event& launch, SiteNamer
                  FreeText(hint, launch, namer));
     case kNoPeerAccess:
     case kOtherDevice:
-      return Cat("points into a block on GPU ", block.device, ", ", allocated(),
+      return Cat("points into ", noun, " on GPU ", block.device, ", ", allocated(),
                  hint.kind == kNoPeerAccess ? "; peer access from GPU " : "; check that GPU ",
                  launch.device, hint.kind == kNoPeerAccess ? " is off" : " was given access");
     case kHost:
@@ -68,6 +79,8 @@ std::string Predicate(const log::Hint& hint, const log::Event& launch, SiteNamer
                  offset, " in ", a_block());
     case kLargeBlock:
       return Cat("points into ", a_block(), ", where a 32-bit index or offset can wrap");
+    case kTensor:
+      return Cat("points into ", a_block(), FateOfTensor(hint, launch, namer));
   }
   return "is odd";
 }

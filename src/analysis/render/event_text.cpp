@@ -77,8 +77,8 @@ std::string_view KindOf(Op op) {
 }
 
 std::string_view NameOf(log::Memory memory) {
-  constexpr std::array<std::string_view, 8> kNames = {"",       "device", "pool",     "managed",
-                                                      "pinned", "array",  "physical", "ipc"};
+  constexpr std::array<std::string_view, 9> kNames = {
+      "", "device", "pool", "managed", "pinned", "array", "physical", "ipc", "tensor"};
   const auto index = static_cast<size_t>(memory);
   return index < kNames.size() ? kNames[index] : "";
 }

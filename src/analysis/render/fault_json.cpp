@@ -97,6 +97,7 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
     json["last_launch"] = calls.last_launch != 0 ? Json(calls.last_launch) : Json();
     json["graph"] = GraphJson(calls, namer);
     json["arguments"] = ArgumentsJson(suspect, namer.heap());
+    json["tensors"] = ArrayOf(suspect.tensors, [&](auto& one) { return HintJson(one, namer); });
     json["clues"] = Json::array();
     json["evidence"] = Json::array();
     for (const log::Hint& hint : suspect.hints) {

@@ -9,6 +9,7 @@
 #include "analysis/render/event_text.h"
 #include "analysis/render/json.h"
 #include "analysis/render/memory_text.h"
+#include "analysis/render/oom_text.h"
 #include "base/text.h"
 
 namespace gpuguard::render {
@@ -131,12 +132,19 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
   const log::Oom& oom = finding.oom;
   const Explanation explanation = Explain(oom, log.heap);
   Json holders = Json::array();
-  for (const log::Holder& holder : oom.holders) {
-    if (holder.blocks == 0) continue;
+  const auto add = [&](const log::Holder& holder, bool growing) {
     holders.push_back({{"bytes", holder.bytes},
                        {"blocks", holder.blocks},
-                       {"growing", std::ranges::count(finding.growing, holder.site) != 0},
+                       {"tensors", holder.tensors != 0},
+                       {"growing", growing},
                        {"site", SiteJson(holder.site, holder.flags, log::kNone, namer)}});
+  };
+  if (finding.has_tensors()) {
+    for (const HolderRow& row : HolderRows(finding, namer)) add(row.sum, row.growing);
+  } else {
+    for (const log::Holder& holder : finding.holders) {
+      add(holder, std::ranges::count(finding.growing, holder.site) != 0);
+    }
   }
   const log::Shortage& shortage = finding.shortage;
   Json libraries = Json::array();
@@ -165,6 +173,9 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
           {"held_blocks", oom.held_blocks},
           {"holders", holders},
           {"libraries", libraries},
+          {"tensors", finding.has_tensors() ? CacheJson(finding.tensors.cache) : Json()},
+          {"tensor_bytes", NonZeroOrNull(finding.tensors.requested)},
+          {"caught", finding.caught},
           {"free_bytes", if_known(shortage.free_bytes)},
           {"total_bytes", if_known(shortage.total_bytes)},
           {"unattributed_bytes", if_known(finding.unattributed())},

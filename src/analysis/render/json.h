@@ -28,6 +28,7 @@ Json ArrayOf(const auto& items, const auto& convert) {
 // The arguments are those of SiteNamer::Lines.
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer);
 Json BlockJson(const log::Freed& where, SiteNamer& namer);
+Json CacheJson(const log::TensorCache& cache);
 Json LibraryJson(log::Ref library, const log::HeapView& heap);
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer);
 Json GpuEvidenceJson(const diagnose::GpuEvidence& gpu);

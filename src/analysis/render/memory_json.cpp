@@ -27,6 +27,18 @@ Json With(Json json, const log::Balance& held) {
   return json;
 }
 
+Json SitesJson(const std::vector<diagnose::SiteHolding>& sites, SiteNamer& namer) {
+  return ArrayOf(sites, [&namer](const diagnose::SiteHolding& site) {
+    const log::Account& account = site.account;
+    Json json = With({{"memory", NameOf(account.holding)}}, account.held);
+    json.update({{"library", TextOrNull(namer.heap().Text(account.library))},
+                 {"growing", site.growing},
+                 {"history", site.floors},
+                 {"site", SiteJson(account.site, account.flags, log::kNone, namer)}});
+    return json;
+  });
+}
+
 Json PlaceJson(const diagnose::PlaceHoldings& place, SiteNamer& namer) {
   const log::Total& total = place.total;
   Json json = With({{"place", PlaceName(total.place)},
@@ -35,22 +47,28 @@ Json PlaceJson(const diagnose::PlaceHoldings& place, SiteNamer& namer) {
                    total.held);
   json["peak_time"] = total.peak_ns != 0 ? Json(TimeText(total.peak_ns)) : Json();
   json["libraries"] = Json::array();
-  json["sites"] = Json::array();
   for (const log::Total& library : place.libraries) {
     json["libraries"].push_back(With(LibraryJson(library.library, namer.heap()), library.held));
   }
-  for (const auto& [account, floors, growing] : place.sites) {
-    Json& site =
-        json["sites"].emplace_back(With({{"memory", NameOf(account.holding)}}, account.held));
-    site.update({{"library", TextOrNull(namer.heap().Text(account.library))},
-                 {"growing", growing},
-                 {"history", floors},
-                 {"site", SiteJson(account.site, account.flags, log::kNone, namer)}});
+  json["sites"] = SitesJson(place.sites, namer);
+  json["tensors"] = nullptr;
+  if (const auto& tensors = place.tensors) {
+    json["tensors"] = With(CacheJson(tensors->cache), tensors->held);
+    json["tensors"]["sites"] = SitesJson(tensors->sites, namer);
   }
   return json;
 }
 
 }  // namespace
+
+Json CacheJson(const log::TensorCache& cache) {
+  const bool known = cache.fragmented <= cache.unused();
+  return {{"bytes", cache.allocated},
+          {"blocks", cache.tensors},
+          {"reserved_bytes", cache.reserved},
+          {"cached_bytes", known ? Json(cache.unused() - cache.fragmented) : Json()},
+          {"fragmented_bytes", known ? Json(cache.fragmented) : Json()}};
+}
 
 Json LibraryJson(log::Ref library, const log::HeapView& heap) {
   const std::string path = heap.Text(library);
@@ -60,7 +78,7 @@ Json LibraryJson(log::Ref library, const log::HeapView& heap) {
 }
 
 Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {
-  const auto places = diagnose::FindHoldings(usage, log.heap);
+  const auto places = diagnose::FindHoldings(usage, log);
   const auto starts = std::span(usage.header.starts).first(usage.header.stretches);
   const auto leaks = diagnose::FindLeaks(usage, log.heap);
   return {{"places", ArrayOf(places, [&](auto& place) { return PlaceJson(place, namer); })},

@@ -72,11 +72,16 @@ void AddPlace(Document& document, const PlaceHoldings& place, const log::Snapsho
   if (!place.libraries.empty()) document.Plain(heads, "Library");
   for (const log::Total& library : place.libraries) {
     const auto* cache = FindCachingAllocator(log.heap.Text(library.library));
+    const bool opaque = cache != nullptr && total.place == log::Place::kGpu &&
+                        !(place.tensors && IsPyTorchAllocator(log.heap.Text(library.library)));
     document.Plain(
         Figures(library.held), LibraryName(log.heap, library.library),
-        cache != nullptr && total.place == log::Place::kGpu
-            ? Cat(" (", cache->name, "'s cache; look inside with ", cache->look_inside, ')')
-            : "");
+        opaque ? Cat(" (", cache->name, "'s cache; look inside with ", cache->look_inside, ')')
+               : "");
+  }
+  if (const auto& tensors = place.tensors) {
+    document.Item(CacheText(tensors->cache), " Its tensors peaked at ",
+                  HumanBytes(tensors->held.peak), '.');
   }
 
   const std::vector<SiteRow> rows = RowsOf(place, namer);
@@ -95,9 +100,9 @@ void AddPlace(Document& document, const PlaceHoldings& place, const log::Snapsho
 }  // namespace
 
 std::string_view NameOf(log::Holding holding) {
-  constexpr std::array<std::string_view, 11> kNames = {
-      "unknown",  "device", "pool",  "managed",       "pinned",      "array",
-      "physical", "ipc",    "graph", "graph-scratch", "ipc-reopened"};
+  constexpr std::array<std::string_view, 12> kNames = {
+      "unknown",  "device", "pool",  "managed",       "pinned",       "array",
+      "physical", "ipc",    "graph", "graph-scratch", "ipc-reopened", "tensor"};
   const auto index = static_cast<size_t>(holding);
   return kNames[index < kNames.size() ? index : 0];
 }
@@ -107,15 +112,29 @@ std::string LibraryName(const log::HeapView& heap, log::Ref library) {
   return path.empty() ? "unknown code" : Printable(BaseName(path));
 }
 
+std::string CacheText(const log::TensorCache& cache) {
+  const std::string used = Cat("PyTorch's ", HumanBytes(cache.reserved), ": ",
+                               HumanBytes(cache.allocated), " in ", Count(cache.tensors, "tensor"));
+  if (cache.fragmented > cache.unused()) {
+    return Cat(used, ", and ", HumanBytes(cache.unused()), " cached or lost to fragmentation.");
+  }
+  return Cat(used, ", ", HumanBytes(cache.unused() - cache.fragmented), " cached, ",
+             HumanBytes(cache.fragmented), " lost to fragmentation.");
+}
+
 std::vector<SiteRow> RowsOf(const PlaceHoldings& place, SiteNamer& namer) {
   std::vector<SiteRow> rows;
   std::map<std::pair<std::string, log::Holding>, size_t> index;
-  for (const auto& [account, floors, growing] : place.sites) {
-    const std::string text = SiteText(account, namer);
-    const auto [known, fresh] = index.try_emplace({text, account.holding}, rows.size());
-    if (fresh) rows.push_back({text, account.holding, {}, std::vector<uint64_t>(floors.size())});
-    Merge(rows[known->second], account.held, floors, growing);
-  }
+  const auto add = [&](const diagnose::SiteHolding& site) {
+    if (site.holds_segments) return;
+    const log::Holding holding = site.account.holding;
+    const std::string text = SiteText(site.account, namer);
+    const auto [known, fresh] = index.try_emplace({text, holding}, rows.size());
+    if (fresh) rows.push_back({text, holding, {}, std::vector<uint64_t>(site.floors.size())});
+    Merge(rows[known->second], site.account.held, site.floors, site.growing);
+  };
+  std::ranges::for_each(place.sites, add);
+  if (place.tensors) std::ranges::for_each(place.tensors->sites, add);
   std::ranges::stable_sort(rows, std::greater{}, [](const SiteRow& row) {
     return std::tuple(row.growing, row.held.bytes, row.held.peak);
   });
@@ -157,16 +176,25 @@ void Write(FindingWriter& out, const diagnose::LeakFinding& leak) {
   const log::Account& account = leak.account;
   const bool imported =
       account.holding == log::Holding::kIpc || account.holding == log::Holding::kReopened;
-  out.Headline(Style::kWarning, account.device,
-               Cat("likely leak of ", NameOf(account.holding), " memory"));
+  const bool tensors = account.holding == log::Holding::kTensor;
+  const std::string_view noun = tensors ? "tensor" : imported ? "mapping" : "block";
+  out.Headline(
+      Style::kWarning, account.device,
+      Cat("likely leak of ", tensors ? "tensors" : Cat(NameOf(account.holding), " memory")));
   out.Item("One site grew from ", HumanBytes(leak.bytes_then), " to ", HumanBytes(leak.bytes()),
-           " in ", Count(leak.blocks(), imported ? "mapping" : "block"), ", over ",
-           HumanDuration(leak.duration()),
+           " in ", Count(leak.blocks(), noun), ", over ", HumanDuration(leak.duration()),
            leak.launches() != 0 ? Cat(" and ", Count(leak.launches(), "launch", "launches")) : "",
            out.log().running ? ", and has not stopped" : ", and never stopped");
-  out.Site(imported ? "opened at" : "allocated at", {.site = account.site, .flags = account.flags});
+  out.Site(tensors    ? "made at"
+           : imported ? "opened at"
+                      : "allocated at",
+           {.site = account.site, .flags = account.flags});
   if (imported) {
     out.Item("Each open needs a close of its own; until then the owner's memory stays in use.");
+  } else if (tensors) {
+    out.Item(
+        "Something kept them: a list or a dict, or a result that still has its autograd graph.");
+    out.Item("Keep x.item() or x.detach().cpu() instead, and evaluate under torch.no_grad().");
   } else if (const auto* cache = FindCachingAllocator(out.log().heap.Text(account.library))) {
     out.Item("That is where ", cache->name,
              "'s cache ran short, which need not be the line that keeps the memory.");
@@ -176,7 +204,7 @@ void Write(FindingWriter& out, const diagnose::LeakFinding& leak) {
 
 Document MemoryDocument(const log::Usage& usage, const log::Snapshot& log, SiteNamer& namer) {
   Document document;
-  for (const PlaceHoldings& place : diagnose::FindHoldings(usage, log.heap)) {
+  for (const PlaceHoldings& place : diagnose::FindHoldings(usage, log)) {
     if (!document.lines.empty()) document.Blank();
     AddPlace(document, place, log, namer);
   }

@@ -15,6 +15,9 @@ std::string_view NameOf(log::Holding holding);
 // The file's name, printable.
 std::string LibraryName(const log::HeapView& heap, log::Ref library);
 
+// A sentence on what PyTorch has reserved, and what has become of it.
+std::string CacheText(const log::TensorCache& cache);
+
 // One row stands for all stacks that differ only in frames that are not shown.
 struct SiteRow {
   std::string site;
@@ -25,7 +28,7 @@ struct SiteRow {
   bool growing = false;
 };
 
-// What keeps growing comes first, and then what holds most.
+// What keeps growing comes first, and then what holds most. Tensors take their segments' place.
 std::vector<SiteRow> RowsOf(const diagnose::PlaceHoldings& place, SiteNamer& namer);
 // For a chart: by their peaks, and with the last of `limit` rows standing for all the rest.
 std::vector<SiteRow> LargestRows(std::vector<SiteRow> rows, size_t limit);

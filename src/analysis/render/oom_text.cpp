@@ -1,13 +1,25 @@
+#include "analysis/render/oom_text.h"
+
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "analysis/render/advice.h"
 #include "analysis/render/finding_writer.h"
 #include "analysis/render/memory_text.h"
+#include "model/libraries.h"
 
 namespace gpuguard::render {
 namespace {
 
 constexpr size_t kVerdictHolders = 5;
+constexpr size_t kReportHolders = 20;
+
+std::string HolderText(const HolderRow& row) {
+  return Cat(HumanBytes(row.sum.bytes), " in ",
+             Count(row.sum.blocks, row.sum.tensors != 0 ? "tensor" : "block"), " from ",
+             row.line.Text());
+}
 
 void Holders(FindingWriter& out, const diagnose::OomFinding& finding) {
   const log::Oom& oom = finding.oom;
@@ -15,33 +27,26 @@ void Holders(FindingWriter& out, const diagnose::OomFinding& finding) {
     out.Item("This process held none of that memory.");
     return;
   }
-  out.Item("This process held ", HumanBytes(oom.held_bytes), " in ",
-           Count(oom.held_blocks, "block"), ". Largest holders:");
-  // Stacks that differ only in frames that are not shown make one row.
-  struct Row {
-    SiteLine site;
-    uint64_t bytes = 0;
-    uint64_t blocks = 0;
-    bool growing = false;
-  };
-  std::vector<Row> rows;
-  for (const log::Holder& holder : oom.holders) {
-    if (holder.blocks == 0) continue;
-    const SiteLine site = out.namer().Lines(holder.site, holder.flags, log::kNone, 1)[0];
-    auto row = std::ranges::find(rows, site, &Row::site);
-    if (row == rows.end()) row = rows.insert(row, {site});
-    row->bytes += holder.bytes;
-    row->blocks += holder.blocks;
-    row->growing = row->growing || std::ranges::count(finding.growing, holder.site) != 0;
+  const std::string held = Cat("This process held ", HumanBytes(oom.held_bytes), " in ",
+                               Count(oom.held_blocks, "block"));
+  if (finding.has_tensors()) {
+    out.Item(held, ". ", CacheText(finding.tensors.cache));
+    if (!finding.holders.empty()) out.Item("Largest holders:");
+  } else {
+    out.Item(held, ". Largest holders:");
   }
-  std::ranges::stable_sort(rows, std::greater{}, &Row::bytes);
-  if (!out.full() && rows.size() > kVerdictHolders) rows.resize(kVerdictHolders);
-  for (const Row& row : rows) {
-    Line& line = out.Detail(HumanBytes(row.bytes), " in ", Count(row.blocks, "block"), " from ",
-                            row.site.Text());
-    line.aside = row.site.source;
+  uint64_t unlisted = finding.tensors.cache.allocated;
+  size_t place = 0;
+  for (const HolderRow& row : HolderRows(finding, out.namer())) {
+    ++place;
+    if (place > kReportHolders || (!out.full() && place > kVerdictHolders && !row.growing))
+      continue;
+    Line& line = out.Detail(HolderText(row));
+    line.aside = row.line.source;
     if (row.growing) (line.aside.empty() ? line.text : line.aside) += "  (keeps growing)";
+    if (row.sum.tensors != 0) unlisted -= std::min(unlisted, row.sum.bytes);
   }
+  if (unlisted != 0) out.Detail(HumanBytes(unlisted), " in tensors from other lines");
   if (finding.incomplete) {
     out.Item("The ledger had no room for some blocks, so these figures may be too low.");
   }
@@ -70,6 +75,7 @@ void Cache(FindingWriter& out, const diagnose::OomFinding& finding) {
   const log::Oom& oom = finding.oom;
   for (const log::Shortage::Share& share : finding.shortage.libraries) {
     const auto* cache = FindCachingAllocator(heap.Text(share.library));
+    if (finding.has_tensors() && IsPyTorchAllocator(heap.Text(share.library))) continue;
     // A small one is not why memory ran out.
     if (cache == nullptr || share.bytes < oom.held_bytes / 10) continue;
     out.Item(cache->name, "'s caching allocator holds ", HumanBytes(share.bytes),
@@ -82,16 +88,77 @@ void Cache(FindingWriter& out, const diagnose::OomFinding& finding) {
   }
 }
 
+// What PyTorch does not use is worth a word only if it would have been enough.
+void AdviseOnCache(FindingWriter& out, const diagnose::OomFinding& finding) {
+  const log::TensorCache& cache = finding.tensors.cache;
+  if (cache.fragmented > cache.unused()) return;
+  const uint64_t wanted =
+      finding.raised_by_pytorch() ? finding.tensors.requested : finding.oom.call.bytes;
+  const uint64_t cached = cache.unused() - cache.fragmented;
+  if (cached != 0 && cached >= wanted) {
+    out.Item(
+        finding.raised_by_pytorch()
+            ? "What is cached could not be given back: a graph's pool or a MemPool may hold it."
+            : "To leave room for others, call torch.cuda.empty_cache() first, or "
+              "torch.cuda.set_per_process_memory_fraction().");
+  } else if (cache.fragmented >= std::max(wanted, cache.reserved / 10) &&
+             finding.oom.call.memory != log::Memory::kPhysical) {
+    out.Item("Against fragmentation, try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.");
+  }
+}
+
 }  // namespace
+
+std::vector<HolderRow> HolderRows(const diagnose::OomFinding& finding, SiteNamer& namer) {
+  std::vector<HolderRow> rows;
+  std::map<std::pair<std::string, uint8_t>, size_t> index;
+  for (const log::Holder& holder : finding.holders) {
+    const SiteLine line = namer.Lines(holder.site, holder.flags, log::kNone, 1)[0];
+    const auto [known, fresh] = index.try_emplace({line.Text(), holder.tensors}, rows.size());
+    if (fresh) rows.push_back({holder, line});
+    HolderRow& row = rows[known->second];
+    if (!fresh) {
+      row.sum.bytes += holder.bytes;
+      row.sum.blocks += holder.blocks;
+    }
+    row.growing = row.growing || std::ranges::count(finding.growing, holder.site) != 0;
+  }
+  std::ranges::stable_sort(rows, std::greater{},
+                           [](const HolderRow& row) { return row.sum.bytes; });
+  return rows;
+}
+
+std::string CaughtOomText(const diagnose::OomFinding& finding, const log::Snapshot& log,
+                          SiteNamer& namer) {
+  const log::Event& call = finding.oom.call;
+  const uint64_t bytes = finding.raised_by_pytorch() ? finding.tensors.requested : call.bytes;
+  std::string text = Cat("out of memory on GPU ", call.device, " for a tensor of ",
+                         HumanBytes(bytes), " at ", namer.Place(call), "; the program went on.");
+  const std::vector<HolderRow> rows = HolderRows(finding, namer);
+  if (const auto leak = std::ranges::find(rows, true, &HolderRow::growing); leak != rows.end()) {
+    text += Cat(" Likely leak: ", HolderText(*leak), " (keeps growing).");
+  } else if (!rows.empty()) {
+    text += Cat(" Largest holder: ", HolderText(rows[0]), '.');
+  }
+  if (log.path.empty()) return text;
+  return Cat(text, " Any more are only in: gpuguard report ", Printable(ShellQuote(log.path)));
+}
 
 void Write(FindingWriter& out, const diagnose::OomFinding& finding) {
   const log::Oom& oom = finding.oom;
   out.ErrorHeadline(oom.call,
                     oom.call.memory == log::Memory::kPinned ? " for pinned host memory" : "");
-  out.Item(out.Api(oom.call), oom.call.bytes != 0 ? Cat(" of ", HumanBytes(oom.call.bytes)) : "",
-           " failed", oom.attempts > 1 ? Cat(" after ", oom.attempts, " attempts") : "",
+  const std::string failure =
+      Cat(out.Api(oom.call), oom.call.bytes != 0 ? Cat(" of ", HumanBytes(oom.call.bytes)) : "",
+          " failed", oom.attempts > 1 ? Cat(" after ", oom.attempts, " attempts") : "");
+  const bool own_limit = oom.outcome == log::OomOutcome::kAllocatorLimit;
+  out.Item(finding.raised_by_pytorch()
+               ? Cat("PyTorch raised OutOfMemoryError for a tensor of ",
+                     HumanBytes(finding.tensors.requested), own_limit ? "" : ": " + failure)
+               : failure,
            oom.count > 1 ? Cat(" (this site failed ", oom.count, " times)") : "",
-           finding.may_still_retry ? "; the program may still retry" : "");
+           finding.may_still_retry ? "; the program may still retry" : "",
+           finding.caught ? "; the program went on" : "");
   out.Site("called at", oom.call);
   if ((oom.call.flags & log::kInjected) != 0) {
     out.Item("The failure was injected by GPUGUARD_FAIL_ALLOC.");
@@ -107,6 +174,8 @@ void Write(FindingWriter& out, const diagnose::OomFinding& finding) {
   Holders(out, finding);
   Libraries(out, finding);
   if (oom.call.memory != log::Memory::kPinned) Cache(out, finding);
+  if (finding.has_tensors()) AdviseOnCache(out, finding);
+  if (finding.raised_by_pytorch() && !own_limit) return;
   const Explanation explanation = Explain(oom, out.log().heap);
   out.Item(explanation.what);
   out.Item(explanation.remedy);

@@ -17,6 +17,7 @@ using diagnose::Suspect;
 
 constexpr size_t kDetailedSuspects = 4;
 constexpr size_t kLeadingSuspects = 3;
+constexpr size_t kVerdictTensors = 4;
 
 void FindingWriter::Headline(Style style, int device, std::string_view text) {
   lines.push_back({.kind = Line::Kind::kHeadline,
@@ -100,6 +101,10 @@ void FindingWriter::Work(Style style, std::string_view lead, const Suspect& susp
   }
   for (size_t i = 0; i < (full_ ? suspect.hints.size() : suspect.telling_hints); ++i) {
     Detail(HintText(suspect.hints[i], suspect, namer_));
+  }
+  const size_t tensors = full_ ? SIZE_MAX : style == Style::kHeading ? kVerdictTensors : 0;
+  for (size_t i = 0; i < std::min(tensors, suspect.tensors.size()); ++i) {
+    Detail(HintText(suspect.tensors[i], suspect, namer_));
   }
 }
 

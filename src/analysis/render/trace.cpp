@@ -189,7 +189,7 @@ void TraceWriter::Process::WriteCounter(const std::string& name, std::span<const
 void TraceWriter::Process::WriteMemory() {
   const auto usage = log::ReadUsage(log_);
   if (!usage) return;
-  for (const diagnose::PlaceHoldings& place : diagnose::FindHoldings(*usage, log_.heap)) {
+  for (const diagnose::PlaceHoldings& place : diagnose::FindHoldings(*usage, log_)) {
     const std::vector<SiteRow> rows = LargestRows(RowsOf(place, namer_), kTracedSites);
     std::vector<uint64_t> sum(usage->header.stretches);
     for (const SiteRow& row : rows) {

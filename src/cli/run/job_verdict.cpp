@@ -114,6 +114,8 @@ class Judge {
     Visit(process, [&](const log::Snapshot& log, const auto& findings, render::SiteNamer& namer) {
       for (const diagnose::Finding& finding : findings) {
         if (std::holds_alternative<diagnose::LeakFinding>(finding)) continue;
+        const auto* oom = std::get_if<diagnose::OomFinding>(&finding);
+        if (oom != nullptr && oom->caught) continue;
         const auto printed = process.printed_to.find(diagnose::FindingKey(finding));
         const std::string where = printed != process.printed_to.end() ? printed->second : "";
         if (where == own_stderr_) continue;

@@ -37,7 +37,10 @@ uint32_t StandingPolicies(Engine& engine, const ThreadState& thread) {
 void BeforeRecording(Engine& engine, const Call& call, ThreadState& thread, Change& change) {
   const NoCancellation no_cancellation;
   const auto cares = [&thread](Policy policy) { return (thread.policies & policy) != 0; };
-  if (cares(kOomPolicy) && IsLaunch(call.api->op)) GiveUpOnRetries(engine.session, thread);
+  if (cares(kOomPolicy) && IsLaunch(call.api->op)) {
+    GiveUpOnRetries(engine.session, thread);
+    engine.tensor_failures.GoesOn(thread);
+  }
   if (cares(kCheckPolicy)) engine.checks.BeforeWaits(call, thread);
   if (cares(kSyncPolicy)) engine.sync.BeforeCall(call, thread);
   if (cares(kCheckPolicy)) engine.checks.BeforeRecording(call, thread);

@@ -41,6 +41,7 @@ inline uint32_t PoliciesAtEntry(const Engine& engine, const Call& call, const Th
   if (call.edit != GraphEdit::kNone) policies |= kGraphPolicy;
   if (call.callback != 0) policies |= kCallbackPolicy;
   if (!thread.pending_ooms.empty() || engine.ignored.Watches(call)) policies |= kOomPolicy;
+  if (engine.tensor_failures.AwaitsLaunch()) policies |= kOomPolicy;
   if (!thread.last_error.empty()) policies |= kMisusePolicy;
   return policies;
 }

@@ -11,6 +11,7 @@
 #include "preload/policy/markers/markers.h"
 #include "preload/policy/misuse/misuse.h"
 #include "preload/policy/oom/ignored_failures.h"
+#include "preload/policy/oom/tensor_failures.h"
 #include "preload/policy/sync/sync.h"
 #include "preload/record/host_thread.h"
 #include "preload/record/kernel_names.h"
@@ -31,6 +32,7 @@ struct Engine {
   Violations violations{session};
   CheckPolicy checks{session, sync, violations, CheckAtExit};
   IgnoredFailures ignored{session, violations};
+  TensorFailures tensor_failures{session};
   MarkerPolicy markers{session};
   GraphPolicy graphs{session, std::bind_front(&MarkerPolicy::Pin, &markers)};
   Watchdog watchdog{session, [this] { live.Adopt(); }};

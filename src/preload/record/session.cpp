@@ -87,7 +87,7 @@ Session::Session(Start&& start, KernelNames& names)
       sites(writer.heap()),
       kernels(names, writer.heap()),
       order(writer.streams(), writer.header().sections[log::kStreams]),
-      history(writer.Table<log::Freed>(log::kFreed), writer.header().sections[log::kFreed]),
+      history(writer),
       ledger(writer, history) {
   log::Header& header = writer.header();
   header.start_ns = header.last_ns = Now(CLOCK_REALTIME);

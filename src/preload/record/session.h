@@ -13,6 +13,7 @@
 #include "log/writer.h"
 #include "model/ledger.h"
 #include "model/stream_order.h"
+#include "model/tensor_ledger.h"
 #include "preload/record/gpu.h"
 #include "preload/record/kernel_table.h"
 #include "preload/record/label_table.h"
@@ -64,6 +65,7 @@ struct Session {
   alignas(64) std::mutex ledger_mutex;  // Taken after the other.
   FreedBlocks history;
   Ledger ledger;
+  TensorLedger tensors{writer, ledger, history};
 
   decltype(log::Snapshot::live_graph) live_graph;
   std::atomic<uint64_t> synced_launch = 0;  // The one that sync mode is attending to.

@@ -36,6 +36,8 @@ class SiteTable {
     const uint64_t fingerprint = stacks::PythonFingerprint(1);
     return fingerprint == 0 || thread.starts_no_backward.Find(fingerprint) != nullptr;
   }
+  // Sets only the Python stack of `thread.event`.
+  void CapturePythonAlone(ThreadState& thread) { SetPython(CapturePython(thread), thread); }
   void EndThread(ThreadState& thread) { SetBackward(thread, log::kNone); }
 
  private:

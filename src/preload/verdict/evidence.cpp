@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/diagnose/alarm.h"
+#include "analysis/diagnose/gpu_evidence.h"
 #include "analysis/diagnose/in_flight.h"
 #include "analysis/diagnose/ranking.h"
 #include "base/mappings.h"
@@ -24,7 +25,22 @@ void CutTo(size_t room, diagnose::InFlight& work) {
   suspects.erase(from, to);
 }
 
-void Store(diagnose::InFlight work, log::Writer& writer) {
+// As far as there is room: first those of the kernel that the GPU points to, and then the newest.
+void AddTensors(const std::vector<diagnose::Suspect>& suspects, const log::Snapshot& log,
+                size_t room, std::vector<log::Hint>& hints) {
+  const diagnose::GpuEvidence gpu = diagnose::ReadGpuEvidence(log);
+  for (const bool named : {true, false}) {
+    for (size_t i = suspects.size(); i-- > 0;) {
+      const diagnose::Suspect& suspect = suspects[i];
+      if (suspect.tensors.empty() || hints.size() + suspect.tensors.size() > room) continue;
+      const diagnose::Likeness likeness = gpu.PointsTo(log.heap.Text(suspect.calls.shown.kernel));
+      if ((likeness != diagnose::Likeness::kNone) != named) continue;
+      for (const log::Hint& tensor : suspect.tensors) hints.emplace_back(tensor).suspect = i;
+    }
+  }
+}
+
+void Store(diagnose::InFlight work, const log::Snapshot& log, log::Writer& writer) {
   const auto evidence = writer.Table<log::Unfinished>(log::kEvidence);
   CutTo(evidence.size(), work);
   std::vector<log::Hint> hints;
@@ -47,6 +63,7 @@ void Store(diagnose::InFlight work, log::Writer& writer) {
     return diagnose::WeightOf(hint, header.fault.reporter.status);
   });
   hints.resize(std::min(hints.size(), table.size()));
+  AddTensors(work.suspects, log, table.size(), hints);
   std::ranges::copy(hints, table.begin());
   header.sections[log::kHints].used = hints.size();
   header.sections[log::kEvidence].used = work.suspects.size();
@@ -73,7 +90,7 @@ void StoreEvidence(log::Writer& writer, log::Snapshot frozen) {
   frozen.header.fault.alarm = fault.alarm;
   const HostMemory host = ReadHostMemory();
   diagnose::Survey(fault.alarm, frozen, host);
-  Store(diagnose::FindInFlight(frozen, &fault.reporter, host), writer);
+  Store(diagnose::FindInFlight(frozen, &fault.reporter, host), frozen, writer);
   const log::UnorderedAccess access;
   log::Publish(writer.header().fault_seal,
                log::SealOfFault(log::Read(writer.memory(), log::Parts::kWithoutEvents)));

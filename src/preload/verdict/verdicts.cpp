@@ -4,6 +4,7 @@
 #include "analysis/diagnose/hangs.h"
 #include "analysis/diagnose/manifest.h"
 #include "analysis/render/advice.h"
+#include "analysis/render/oom_text.h"
 #include "analysis/render/text.h"
 #include "base/dl_error.h"
 #include "base/large_stack.h"
@@ -42,6 +43,17 @@ void PrintOomInOneLine(Session& session, ThreadState& thread, const log::Oom& oo
   session.output.Warn(Cat("out of memory: ", heap.Text(oom.call.api), " of ",
                           HumanBytes(oom.call.bytes), " at ", SiteText(session, thread, oom.call),
                           ". ", explanation.what, ' ', explanation.remedy));
+}
+
+void PrintCaughtOom(Session& session, ThreadState& thread, const log::Oom& oom) {
+  session.CopyLogToFolder(false);
+  if (session.settings.verbosity == Verbosity::kQuiet) return;
+  RunOnLargeStack([&] {
+    const DlErrorKeeper keeper;
+    const log::Snapshot log = session.Freeze(log::Parts::kWithoutEvents);
+    render::SiteNamer namer(SymbolizerOf(thread), log);
+    session.output.Warn(render::CaughtOomText(diagnose::DiagnoseOom(log, oom), log, namer));
+  });
 }
 
 bool DeservesVerdict(const log::Misuse& misuse, const log::Header& header) {

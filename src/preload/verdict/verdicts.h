@@ -13,6 +13,8 @@ void AnnounceLog(Session& session);
 void PrintOom(Session& session, ThreadState& thread, const log::Oom& oom);
 // For one that is like an earlier one.
 void PrintOomInOneLine(Session& session, ThreadState& thread, const log::Oom& oom);
+// For an OutOfMemoryError of PyTorch's that the program has caught.
+void PrintCaughtOom(Session& session, ThreadState& thread, const log::Oom& oom);
 
 // This one may be called under the session's lock.
 bool DeservesVerdict(const log::Misuse& misuse, const log::Header& header);

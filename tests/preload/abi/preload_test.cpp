@@ -85,6 +85,8 @@ TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   expected.insert({"_exit", "_Exit", "quick_exit", "execl", "execle", "execlp", "execv", "execve",
                    "execveat", "execvp", "execvpe", "fexecve"});
   expected.insert("__hipRegisterFatBinary@hip_4.2");
+  expected.insert({"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE@GPUGUARD_0",
+                   "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE@GPUGUARD_0"});
   for (const char* name : {"init", "shut_down", "queue_create", "queue_destroy", "signal_create",
                            "amd_signal_create", "signal_destroy", "queue_load_read_index_scacquire",
                            "code_object_reader_create_from_memory"}) {

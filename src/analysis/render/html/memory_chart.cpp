@@ -94,7 +94,8 @@ Html Place(const diagnose::PlaceHoldings& place, std::span<const log::Moment> st
              Tag("figcaption", "", Tag("strong", "", title), " ",
                  Tag("span", "faint", HumanBytes(held.bytes), " in ", Count(held.blocks, "block"),
                      log.running ? " now" : " at the end")),
-             chart, Sites(rows, log.running));
+             chart, Sites(rows, log.running),
+             place.tensors ? Tag("p", "note", CacheText(place.tensors->cache)) : Html());
 }
 
 }  // namespace
@@ -103,7 +104,7 @@ Html MemoryCharts(const log::Snapshot& log, std::optional<uint64_t> failure_ns, 
   const auto usage = log::ReadUsage(log);
   if (!usage)
     return Tag("p", "note", "The gpuguard that wrote this log kept no accounts of memory.");
-  const std::vector<diagnose::PlaceHoldings> places = diagnose::FindHoldings(*usage, log.heap);
+  const std::vector<diagnose::PlaceHoldings> places = diagnose::FindHoldings(*usage, log);
   if (places.empty()) return Tag("p", "note", "Nothing was allocated.");
 
   Html html = Tag("p", "note", "The whole run, in stretches of equally many calls. Areas show ",

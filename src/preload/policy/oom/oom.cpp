@@ -134,14 +134,16 @@ void NoteFailure(Session& session, const Call& call, ThreadState& thread, const 
     shortage.free_bytes = std::min(shortage.free_bytes, *budget - std::min(*budget, held));
   }
   if (call.on_host) pending.oom.call.memory = log::Memory::kPinned;
-  session.ledger.accounts().FindHolders(pending.oom, shortage);
+  const auto holders = session.ledger.accounts().FindHolders(pending.oom, shortage);
   if (pending.slot == nullptr) {
     const auto slots = session.writer.ooms();
     const auto free = std::ranges::find(slots, kEmpty, &log::Oom::state);
     if (free != slots.end()) pending.slot = &*free;
   }
   if (pending.slot == nullptr) return;
-  session.ledger.accounts().Store(pending.slot - session.writer.ooms().data(), shortage);
+  const size_t index = pending.slot - session.writer.ooms().data();
+  session.ledger.accounts().Store(index, shortage);
+  session.tensors.StoreShortage(index, pending.oom, 0, holders);
   Store(*pending.slot, pending.oom);
 }
 
