@@ -47,6 +47,6 @@ configure_simulator() {
 
 configure_tests() {
   need_packages libgtest-dev libgmock-dev clang libclang-dev binutils dwz python3 hipcc libamdhip64-dev \
-    libhsa-runtime-dev python3-pytest libbenchmark-dev libunwind-dev
+    libhsa-runtime-dev python3-pytest libbenchmark-dev libunwind-dev cmake
   configure_simulator -Dtests=true "$@"
 }

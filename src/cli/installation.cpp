@@ -65,12 +65,18 @@ std::string IncludePath() {
   return header.parent_path().parent_path();
 }
 
-// nvcc and g++ agree on -Xlinker only if it is given one word at a time.
+std::string CmakePath() {
+  const fs::path installed = fs::path(kLibraryFolder) / "cmake/gpuguard";
+  return Locate("gpuguardConfig.cmake", installed, "src/relink/cmake").parent_path();
+}
+
+// nvcc and g++ agree on -Xlinker only if it is given one word at a time, and CMake drops an option
+// that it has seen before. So all but the first are in a response file, which the compiler expands.
+// It names the archive by -l, since CMake's device link would try to compile a plain path.
 std::string RelinkFlags() {
-  const std::string archive = Locate("libgpuguard_relink.a", kLibraryFolder, "src/relink");
-  std::string flags;
-  for (const std::string& flag : Words(kRelinkFlags, ",")) flags += Cat("-Xlinker ", flag, ' ');
-  return flags + archive;
+  const auto locate = [](const char* name) { return Locate(name, kLibraryFolder, "src/relink"); };
+  return Cat("-Xlinker @", locate("gpuguard_relink.rsp").native(), " -L ",
+             locate("libgpuguard_relink.a").parent_path().native());
 }
 
 // Ours goes last, since a sanitizer's runtime has to be first. Two copies would both record.

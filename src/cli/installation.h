@@ -11,6 +11,8 @@ std::string LibraryFile();
 std::string PreloadPath();
 // The folder that holds gpuguard/gpuguard.h.
 std::string IncludePath();
+// The folder that holds the CMake package.
+std::string CmakePath();
 // What nvcc or a host compiler needs to link the relink archive.
 std::string RelinkFlags();
 

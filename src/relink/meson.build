@@ -11,6 +11,15 @@ foreach line : import('fs').read('wrappers.cpp').split('\n')
   endif
 endforeach
 relink_flags = ','.join(relink_flags)
+# CMake puts link options before the objects, where nothing would yet ask for the archive.
+relink_flags_in_any_place = '--undefined=__wrap_cudaMalloc,' + relink_flags
+relink_build_dir = meson.current_build_dir()
+
+# For gpuguard --relink-flags, which puts the first -Xlinker before it.
+configure_file(input: 'gpuguard_relink.rsp.in', output: 'gpuguard_relink.rsp',
+  configuration: {'words': relink_flags_in_any_place.replace(',', ' -Xlinker ')},
+  install_dir: library_dir)
+subdir('cmake')
 
 if not for_pip
   import('pkgconfig').generate(name: 'gpuguard-relink',

@@ -150,6 +150,40 @@ def test_the_relink_archive_is_there(command):
     assert command.parent.parent in Path(check(command, "--relink-flags").split()[-1]).parents
 
 
+def test_a_cmake_cuda_project_gets_the_header_and_the_relink(guard, command):
+    variables = {
+        "gpuguard_DIR": path_from(command, "--cmake-path"),
+        "GPUGUARD_COMMAND": command,
+        "CMAKE_CUDA_COMPILER": guard.downloads / "toolkits/cuda13/bin/nvcc",
+        "CMAKE_CUDA_ARCHITECTURES": 80,
+        "SIMULATED": guard.build / "tests/sim/lib/libcudart_static.a",
+    }
+    options = [f"-D{name}={value}" for name, value in variables.items()]
+    check("cmake", "-GNinja", "-S", guard.root / "tests/cli/cmake_project", "-B", "out", *options)
+    check("cmake", "--build", "out")
+    library = Path("out/preload").read_text()
+    assert Path(library) == path_from(command, "--library-path")
+    assert guard.run("out/plain", LD_PRELOAD=library).stdout == "returned 2\n"
+    for program in ("out/by_target", "out/by_flags"):
+        assert guard.run(program, LD_PRELOAD=library).stdout == "caught cudaMalloc\n"
+        assert guard.run(program, LD_PRELOAD="").stdout == "returned 2\n"
+    for program in ("out/real_by_target", "out/real_by_flags"):
+        assert "and relinked" in guard.execute([command, "doctor", program]).stdout
+
+
+def test_cmake_finds_the_package_by_its_prefix_and_version(guard, command):
+    folder = path_from(command, "--cmake-path")
+    prefix = next(one for one in folder.parents if (one / "include/gpuguard").is_dir())
+    for version, found in (("0.1", True), ("99", False), ("0.0.1...<0.1", False)):
+        Path("CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.19)\nproject(app NONE)\n"
+            f"set(CMAKE_LIBRARY_ARCHITECTURE {platform.machine()}-linux-gnu)\n"
+            f"find_package(gpuguard {version} REQUIRED)\n"
+        )
+        result = guard.execute(["cmake", "-GNinja", "-B", version, f"-DCMAKE_PREFIX_PATH={prefix}"])
+        assert (result.returncode == 0) == found, result.stderr
+
+
 @by_pip
 @pytest.mark.parametrize("hosts_own", ["", "libelf.so.1:libdw.so.1:libz.so.1"])
 def test_only_the_bundled_libraries_are_used(guard, command, hosts_own):

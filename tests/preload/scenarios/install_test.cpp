@@ -39,7 +39,9 @@ TEST_F(Installed, HoldsTheProductAndNothingOfTheSimulator) {
   Names names;
   for (const auto& [name, path] : files_) names.push_back(name);
   EXPECT_THAT(names, ElementsAre("gpuguard", "gpuguard-relink.pc", "gpuguard.h", "gpuguard.pc",
-                                 "gpuguard_selftest.so", "libgpuguard.so", "libgpuguard_relink.a"));
+                                 "gpuguardConfig.cmake", "gpuguardConfigVersion.cmake",
+                                 "gpuguard_relink.rsp", "gpuguard_selftest.so", "libgpuguard.so",
+                                 "libgpuguard_relink.a"));
   EXPECT_EQ(Shell("pc --libs gpuguard").out, "\n");
   EXPECT_EQ(Shell("pc --variable=preload gpuguard").out, files_["libgpuguard.so"] + "\n");
   EXPECT_THAT(RunCommand({files_["gpuguard"], "--help"}).out, HasSubstr("GPUGUARD_SYNC_TIMEOUT"));
