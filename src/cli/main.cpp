@@ -1,5 +1,9 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
+#include <stdexcept>
+#include <string>
+#include <vector>
 
 #include "base/settings.h"
 #include "base/text.h"
@@ -10,6 +14,7 @@
 #include "cli/installation.h"
 #include "cli/run/run.h"
 #include "cli/selftest/child.h"
+#include "cli/suggestion.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -94,6 +99,7 @@ void AddPathFlags(CLI::App& app) {
   };
   add("--library-path", PreloadPath, "Print what to put in LD_PRELOAD");
   add("--include-path", IncludePath, "Print the folder that holds gpuguard/gpuguard.h");
+  add("--cmake-path", CmakePath, "Print the folder of the CMake package, for gpuguard_DIR");
   add("--relink-flags", RelinkFlags, "Print the linker flags for a static CUDA runtime");
 }
 
@@ -113,6 +119,34 @@ CLI::App* AddSelftest(CLI::App& app, SelftestOptions& options) {
   return command;
 }
 
+// `help report` is `report --help`.
+std::vector<std::string> WordsOf(int argc, char** argv) {
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  if (words.empty()) return words;
+  if (words[0] == "help") {
+    words.erase(words.begin());
+    words.resize(std::min<size_t>(words.size(), 1));
+    if (!words.empty() && (words[0] == "help" || words[0].starts_with('-'))) words.clear();
+    words.emplace_back("--help");
+  }
+  if (words[0] == "version") words[0] = "--version";
+  return words;
+}
+
+void RefuseUnknownCommand(const CLI::App& app, const std::vector<std::string>& words) {
+  std::vector<std::string> commands = {"help"};
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  if (words.empty() || std::ranges::count(commands, words[0]) != 0) return;
+  const std::string flag = words[0].substr(0, words[0].find('='));
+  const auto is_its = [&](const Setting& setting) { return FlagFor(setting) == flag; };
+  // CLI11 deals with our other flags.
+  if (flag.starts_with('-') && flag != "--" && std::ranges::none_of(AllSettings(), is_its)) return;
+  const std::string meant = SuggestionFor(words, commands);
+  throw std::runtime_error(
+      Cat(Shorten(words[0], 200), " is not a command of gpuguard; ",
+          meant.empty() ? "see gpuguard --help" : "did you mean: " + Shorten(meant, 2000)));
+}
+
 int Run(int argc, char** argv) {
   if (argc > 1 && argv[1] == selftest::kChildCommand) {
     return selftest::ChildMain(argc - 2, argv + 2);
@@ -123,8 +157,9 @@ int Run(int argc, char** argv) {
 
   AddPathFlags(app);
   const CLI::App* job = AddRunCommand(app);
-  if (argc > 1 && argv[1] == job->get_name()) {
-    const RunRequest request = ParseRunFlags(std::vector<std::string>(argv + 2, argv + argc));
+  const std::vector<std::string> words = WordsOf(argc, argv);
+  if (!words.empty() && words[0] == job->get_name()) {
+    const RunRequest request = ParseRunFlags(std::span(words).subspan(1));
     if (!request.help) return RunJob(request);
     std::cout << job->help(app.get_name());
     return kAllWell;
@@ -136,15 +171,20 @@ int Run(int argc, char** argv) {
   CLI::App* memory = app.add_subcommand("memory", "Show who holds memory, and what keeps growing");
   CLI::App* trace = app.add_subcommand("export", "Write the calls as a trace that Perfetto opens");
   CLI::App* list = app.add_subcommand("list", "Show the runs, and how each ended");
-  for (CLI::App* command : {report, events, trace, memory, list}) {
-    command->add_option("logs", options.paths,
-                        Cat("Log files or folders; by default ",
-                            command != list ? "the newest run in " : "", "the log folder"));
+  CLI::App* triage = app.add_subcommand("triage", "Group the findings of many runs by fingerprint");
+  for (CLI::App* command : {report, events, trace, memory, list, triage}) {
+    command->add_option(
+        "logs", options.paths,
+        command == list || command == triage
+            ? "Log files or folders; by default the log folder"
+            : "Log files, folders or pids; by default the newest run in the log folder");
     command->add_flag_callback("--trust", TrustAllLogs,
                                "For a log from elsewhere: quote local source lines, lift the caps");
   }
   report->add_flag("--json", options.json, "Print one JSON document");
-  report->add_flag("--all", options.all, "Show every rank in full, not one of each kind");
+  report->add_flag("--all", options.all, "Show every process in full, not one of each kind");
+  triage->add_flag("--json", options.json, "Print one JSON document");
+  triage->add_flag("--all", options.all, "Show every group, not only the commonest");
   std::string run;
   for (CLI::App* command : {report, events, trace, memory}) {
     command->add_option("--run", run, "Only the run with this number in gpuguard list")
@@ -160,9 +200,11 @@ int Run(int argc, char** argv) {
   memory->add_flag("--json", options.json, "Print one JSON document");
   events->add_flag("--json", options.json, "Print one JSON object a line");
   std::string last;
-  AddOutput(*report, "--html", options, "Write one self-contained page to this file")
-      ->excludes("--json")
-      ->excludes("--all");
+  for (CLI::App* command : {report, triage}) {
+    AddOutput(*command, "--html", options, "Write one self-contained page to this file")
+        ->excludes("--json")
+        ->excludes("--all");
+  }
   AddOutput(*trace, "-o,--output", options, "Write to this file, not to stdout");
   for (CLI::App* command : {events, trace}) AddFilters(*command, options.filters, last);
   SetOptions set_options;
@@ -176,8 +218,9 @@ int Run(int argc, char** argv) {
   CLI::App* selftest = AddSelftest(app, selftest_options);
   app.footer(Footer());
 
+  RefuseUnknownCommand(app, words);
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     std::cerr << "gpuguard: " << Printable(error.what()) << "\nSee gpuguard --help.\n";
@@ -188,6 +231,7 @@ int Run(int argc, char** argv) {
   if (*doctor) return Doctor(program);
   if (*list) return List(options);
   if (*report) return Report(options);
+  if (*triage) return Triage(options);
   if (*events) return Events(options);
   if (*trace) return Export(options);
   if (*memory) return Memory(options);

@@ -6,7 +6,6 @@ configure_file(input: 'layout.h.in', output: 'layout.h', configuration: {
   'library_dir': library_dir,
   'include_dir': include_dir,
   'source_include_dir': for_pip ? '' : meson.project_source_root() / 'src/include',
-  'relink_flags': relink_flags,
 })
 
 cli_sources = files(
@@ -24,21 +23,25 @@ cli_sources = files(
   'commands/output_file.cpp',
   'commands/progress_line.cpp',
   'commands/read_limits.cpp',
+  'commands/repeats.cpp',
   'commands/report.cpp',
   'commands/set/assignments.cpp',
   'commands/set/live_log.cpp',
   'commands/set/processes.cpp',
   'commands/set/set.cpp',
   'commands/set/targets.cpp',
+  'commands/triage.cpp',
   'installation.cpp',
   'main.cpp',
   'run/flags.cpp',
   'run/job_verdict.cpp',
   'run/log_saver.cpp',
+  'run/restarts.cpp',
   'run/run.cpp',
   'run/signal_relay.cpp',
   'run/supervisor.cpp',
   'subprocess.cpp',
-) + report_json_sources + report_view_sources
+  'suggestion.cpp',
+) + report_json_sources + report_view_sources + triage_sources
 cli_libs = [selftest_lib, render_lib, log_files_lib]
 cli_deps = [dependency('CLI11'), dependency('nlohmann_json'), system_deps]

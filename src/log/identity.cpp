@@ -75,6 +75,12 @@ Identity IdentityOf(const Snapshot& log) {
           .replaced = header.exited != 0 && header.execs != 0 && origin.has_exit_status == 0};
 }
 
+std::string GpuUuid(const Event& event, const Snapshot& log) {
+  const auto& uuids = log.header.gpu_uuids[event.vendor == Vendor::kHip ? 1 : 0];
+  const bool listed = event.device >= 0 && event.device < std::ssize(uuids);
+  return listed ? log.heap.Text(uuids[event.device]) : "";
+}
+
 std::optional<Glance> GlanceAt(const std::string& path) {
   // Merely opening a device or a FIFO has effects.
   struct stat status {};

@@ -58,6 +58,8 @@ std::string NameStem(std::string host, int32_t pid);
 // Without secrets, whichever release wrote the log.
 std::string CommandOf(const Snapshot& log);
 Identity IdentityOf(const Snapshot& log);
+// Of the GPU that a call used, as nvidia-smi or rocminfo gives it; empty if it is not known.
+std::string GpuUuid(const Event& event, const Snapshot& log);
 
 // What a few small reads tell of a log. Nothing is mapped, so a file that shrinks raises no signal.
 struct Glance {

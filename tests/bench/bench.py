@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -276,6 +277,37 @@ def ranks(rounds: int) -> None:
     show("Added to the first GPU call by 1,000 old logs", [s * 1000 for s in delays], unit="ms")
 
 
+def triage(rounds: int) -> None:
+    """Copies of one crash's small log, each as a run of its own, an hour after the last."""
+    job = [sys.executable, "-S", str(HERE.parent / "cli/fleet_job.py"), "embed", "scatter", "sync"]
+    times: dict[int, list[float]] = defaultdict(list)
+    with tempfile.TemporaryDirectory() as root:
+        settings = environment("guarded", root) | {"GPUGUARD_LOG_SIZE": "256K"}
+        crash = [SIMULATE[0], "--fault", "scatter", "--", *job]
+        subprocess.run(crash, env=settings, capture_output=True, check=False)
+        (log,) = Path(root).glob("*.gpuguard")
+        content = bytearray(log.read_bytes())
+        begun = struct.unpack_from("<3Q", content, 24)
+        # Of 10,000 logs, a subfolder has 1,000.
+        folders = {10_000: Path(root, "all"), 1000: Path(root, "all/some")}
+        folders[1000].mkdir(parents=True)
+        for run in range(10_000):
+            struct.pack_into("<3Q", content, 24, *(ns + run * 3600 * 10**9 for ns in begun))
+            (folders[1000 if run < 1000 else 10_000] / f"{run}.gpuguard").write_bytes(content)
+        commands = {
+            size: [str(BUILD / "gpuguard"), "triage", str(folders[size])] for size in folders
+        }
+        bare = environment("bare", root)
+        peaks = {size: peak_kib(command, bare) for size, command in commands.items()}
+        for _ in range(rounds):
+            for size, command in commands.items():
+                times[size].append(seconds(command, bare, status=1))
+    show("gpuguard triage on 10,000 logs", times[10_000], unit="s")
+    show("  over 1,000 logs", ratios(times[10_000], times[1000]), 11)
+    show("  peak memory", [peaks[10_000] / 1024], unit="MiB")
+    show("  peak memory on 1,000 logs", [peaks[1000] / 1024], unit="MiB")
+
+
 class Worker:
     """A PyTorch process that works only when it is its turn."""
 
@@ -375,6 +407,7 @@ PARTS: dict[str, tuple[Callable[[int], None], int]] = {
     "report": (report, 5),
     "events": (events, 3),
     "ranks": (ranks, 5),
+    "triage": (triage, 3),
     "pytorch": (pytorch, 5),
     "graphs": (graphs, 9),
 }

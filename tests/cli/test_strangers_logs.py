@@ -185,3 +185,32 @@ def test_a_log_never_holds_the_environment(guard, sample, monkeypatch):
     assert b"GPUGUARD_TOKEN is not a setting" in content
     assert canary[:8].encode() not in content
     assert b"PATH=" not in content
+
+
+# Says whether the process's CPU time is capped whenever it looks for a core dump.
+WATCHES_DUMPS = """
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+int stat64(const char* path, struct stat64* status) {
+  struct itimerval timer;
+  getitimer(ITIMER_PROF, &timer);
+  if (strstr(path, ".cudacore")) fputs(timer.it_value.tv_sec ? "capped\\n" : "free\\n", stderr);
+  return fstatat64(AT_FDCWD, path, status, 0);
+}
+"""
+
+
+def test_the_dump_beside_a_strangers_log_is_read_within_the_caps(guard, log):
+    source, watcher = guard.folder / "watcher.c", guard.folder / "watcher.so"
+    source.write_text(WATCHES_DUMPS)
+    assert guard.execute(["gcc", "-shared", "-fPIC", source, "-o", watcher]).returncode == 0
+    path = send(guard, log)
+    shutil.copy(guard.root / "tests/cli/dumps/inlined.cudacore", path.with_suffix(".cudacore"))
+    for flags, said in (([], "capped\n"), (["--trust"], "free\n")):
+        result = guard.cli("report", *flags, path, LD_PRELOAD=watcher)
+        assert "where.cu:7" in result.stdout
+        assert result.stderr == said

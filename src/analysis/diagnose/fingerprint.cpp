@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <set>
 #include <span>
-#include <tuple>
 #include <variant>
 
-#include "analysis/diagnose/ranking.h"
+#include "analysis/diagnose/anchor.h"
 #include "analysis/diagnose/summary.h"
 #include "analysis/symbols/ownership.h"
 #include "base/checksum.h"
 #include "base/function_name.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "model/parameters.h"
 
 // A finding's traits are the lines of text that its fingerprint is the hash of.
 namespace gpuguard::diagnose {
@@ -82,64 +79,41 @@ std::string CallTraits(const log::Event& call, const log::HeapView& heap) {
   return KernelTraits(kernel) + SiteTraits(call.site, heap, kFramesOfKernel);
 }
 
-// How far the host has run ahead when an error shows is a matter of timing, and so are the newest
-// suspects and the call that reports it. The oldest suspect is not: it follows the program's last
-// wait. Evidence that only the culprit is likely to have moves the choice up to there. The address
-// and a new shape are no such evidence, since they vary with the data.
-std::string WorkTraits(const std::vector<Suspect>& suspects, const log::Event& call,
-                       const log::HeapView& heap) {
-  const auto order = [&](const Suspect& suspect) {
-    const log::Unfinished& calls = suspect.calls;
-    const log::Event& work = calls.shown;
-    const bool marked = std::ranges::any_of(suspect.hints, [&](const log::Hint& hint) {
-      return hint.in_struct == 0 && WeightOf(hint, call.status) >= kStrong;
-    });
-    const bool elsewhere = call.device >= 0 && work.device >= 0 && work.device != call.device;
-    return std::tuple(work.status == kSuccess, !marked, elsewhere, !IsLaunch(work.op),
-                      IsCollective(heap.Text(work.kernel)), calls.seemed_finished != 0,
-                      calls.first_launch, calls.node, work.sequence);
-  };
-  return CallTraits(
-      suspects.empty() ? call : std::ranges::min_element(suspects, {}, order)->calls.shown, heap);
-}
-
-std::string Traits(const FaultFinding& fault, const log::HeapView& heap) {
+std::string Traits(const FaultFinding& fault, const log::Snapshot& log) {
   if (fault.hardware) return {};
   const std::optional<Assertion>& failed = fault.gpu.assertion;
   return Cat(failed ? Cat(BaseName(failed->file), ':', failed->line, '\n') : "",
-             WorkTraits(fault.suspects, fault.reporter, heap));
+             CallTraits(AnchorOf(fault, log), log.heap));
 }
 
-std::string Traits(const HangFinding& hang, const log::HeapView& heap) {
-  log::Event waiting = hang.waiters.at(0).call;
-  waiting.status = kSuccess;  // A poll's says "not ready".
-  return WorkTraits(hang.suspects, waiting, heap);
+std::string Traits(const HangFinding& hang, const log::Snapshot& log) {
+  return CallTraits(AnchorOf(hang.suspects, hang.waiters.at(0).call, log.heap), log.heap);
 }
 
-std::string Traits(const UnfinishedFinding& finding, const log::HeapView& heap) {
-  return WorkTraits(finding.suspects,
-                    finding.open_calls.empty() ? log::Event() : finding.open_calls[0], heap);
+std::string Traits(const UnfinishedFinding& finding, const log::Snapshot& log) {
+  const log::Event open = finding.open_calls.empty() ? log::Event() : finding.open_calls[0];
+  return CallTraits(AnchorOf(finding.suspects, open, log.heap), log.heap);
 }
 
 // Who wrote past a block is seldom known, and where that is noticed varies.
-std::string Traits(const CheckFinding& finding, const log::HeapView& heap) {
+std::string Traits(const CheckFinding& finding, const log::Snapshot& log) {
   const log::Violation& violation = finding.violation;
   if (violation.kind == log::ViolationKind::kOverrun) {
-    return SiteTraits(violation.hint.where.block.site, heap);
+    return SiteTraits(violation.hint.where.block.site, log.heap);
   }
-  return Cat(violation.hint.argument, '\n', CallTraits(violation.call, heap));
+  return Cat(violation.hint.argument, '\n', CallTraits(violation.call, log.heap));
 }
 
 }  // namespace
 
 // A kind with no Traits of its own is known by the call that it is about.
-std::string Fingerprint(const Finding& finding, const log::HeapView& heap) {
+std::string Fingerprint(const Finding& finding, const log::Snapshot& log) {
   const Summary summary = Summarise(finding);
   const auto traits = [&](const auto& which) {
-    if constexpr (requires { Traits(which, heap); }) {
-      return Traits(which, heap);
+    if constexpr (requires { Traits(which, log); }) {
+      return Traits(which, log);
     } else {
-      return CallTraits(summary.subject, heap);
+      return CallTraits(summary.subject, log.heap);
     }
   };
   return HashOfTraits(Cat(summary.kind, '\n', summary.error, '\n', std::visit(traits, finding)));

@@ -69,10 +69,17 @@ std::vector<Group> Fold(const std::vector<Member>& members, const std::vector<si
   std::vector<Group> groups;
   std::map<std::pair<Role, std::string_view>, size_t> index;
   for (const size_t i : order) {
-    const auto [known, fresh] =
-        index.try_emplace({members[i].role, members[i].description}, groups.size());
-    if (fresh) groups.emplace_back();
-    groups[known->second].push_back(i);
+    const Member& member = members[i];
+    const auto alike = index.find({member.role, member.alias});
+    const size_t group =
+        index
+            .try_emplace(
+                {member.role, member.description},
+                alike != index.end() && !member.alias.empty() ? alike->second : groups.size())
+            .first->second;
+    if (!member.alias.empty()) index.try_emplace({member.role, member.alias}, group);
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].push_back(i);
   }
   return groups;
 }

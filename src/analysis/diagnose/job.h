@@ -14,7 +14,7 @@ struct RankRange {
   int32_t last = 0;
 };
 
-// Members with the same role and description; the earliest comes first.
+// Members with the same role, and the same description or alias; the earliest comes first.
 using Group = std::vector<size_t>;
 
 // The earliest failure on another host, where only that host's clock says that it came later.

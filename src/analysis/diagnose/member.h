@@ -36,12 +36,14 @@ struct Member {
   std::optional<size_t> wait;
   // One printable line, equal for ranks that ended alike; see render::Describe.
   std::string description;
+  // After a fault: equal for ranks that ended alike, whichever of their calls reported it.
+  std::string alias;
 };
 
 // Whether work that is in flight at the log's end is worth a finding.
 bool WasInterrupted(const log::Snapshot& log);
 
-// Fills in all but the description.
+// Fills in all but the description and the alias.
 Member MemberOf(const log::Snapshot& log, std::span<const Finding> findings);
 
 // Of a hang or of unfinished work: the call that was waiting, and the collective that had not

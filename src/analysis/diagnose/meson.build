@@ -1,5 +1,6 @@
 diagnose_lib = static_library('diagnose',
   'alarm.cpp',
+  'anchor.cpp',
   'assertion.cpp',
   'blocks.cpp',
   'caveats.cpp',
@@ -21,3 +22,6 @@ diagnose_lib = static_library('diagnose',
   'violations.cpp',
   include_directories: includes, link_with: [coredump_lib, model_lib, symbols_lib],
   cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')
+
+# For the command only.
+triage_sources = files('triage.cpp')

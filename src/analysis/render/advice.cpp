@@ -188,12 +188,6 @@ Advice AdviceOn(const diagnose::MisuseFinding& finding) {
   }
 }
 
-std::string GpuUuid(const log::Event& event, const log::Snapshot& log) {
-  const auto& uuids = log.header.gpu_uuids[event.vendor == Vendor::kHip ? 1 : 0];
-  const bool listed = event.device >= 0 && event.device < std::ssize(uuids);
-  return listed ? log.heap.Text(uuids[event.device]) : "";
-}
-
 // The outermost library is the one whose error the program sees.
 const MaskingLibrary* MaskingLibraryOf(const log::Oom& oom, SiteNamer& namer) {
   if (oom.outcome == log::OomOutcome::kThrown || oom.outcome == log::OomOutcome::kHandlerThrew) {

@@ -25,9 +25,6 @@ std::string RerunSettings(const diagnose::FaultFinding& fault, const log::Snapsh
 bool CanRerunSettle(const diagnose::FaultFinding& fault, const log::Snapshot& log);
 bool IsInGraph(const diagnose::Suspect& suspect);
 
-// As nvidia-smi or rocminfo gives it; empty if it is not known.
-std::string GpuUuid(const log::Event& event, const log::Snapshot& log);
-
 // The library that will report this failure as an error of its own, or null.
 const MaskingLibrary* MaskingLibraryOf(const log::Oom& oom, SiteNamer& namer);
 

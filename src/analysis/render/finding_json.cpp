@@ -204,7 +204,7 @@ Json FindingJson(const diagnose::Finding& finding, const log::Snapshot& log, Sit
   const std::optional<log::EventLabel> label = namer.labels().Of(summary.subject);
   Json json = {{"kind", summary.kind},
                {"error", TextOrNull(summary.error)},
-               {"fingerprint", diagnose::Fingerprint(finding, log.heap)},
+               {"fingerprint", diagnose::Fingerprint(finding, log)},
                {"time", TimeText(diagnose::TimeOf(finding))},
                {"certain", summary.certain},
                {"label", label ? Json(label->text) : Json()}};

@@ -15,6 +15,10 @@ namespace gpuguard::render {
 diagnose::Member Describe(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
                           SiteNamer& namer);
 
+// "illegal memory access", and that with where it happened.
+std::string ErrorInBrief(const log::Event& event);
+std::string FindingInBrief(const diagnose::Finding& finding, SiteNamer& namer);
+
 // "rank 3" or "ranks 0-2, 5"
 std::string RanksText(const std::vector<diagnose::RankRange>& ranges);
 // The same, with pids for those that have no rank.

@@ -1,3 +1,4 @@
+#include "analysis/diagnose/fingerprint.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/job_text.h"
 #include "base/status.h"
@@ -12,18 +13,17 @@ std::string At(const log::Event& event, SiteNamer& namer) {
   return Cat(WorkName(event, namer, kNameWidth), " at ", namer.Place(event));
 }
 
-std::string ErrorOf(const log::Event& event) {
-  const Error* error = FindError(event.vendor, event.status);
-  return error != nullptr ? std::string(error->description) : ErrorName(event.vendor, event.status);
-}
-
 std::string InBrief(const diagnose::FaultFinding& fault, SiteNamer& namer) {
   const log::Event& reporter = fault.reporter;
   if (fault.proof != diagnose::Proof::kNone) {
-    return Cat(ErrorOf(reporter), " in ", At(fault.suspects.at(0).calls.shown, namer));
+    return Cat(ErrorInBrief(reporter), " in ", At(fault.suspects.at(0).calls.shown, namer));
   }
-  if (reporter.op == Op::kAlarm) return ErrorOf(reporter);
-  return Cat(ErrorOf(reporter), ", reported by ", At(reporter, namer));
+  if (fault.kernel_proof != diagnose::Proof::kNone) {
+    return Cat(ErrorInBrief(reporter), " in ",
+               WorkName(fault.suspects.at(0).calls.shown, namer, kNameWidth));
+  }
+  if (reporter.op == Op::kAlarm) return ErrorInBrief(reporter);
+  return Cat(ErrorInBrief(reporter), ", reported by ", At(reporter, namer));
 }
 
 std::string InBrief(const diagnose::OomFinding& finding, SiteNamer& namer) {
@@ -31,7 +31,7 @@ std::string InBrief(const diagnose::OomFinding& finding, SiteNamer& namer) {
 }
 
 std::string InBrief(const diagnose::MisuseFinding& finding, SiteNamer& namer) {
-  return Cat(ErrorOf(finding.headline()), " from ", At(finding.headline(), namer));
+  return Cat(ErrorInBrief(finding.headline()), " from ", At(finding.headline(), namer));
 }
 
 std::string InBrief(const diagnose::CheckFinding& finding, SiteNamer& namer) {
@@ -54,18 +54,6 @@ std::string DescribeWait(const diagnose::Finding& finding, SiteNamer& namer) {
              collective != nullptr ? ", behind " + WorkName(*collective, namer, kNameWidth) : "");
 }
 
-std::string DescribeFinding(const diagnose::Finding& finding, SiteNamer& namer) {
-  return std::visit(
-      [&](const auto& which) {
-        if constexpr (requires { InBrief(which, namer); }) {
-          return InBrief(which, namer);
-        } else {
-          return DescribeWait(finding, namer);
-        }
-      },
-      finding);
-}
-
 std::string Ending(const log::Identity& identity) {
   switch (identity.state) {
     case log::State::kRunning:
@@ -83,18 +71,39 @@ std::string Ending(const log::Identity& identity) {
 
 }  // namespace
 
+std::string ErrorInBrief(const log::Event& event) {
+  const Error* error = FindError(event.vendor, event.status);
+  return error != nullptr ? std::string(error->description) : ErrorName(event.vendor, event.status);
+}
+
+std::string FindingInBrief(const diagnose::Finding& finding, SiteNamer& namer) {
+  return std::visit(
+      [&](const auto& which) {
+        if constexpr (requires { InBrief(which, namer); }) {
+          return InBrief(which, namer);
+        } else {
+          return DescribeWait(finding, namer);
+        }
+      },
+      finding);
+}
+
 diagnose::Member Describe(const log::Snapshot& log, std::span<const diagnose::Finding> findings,
                           SiteNamer& namer) {
   diagnose::Member member = diagnose::MemberOf(log, findings);
   std::vector<std::string> parts;
   if (member.failure) {
-    parts.push_back(Cat(DescribeFinding(findings[*member.failure], namer),
+    parts.push_back(Cat(FindingInBrief(findings[*member.failure], namer),
                         member.role == diagnose::Role::kFailed ? "" : ", but worked on"));
   }
-  if (member.wait) parts.push_back(DescribeFinding(findings[*member.wait], namer));
+  if (member.wait) parts.push_back(FindingInBrief(findings[*member.wait], namer));
   parts.push_back(Ending(member.identity));
   if (!log.damage.empty()) parts.emplace_back("its log is damaged");
   member.description = Join(parts, "; ");
+  if (member.failure && std::holds_alternative<diagnose::FaultFinding>(findings[*member.failure])) {
+    parts[0] = diagnose::Fingerprint(findings[*member.failure], log);
+    member.alias = Join(parts, "; ");
+  }
   return member;
 }
 

@@ -36,5 +36,7 @@ report_view_sources = files(
   'call_roles.cpp',
   'label_spans.cpp',
   'trace.cpp',
+  'triage_json.cpp',
+  'triage_text.cpp',
 )
 subdir('html')

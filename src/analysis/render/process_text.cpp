@@ -60,9 +60,11 @@ Advice AdviceOn(const diagnose::FailedCalls& calls) {
 
 Document ProcessHeading(const log::Snapshot& log, size_t command_width) {
   Document document;
-  document.Property("Process", ProcessText(log), " (", NameOf(log::StateOf(log)), ')').style =
-      Style::kHeading;
-  document.Property("Command", Printable(Shorten(log::CommandOf(log), command_width)));
+  const log::Identity process = log::IdentityOf(log);
+  const std::string status = process.exit_status ? Cat(" with status ", *process.exit_status) : "";
+  document.Property("Process", ProcessText(process), " (", NameOf(process.state), status, ')')
+      .style = Style::kHeading;
+  document.Property("Command", Printable(Shorten(process.command, command_width)));
   return document;
 }
 

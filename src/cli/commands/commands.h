@@ -28,7 +28,7 @@ struct Options {
   std::optional<std::string> run_of;
   uint64_t last = UINT64_MAX;
   Filters filters;
-  std::optional<std::string> output;  // For a trace, or for the report as a page.
+  std::optional<std::string> output;  // For a trace, or for a page.
 };
 
 struct SetOptions {
@@ -52,6 +52,7 @@ int Events(const Options& options);
 int Export(const Options& options);
 int Memory(const Options& options);
 int List(const Options& options);
+int Triage(const Options& options);
 int Set(const SetOptions& options);
 int Doctor(const std::optional<std::string>& program_name);
 int Selftest(const SelftestOptions& options);

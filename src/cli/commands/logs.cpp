@@ -7,14 +7,17 @@
 #include <iostream>
 #include <new>
 #include <set>
+#include <stdexcept>
 #include <utility>
 
 #include "analysis/render/event_text.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/values.h"
 #include "cli/commands/dumps.h"
 #include "cli/commands/progress_line.h"
 #include "cli/commands/read_limits.h"
+#include "cli/commands/set/targets.h"
 #include "log/copies.h"
 #include "log/folder.h"
 
@@ -82,6 +85,20 @@ std::vector<Identity> OldestFirst(const std::vector<std::string>& files) {
   DropOutdatedCopies(logs);
   std::ranges::stable_sort(logs, {}, &Identity::start_ns);
   return logs;
+}
+
+// A file of that name comes first.
+bool IsPid(const std::string& word) {
+  return ParseWhole(word).value_or(0) != 0 && access(word.c_str(), F_OK) != 0;
+}
+
+// A live process shows its log, in whatever folder, and so do its descendants.
+std::vector<std::string> LiveLogsOf(const std::string& pid) try {
+  std::vector<std::string> files;
+  for (const Target& target : TargetsOf(pid).found) files.push_back(target.log);
+  return files;
+} catch (const std::invalid_argument&) {
+  return {};
 }
 
 }  // namespace
@@ -178,9 +195,42 @@ Logs::Logs(const Options& options) {
   } else if (options.run != 0) {
     Open(options.paths, Default::kEveryRun);
     ChooseNumber(options.run);
+  } else if (std::ranges::any_of(options.paths, IsPid)) {
+    OpenPids(options.paths);
   } else {
     OpenByDefault(options.paths, Default::kNewestRun);
   }
+}
+
+void Logs::OpenPids(std::vector<std::string> words) {
+  std::vector<std::string> pids;
+  std::ranges::copy_if(words, std::back_inserter(pids), IsPid);
+  std::erase_if(words, IsPid);
+  Open(words, Default::kEveryRun);
+  std::vector<std::string> files;
+  for (const std::string& pid : pids) {
+    const auto logs_by = [&](int32_t Identity::*field) {
+      std::vector<std::string> found;
+      for (const Identity& log : identities_) {
+        if (ParseWhole(pid) == static_cast<uint64_t>(log.*field)) found.push_back(log.path);
+      }
+      return found;
+    };
+    std::vector<std::string> found = logs_by(&Identity::pid);
+    // A launcher has no log of its own.
+    if (found.empty()) found = logs_by(&Identity::parent_pid);
+    if (found.empty() && words.empty()) found = LiveLogsOf(pid);
+    if (found.empty()) {
+      Complain(pid,
+               Cat("there is no such file, and no log of such a pid in ",
+                   words.empty() ? log::FolderFor(ReadSettings(environ).dir) : Join(words, ", "),
+                   ParseWhole(pid) <= runs_.size() ? "; did you mean --run " + pid + '?'
+                                                   : "; gpuguard list shows the runs"));
+    }
+    files.insert(files.end(), found.begin(), found.end());
+  }
+  from_folders_ = false;
+  Hold(OldestFirst(files));
 }
 
 void Logs::ChooseNumber(uint64_t number) {
@@ -222,13 +272,13 @@ void Logs::Read(const std::string& file, const Visit& visit) {
   ReadLimits limits(file);
   try {
     log::Snapshot log = log::ReadFile(file);
-    AttachDump(log);
     if (worker_ranks_.contains(file)) log.header.rank = worker_ranks_.at(file);
     if (trusting) {
       log.heap.set_reach(log::Reach::kSources);
     } else if (log.heap.reach() != log::Reach::kSources || !log.damage.empty()) {
       limits.Allow(ReadLimits::CapsFor(log.events.size()));
     }
+    AttachDump(log);
     visit(log);
     if (!log.damage.empty()) Complain(file, Join(log.damage, "; "));
   } catch (const log::ReadError& error) {

@@ -31,7 +31,7 @@ class Logs {
   // Files stand for themselves, and folders for all the logs in them and in their subfolders.
   // Nothing stands for the log folder.
   explicit Logs(const std::vector<std::string>& paths, Default choice = Default::kNewestRun);
-  // The same, narrowed by --run or --run-of.
+  // The same, narrowed by --run or --run-of, or by the pids among the paths.
   explicit Logs(const Options& options);
 
   using Visit = std::function<void(const log::Snapshot&)>;
@@ -60,6 +60,7 @@ class Logs {
   void OpenByDefault(const std::vector<std::string>& paths, Default choice);
   void Hold(std::vector<log::Identity> logs);
   void Narrow(const log::Run& run);
+  void OpenPids(std::vector<std::string> words);
   void ChooseNumber(uint64_t number);
   void ChooseRunOf(const std::string& path);
   void CheckForMissed(bool newest_only);

@@ -20,6 +20,7 @@
 #include "cli/commands/open_waits.h"
 #include "cli/commands/output_file.h"
 #include "cli/commands/progress_line.h"
+#include "cli/commands/repeats.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -29,7 +30,7 @@ using diagnose::Member;
 using render::Json;
 using Findings = std::vector<diagnose::Finding>;
 
-// Of a job's groups, how many are shown in full.
+// Of a job's groups, how many are shown in full. Up to so many logs, repeats are shown too.
 constexpr size_t kMostExamples = 4;
 
 // The first failure of all runs. Where no process failed by itself, the first finding stands in.
@@ -66,6 +67,7 @@ class Reporter {
       : dumps_(std::move(dumps)),
         logs_(options.paths.empty() && !dumps_.empty() ? Logs() : Logs(options)),
         all_(options.all),
+        repeats_(!all_ && logs_.size() > kMostExamples),
         progress_("reading", logs_.size()) {
     WatchOpenWaits(logs_.identities());
     for (const log::Dump& dump : dumps_) {
@@ -111,8 +113,10 @@ class Reporter {
     }
     for (const log::Run& run : logs_.runs()) IsJob(run) ? PrintJob(run) : PrintEach(run);
     ProgressLine::Clear();
+    const render::Document repeats = repeats_.Summary();
+    Print(repeats);
     const std::optional<log::Identity> first = first_.get();
-    if (first && parts_ > 1) {
+    if (first && (parts_ > 1 || !repeats.lines.empty())) {
       const size_t runs = logs_.runs().size();
       render::Document ending;
       ending.Blank();
@@ -193,7 +197,11 @@ class Reporter {
     std::vector<Member> members;
     for (const size_t i : run) {
       Examine(i, members,
-              [&](const log::Snapshot& log, const Findings& findings, auto& namer, const Member&) {
+              [&](const log::Snapshot& log, const Findings& findings, auto& namer,
+                  const Member& member) {
+                Symptoms symptoms;
+                symptoms.Add(findings, log);
+                if (repeats_.Fold(symptoms, member.role, false, render::ProcessText(log))) return;
                 BeginPart();
                 Print(render::ProcessDocument(log, findings, namer));
               });
@@ -216,12 +224,17 @@ class Reporter {
   void PrintJob(const log::Run& run) {
     std::vector<Member> members;
     render::JobChanges changes;
+    Symptoms symptoms;
     for (const size_t i : run) {
-      Examine(i, members, [&](const log::Snapshot& log, const auto&...) { changes.Add(log); });
+      Examine(i, members, [&](const log::Snapshot& log, const Findings& findings, const auto&...) {
+        changes.Add(log);
+        symptoms.Add(findings, log);
+      });
     }
     if (members.empty()) return;
     const Job job = diagnose::MergeJob(std::move(members));
     first_.Add(job);
+    if (repeats_.Fold(symptoms, job.outcome(), true, render::JobName(job))) return;
     BeginPart();
     Print(render::JobDocument(job));
     Print(changes.Summary());
@@ -242,6 +255,7 @@ class Reporter {
   std::vector<log::Dump> dumps_;
   Logs logs_;
   bool all_;
+  RepeatFilter repeats_;
   ProgressLine progress_;
   symbols::Symbolizer symbolizer_;
   FirstFailure first_;

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/commands/dumps.h"
+#include "cli/run/restarts.h"
 #include "log/identity.h"
 #include "log/runs.h"
 
@@ -64,7 +65,8 @@ class Judge {
 
   std::string Finish() {
     bool has_findings = false;
-    for (const diagnose::Job& job : diagnose::MergeJobs(members_)) {
+    const std::vector<diagnose::Job> jobs = diagnose::MergeJobs(members_);
+    for (const diagnose::Job& job : jobs) {
       has_findings = has_findings || job.has_findings();
       if (job.has_ranks() && job.members.size() > 1) {
         TellOfRanks(job);
@@ -82,6 +84,7 @@ class Judge {
                    " are not shown here\n");
       PointTo(passed_over_);
     }
+    if (status_ == 0) text_ += RestartNews(jobs);
     return text_;
   }
 

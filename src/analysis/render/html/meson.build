@@ -10,5 +10,6 @@ report_view_sources += files(
   'ranks.cpp',
   'text.cpp',
   'timeline.cpp',
+  'triage_page.cpp',
   'window.cpp',
 )

@@ -130,6 +130,17 @@ Html Folded(const Process& process) {
 
 }  // namespace
 
+Html UnreadLogsNote() {
+  return Tag("p", "card warning remark", "Some logs could not be read, and are left out.");
+}
+
+std::string WholePage(std::string_view command, std::string_view title, const Html& links,
+                      const Html& main) {
+  const Html header =
+      Tag("header", "", Tag("strong", "", "gpuguard ", command), Tag("nav", "", links));
+  return Cat(Head(title), Tag("body", "", header, Tag("main", "", main)).markup(), "</html>\n");
+}
+
 std::string Page(std::vector<Job> jobs, const std::optional<log::Identity>& first_failure,
                  bool some_logs_unread, const LogReader& read) {
   SortJobs(jobs, first_failure);
@@ -157,9 +168,7 @@ std::string Page(std::vector<Job> jobs, const std::optional<log::Identity>& firs
   Html main;
   if (!process_leads) main.Add(Verdict(job_lead, "h1"));
   if (job.has_findings() || IsAlone(job)) main.Add(lead.verdicts);
-  if (some_logs_unread) {
-    main.Add(Tag("p", "card warning remark", "Some logs could not be read, and are left out."));
-  }
+  if (some_logs_unread) main.Add(UnreadLogsNote());
 
   const Html runs = Runs(jobs);
   const Html whose = runs.empty() ? Html() : Tag("small", "", " ", lead.name);
@@ -175,11 +184,7 @@ std::string Page(std::vector<Job> jobs, const std::optional<log::Identity>& firs
   section("details", "Details", {}, lead.details);
   section("others", "Other findings", {}, others);
 
-  const Html body = Tag(
-      "body", "", Tag("header", "", Tag("strong", "", "gpuguard report"), Tag("nav", "", links)),
-      Tag("main", "", main));
-  return Cat(Head(process_leads ? lead.headline : job_lead.lines[0].text), body.markup(),
-             "</html>\n");
+  return WholePage("report", process_leads ? lead.headline : job_lead.lines[0].text, links, main);
 }
 
 }  // namespace gpuguard::render::html

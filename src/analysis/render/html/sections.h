@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,6 +12,11 @@
 
 // The parts that the page is put together from.
 namespace gpuguard::render::html {
+
+// With its style and a header, which names the command that wrote it.
+std::string WholePage(std::string_view command, std::string_view title, const Html& links,
+                      const Html& main);
+Html UnreadLogsNote();
 
 // A finding, laid out to wrap on any width. `heading` is the element for its first line.
 Html Verdict(const Document& verdict, std::string_view heading);
