@@ -114,9 +114,12 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
   }
   const bool ending = session.settings.exit_on.fault;
   const LastResort last_resort(ending);
-  PrintVerdict(session, thread, [](const log::Snapshot& log) {
-    return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
-  });
+  PrintVerdict(
+      session, thread,
+      [](const log::Snapshot& log) {
+        return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
+      },
+      log::Parts::kAll);
   if (ending) EndProcess(session, Ending::kFault, Pause(session));
   session.verdict_printed = true;
 }
