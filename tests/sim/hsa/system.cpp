@@ -44,6 +44,7 @@ hsa_status_t hsa_status_string(hsa_status_t status, const char** text) {
 }
 
 hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void* value) {
+  if (users == 0) return HSA_STATUS_ERROR_NOT_INITIALIZED;
   switch (static_cast<int>(attribute)) {
     case HSA_SYSTEM_INFO_TIMESTAMP:
       return Put<uint64_t>(value, Now());
