@@ -1,5 +1,6 @@
 // The runtimes' functions that put an error into words. A program that calls one has noticed the
-// error. They return no status, so no table can hold them.
+// error. They return no status, so no table can hold them. A name stays as it is, since programs
+// compare it.
 
 #include "hooks/provider.h"
 #include "hooks/table.h"
@@ -8,27 +9,29 @@
 namespace gpuguard::hooks {
 namespace {
 
-const char* ErrorText(Export& symbol, const void* caller, int error) {
+const char* ErrorText(Export& symbol, const void* caller, int error, bool is_name) {
   preload::AfterErrorText(error);
   void* real = Resolve(symbol, reinterpret_cast<uintptr_t>(caller));
-  return real != nullptr ? reinterpret_cast<const char* (*)(int)>(real)(error) : "";
+  if (real == nullptr) return "";
+  const char* text = reinterpret_cast<const char* (*)(int)>(real)(error);
+  return is_name ? text : preload::WithVerdict(symbol.row->api.vendor, error, text);
 }
 
 }  // namespace
 
-#define DEFINE_VERSION(index, version, name)                                                     \
+#define DEFINE_VERSION(index, version, name, is_name)                                            \
   static constinit Export export_##name##index{&row_##name, version};                            \
   asm(".symver gpuguard_hook_" #name #index ", " #name "@" version);                             \
   extern "C" [[gnu::visibility("default")]] const char* gpuguard_hook_##name##index(int error) { \
-    return ErrorText(export_##name##index, __builtin_return_address(0), error);                  \
+    return ErrorText(export_##name##index, __builtin_return_address(0), error, is_name);         \
   }
-#define TEXT_HOOK(name, versions)                                       \
-  static constinit Row row_##name{{#name, {}, {}, {}, {}}, {}, {}, {}}; \
-  versions(DEFINE_VERSION, name)
+#define TEXT_HOOK(name, vendor, versions, is_name)                                  \
+  static constinit Row row_##name{{#name, {}, Vendor::vendor, {}, {}}, {}, {}, {}}; \
+  versions(DEFINE_VERSION, name, is_name)
 
-TEXT_HOOK(cudaGetErrorName, CUDA_ALL)
-TEXT_HOOK(cudaGetErrorString, CUDA_ALL)
-TEXT_HOOK(hipGetErrorName, HIP_4_2)
-TEXT_HOOK(hipGetErrorString, HIP_4_2)
+TEXT_HOOK(cudaGetErrorName, kCuda, CUDA_ALL, true)
+TEXT_HOOK(cudaGetErrorString, kCuda, CUDA_ALL, false)
+TEXT_HOOK(hipGetErrorName, kHip, HIP_4_2, true)
+TEXT_HOOK(hipGetErrorString, kHip, HIP_4_2, false)
 
 }  // namespace gpuguard::hooks

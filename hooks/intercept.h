@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "hooks/cuda/coredump.h"
 #include "hooks/cuda/gpu.h"
+#include "hooks/cuda/static_texts.h"
 #include "hooks/describer.h"
 #include "hooks/hip/fault.h"
 #include "hooks/hip/parameters.h"
@@ -126,7 +127,12 @@ template <class... Args>
     if (api.op == Op::kLookUp) {
       WrapFetched(call);
     } else if (api.op == Op::kErrorText) {
-      preload::AfterErrorText(static_cast<int>(call.address));
+      const int error = static_cast<int>(call.address);
+      preload::AfterErrorText(error);
+      if (call.out != nullptr) {
+        *call.out = reinterpret_cast<Address>(
+            preload::WithVerdict(api.vendor, error, reinterpret_cast<const char*>(*call.out)));
+      }
     } else if (api.op == Op::kBackwardHint) {
       preload::AfterBackwardHint(call.frame);
     } else if (api.op != Op::kForgetKernels) {
@@ -142,6 +148,7 @@ template <class... Args>
     if (!entered) return status;
     if (call.has_kernel && status == 0 && api.vendor == Vendor::kCuda) AfterCudaKernelCall(call);
     const preload::Next next = preload::Leave(call, status);
+    if (status != 0 && target.beneath_runtime) AddVerdictToStaticRuntime(target.caller, status);
     if ((api.op == Op::kContextEnd || api.op == Op::kContextRelease) && status == 0 &&
         api.vendor == Vendor::kCuda) {
       AfterCudaContextCall();

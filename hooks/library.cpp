@@ -7,6 +7,7 @@
 
 #include "base/dl_error.h"
 #include "base/forks.h"
+#include "base/late_load.h"
 #include "base/loader.h"
 #include "hooks/early.h"
 #include "hooks/scope.h"
@@ -57,7 +58,8 @@ GPUGUARD_EARLY Dlsym NextDlsym() {
   static Dlsym cached = nullptr;
   Dlsym next = __atomic_load_n(&cached, __ATOMIC_RELAXED);
   if (next == nullptr) {
-    next = reinterpret_cast<Dlsym>(GlibcDlsym()(RTLD_NEXT, "dlsym"));
+    next = reinterpret_cast<Dlsym>(late_library != nullptr ? Lookup(RTLD_NEXT, "dlsym")
+                                                           : GlibcDlsym()(RTLD_NEXT, "dlsym"));
     __atomic_store_n(&cached, next, __ATOMIC_RELAXED);
   }
   return next;
@@ -68,6 +70,11 @@ int NextDlclose(void* handle) {
 }
 
 void* Lookup(void* handle, const char* name, const char* version) {
+  if (handle == RTLD_NEXT && late_library != nullptr) {
+    void* next = AskObjects(
+        [&](const Objects& objects) { return NextInGlobalScope(objects, name, version); });
+    if (next != nullptr) return next;
+  }
   void* found = *version != '\0' ? dlvsym(handle, name, version) : GlibcDlsym()(handle, name);
   // No tail call: RTLD_NEXT is relative to the return address, which must be ours.
   asm volatile("" ::: "memory");

@@ -1,4 +1,4 @@
-// The hooks that tell a redirection of stderr from a file that merely got its number.
+// The hooks that tell a redirection of stderr or stdout from a file that merely got its number.
 
 #include <unistd.h>
 
@@ -22,9 +22,9 @@ constinit Next<Reopen> next_freopen64{"freopen64"};
 }
 
 int Noted(int descriptor) noexcept {
-  if (descriptor != STDERR_FILENO) return descriptor;
   const int saved_errno = errno;
-  NoteStderrRedirected();
+  if (descriptor == STDERR_FILENO) NoteStderrRedirected();
+  if (descriptor == STDOUT_FILENO) NoteStdoutRedirected();
   errno = saved_errno;
   return descriptor;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/dynamic_section.h"
+#include "base/late_load.h"
 #include "base/text.h"
 
 namespace gpuguard::hooks {
@@ -99,6 +100,17 @@ std::vector<size_t> Objects::Providers(const char* name, const char* version) co
     if (DynamicSection(*maps_[place]).Find(name, version)) providers.push_back(place);
   }
   return providers;
+}
+
+void* NextInGlobalScope(const Objects& objects, const char* name, const char* version) {
+  // Another thread's dlopen may be moving the list, so an entry counts only if it is a known one.
+  for (const link_map* map : GlobalScope()) {
+    for (size_t place = objects.ours() + 1; place < objects.size(); ++place) {
+      if (&objects[place] != map) continue;
+      if (void* found = objects.Search({&place, 1}, name, version)) return found;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace gpuguard::hooks

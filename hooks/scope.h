@@ -49,6 +49,10 @@ class Objects {
   mutable std::vector<std::optional<std::vector<size_t>>> needed_;
 };
 
+// The first definition after ours in the global scope, or null. For a library that came late, whose
+// own RTLD_NEXT searches only what it depends on.
+void* NextInGlobalScope(const Objects& objects, const char* name, const char* version);
+
 // Gives `ask` the objects, and keeps them loaded meanwhile; it must call no dl* function. Without
 // memory, the answer is an empty one.
 template <class Ask>

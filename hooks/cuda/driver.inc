@@ -199,7 +199,7 @@ ROW(cuCtxSetCurrent, UNVERSIONED, kProperty, (Address))
 ROW(cuDeviceGet, UNVERSIONED, kProperty, (Address, int))
 ROW(cuDeviceGetCount, UNVERSIONED, kProperty, (Address))
 ROW(cuGetErrorName, UNVERSIONED, kErrorText, (int error, Address), call.Of(error))
-ROW(cuGetErrorString, UNVERSIONED, kErrorText, (int error, Address), call.Of(error))
+ROW(cuGetErrorString, UNVERSIONED, kErrorText, (int error, Address* out), call.Of(error).Into(out))
 
 ROW(cuModuleGetFunction, UNVERSIONED, kNameKernel, (Address* out, Address module, const char* name), call.Into(out).From(module).Named(name))
 ROW(cuLibraryGetKernel, UNVERSIONED, kNameKernel, (Address* out, Address module, const char* name), call.Into(out).From(module).Named(name))

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/driver_branch.h"
+#include "base/late_load.h"
 #include "base/status.h"
 #include "hooks/check_calls.h"
 #include "hooks/cuda/driver_watch.h"
@@ -155,6 +156,17 @@ Address DriverHandleOf(const Driver& driver, const Call& call, bool accepted, bo
   return handle;
 }
 
+// For a kernel that was registered before this library came. A handle that the program chose is
+// not given to the driver until the runtime has accepted it.
+const char* NameFromRuntime(const Driver& driver, const Call& call, bool accepted) {
+  if (!accepted && !ModuleAt(call.address) && !Contains(call.api->name, "__cuda")) return nullptr;
+  bool is_function = false;
+  const Address handle = DriverHandleOf(driver, call, accepted, is_function);
+  const auto ask = is_function ? driver.function_name : driver.kernel_name;
+  const char* name = nullptr;
+  return handle != 0 && ask != nullptr && ask(&name, handle) == kSuccess ? name : nullptr;
+}
+
 // The driver raises it by itself for a kernel with a large frame.
 void AskStackLimit(const Driver& driver) {
   int device = -1;
@@ -219,11 +231,15 @@ class Cuda final : public preload::Gpu {
     return last.context;
   }
 
-  std::string KernelName(const Call& call) override {
+  std::string KernelName(const Call& call, bool accepted) override {
     const Driver* driver = FindDriver(call);
-    // The runtime's handles may be host functions, which the driver must not be given.
-    if (driver == nullptr || call.api->layer != Layer::kDriver) return {};
-    const char* name = Identify(*driver, call.address).name;
+    if (driver == nullptr) return {};
+    const char* name = nullptr;
+    if (call.api->layer == Layer::kDriver) {
+      if (accepted) name = Identify(*driver, call.address).name;
+    } else if (late_library != nullptr) {
+      name = NameFromRuntime(*driver, call, accepted);
+    }
     return name != nullptr ? name : "";
   }
 

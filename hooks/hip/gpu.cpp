@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/late_load.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "hooks/check_calls.h"
@@ -36,6 +37,7 @@ struct Runtime {
   int (*get_last_error)();
   int (*peek_at_last_error)();
   const char* (*function_name)(Address);
+  const char* (*stub_name)(Address, Address stream);
   std::optional<StreamQuery> streams;
   std::optional<CheckCalls> checks;
   std::optional<GraphCalls> graphs;
@@ -62,6 +64,7 @@ const Runtime& RuntimeOf(const Call& call) {
   BindBeside(anchor, "hipGetLastError", runtime->get_last_error);
   BindBeside(anchor, "hipPeekAtLastError", runtime->peek_at_last_error);
   BindBeside(anchor, "hipKernelNameRef", runtime->function_name);
+  BindBeside(anchor, "hipKernelNameRefByPtr", runtime->stub_name);
   const OwnCalls own(Vendor::kHip, anchor);
   runtime->streams.emplace(own);
   runtime->checks.emplace(own);
@@ -90,12 +93,16 @@ class Hip final : public preload::Gpu {
     return {static_cast<Address>(device) + 1, device};
   }
 
-  std::string KernelName(const Call& call) override {
+  std::string KernelName(const Call& call, bool accepted) override {
     const Runtime& runtime = RuntimeOf(call);
-    const bool is_function = ContainsAny(call.api->name, {"Module", "Drv"});
-    const char* name = is_function && runtime.function_name != nullptr
-                           ? runtime.function_name(call.address)
-                           : nullptr;
+    const char* name = nullptr;
+    if (ContainsAny(call.api->name, {"Module", "Drv"})) {
+      if (accepted && runtime.function_name != nullptr) name = runtime.function_name(call.address);
+    } else if (late_library != nullptr && runtime.stub_name != nullptr &&
+               CurrentContext(call).device >= 0) {
+      // It was registered before this library came.
+      name = runtime.stub_name(call.address, 0);
+    }
     return name != nullptr ? name : "";
   }
 

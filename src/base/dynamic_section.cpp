@@ -50,8 +50,8 @@ template <class T>
 const T* DynamicSection::Table(Elf64_Sxword tag) const {
   const uintptr_t value = Value(tag);
   if (value == 0) return nullptr;
-  const bool relocated =
-      tag != DT_VERDEF && static_cast<intptr_t>(value) >= static_cast<intptr_t>(bias_);
+  const bool relocated = tag != DT_VERDEF && tag != DT_VERNEED &&
+                         static_cast<intptr_t>(value) >= static_cast<intptr_t>(bias_);
   return reinterpret_cast<const T*>(relocated ? value : value + bias_);
 }
 
@@ -140,6 +140,23 @@ std::array<std::span<const Elf64_Rela>, 2> DynamicSection::Relocations() const {
 
 const char* DynamicSection::NameOf(const Elf64_Rela& relocation) const {
   return strings_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name;
+}
+
+const char* DynamicSection::VersionOf(const Elf64_Rela& relocation) const {
+  const auto* versions = Table<Elf64_Half>(DT_VERSYM);
+  if (versions == nullptr) return "";
+  const Elf64_Half index = versions[ELF64_R_SYM(relocation.r_info)] & ~kNotDefault;
+  if (index <= VER_NDX_GLOBAL) return "";
+  for (const auto* file = Table<Elf64_Verneed>(DT_VERNEED); file != nullptr;
+       file = file->vn_next != 0 ? After<Elf64_Verneed>(file, file->vn_next) : nullptr) {
+    const auto* needed = After<Elf64_Vernaux>(file, file->vn_aux);
+    for (int i = 0; i < file->vn_cnt;
+         ++i, needed = After<Elf64_Vernaux>(needed, needed->vna_next)) {
+      if ((needed->vna_other & ~kNotDefault) == index) return strings_ + needed->vna_name;
+    }
+  }
+  const std::string_view own = VersionName(index);
+  return own.empty() ? "" : own.data();
 }
 
 bool DynamicSection::IsImport(const Elf64_Rela& relocation) const {

@@ -33,6 +33,8 @@ class DynamicSection {
   // Those for calls, and those for data that can name a symbol.
   std::array<std::span<const Elf64_Rela>, 2> Relocations() const;
   const char* NameOf(const Elf64_Rela& relocation) const;
+  // The version that it asks for; "" for none.
+  const char* VersionOf(const Elf64_Rela& relocation) const;
   // Whether the relocation names a symbol that this object does not define.
   bool IsImport(const Elf64_Rela& relocation) const;
   bool IsWeakImport(const Elf64_Rela& relocation) const;

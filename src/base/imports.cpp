@@ -45,4 +45,15 @@ bool RedirectImports(const link_map& library, std::span<const Redirection> redir
   return true;
 }
 
+void OverwritePointer(uintptr_t slot, const void* replacement) {
+  const std::optional<LoadedObject> object = ObjectAt(slot);
+  const Elf64_Phdr* segment = object ? object->SegmentAt(slot) : nullptr;
+  if (segment == nullptr || (segment->p_flags & PF_W) == 0 ||
+      !ProtectRelro(*object, PROT_READ | PROT_WRITE)) {
+    return;
+  }
+  __atomic_store_n(reinterpret_cast<const void**>(slot), replacement, __ATOMIC_RELEASE);
+  ProtectRelro(*object, PROT_READ);
+}
+
 }  // namespace gpuguard

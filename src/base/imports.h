@@ -16,4 +16,7 @@ struct Redirection {
 // The library must not be making those calls meanwhile.
 bool RedirectImports(const link_map& library, std::span<const Redirection> redirections);
 
+// Changes a pointer that the loader has relocated, in one store, so that it may be in use.
+void OverwritePointer(uintptr_t slot, const void* replacement);
+
 }  // namespace gpuguard

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/forks.h"
+#include "base/late_load.h"
 #include "base/readable.h"
 #include "base/text.h"
 
@@ -114,9 +115,11 @@ const Elf64_Dyn* LoadedObject::Dynamic() const {
 }
 
 const link_map* LinkMaps::After(const link_map* map) const {
+  if (late_library != nullptr && map == First()) return late_library;
+  if (map == late_library) map = First();
   do {
     map = map->l_next;
-  } while (map != nullptr && may_be_unmapped_ && !IsMapped(*map));
+  } while (map != nullptr && (map == late_library || (may_be_unmapped_ && !IsMapped(*map))));
   return map;
 }
 

@@ -1,5 +1,5 @@
 // What glibc has no interface for: who holds the loader's locks, and how many objects it has
-// without taking one. Both are read from ld.so's _rtld_global, which is never written. If that does
+// without taking one; and its global scope. All are read from ld.so's _rtld_global. If that does
 // not look as expected, the loader counts as idle, and the objects are counted by dl_iterate_phdr.
 
 #include <pthread.h>
@@ -13,15 +13,22 @@
 #include "base/clock.h"
 #include "base/dynamic_section.h"
 #include "base/forks.h"
+#include "base/late_load.h"
 #include "base/loader.h"
 
 namespace gpuguard {
 namespace {
 
+struct SearchList {
+  const link_map** objects;
+  uint32_t count;
+};
+
 // How _rtld_global starts.
 struct FirstNamespace {
   const link_map* objects;
   uint32_t count;
+  const SearchList* global_scope;  // It lies in the executable's link_map.
 };
 
 // These recursive mutexes lie side by side. The third is there from glibc 2.35 on.
@@ -29,6 +36,7 @@ enum Lock { kDlopenLock, kListLock, kTlsLock, kLocks };
 constexpr int kUnknownOwner = -1;
 
 constinit std::atomic<bool> libraries_ended = false;
+constinit std::atomic<const FirstNamespace*> first_namespace = nullptr;
 
 // What a fork did to the loader. glibc frees the lock of dlopen in the child, but finishes nothing
 // that its holder had begun.
@@ -65,7 +73,10 @@ const pthread_mutex_t* SearchRtldGlobal() {
   if (!symbol) return nullptr;
   const auto* start = static_cast<const char*>(symbol->address);
   const auto* first = reinterpret_cast<const FirstNamespace*>(start);
-  if (first->objects == _r_debug.r_map) object_count = &first->count;
+  if (first->objects == _r_debug.r_map) {
+    object_count = &first->count;
+    first_namespace = first;
+  }
   for (size_t at = 0; at + kLocks * sizeof(pthread_mutex_t) <= symbol->size;
        at += alignof(pthread_mutex_t)) {
     const auto* locks = reinterpret_cast<const pthread_mutex_t*>(start + at);
@@ -169,6 +180,23 @@ bool CanLoadLibraries() noexcept {
     if (!deadline.Pause()) return false;
   }
   return true;
+}
+
+std::span<const link_map*> GlobalScope() noexcept {
+  constexpr uintptr_t kLargestLinkMap = 2048;
+  Locks();
+  const FirstNamespace* first = first_namespace;
+  if (first == nullptr) return {};
+  const SearchList* scope = first->global_scope;
+  if (reinterpret_cast<uintptr_t>(scope) - reinterpret_cast<uintptr_t>(first->objects) >
+      kLargestLinkMap) {
+    return {};
+  }
+  // The loader makes room before it counts an object in.
+  const uint32_t count = __atomic_load_n(&scope->count, __ATOMIC_ACQUIRE);
+  const link_map** objects = __atomic_load_n(&scope->objects, __ATOMIC_ACQUIRE);
+  if (count == 0 || count > first->count || objects[0] != first->objects) return {};
+  return {objects, count};
 }
 
 uint32_t CountObjects() noexcept {

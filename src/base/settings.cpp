@@ -72,9 +72,11 @@ constexpr Setting kSettings[] = {
     {"GPUGUARD_KEEP", "a size such as 500M, 0 or all", "1G",
      "Total size of old logs to keep; clean runs go first",
      [](std::string_view value, Settings& s) { return Set(s.keep_bytes, KeepLimit(value)); }},
-    {"GPUGUARD_TRACE", "stderr or a file", "", "Print one line for each call, with its site",
+    {"GPUGUARD_TRACE", "stderr, stdout or a file", "",
+     "Print one line for each call, with its site",
      [](std::string_view value, Settings& s) {
-       const std::optional<bool> on = Lower(value) == "stderr" ? true : ParseSwitch(value);
+       if (!value.empty() && !IsTraceFile(Lower(value))) return Set(s.trace, {Lower(value)});
+       const std::optional<bool> on = ParseSwitch(value);
        return Set(s.trace, {!on ? Path(value) : *on ? "stderr" : ""});
      },
      kLive},
@@ -82,6 +84,10 @@ constexpr Setting kSettings[] = {
      [](std::string_view value, Settings& s) {
        return Set(s.verbosity, Choice<Verbosity>(Lower(value) == "warning" ? "warn" : value,
                                                  {"quiet", "warn", "info", "debug"}));
+     }},
+    {"GPUGUARD_FORMAT", "text or json", "text", "json prints each finding as one line of JSON",
+     [](std::string_view value, Settings& s) {
+       return Set(s.format, Choice<OutputFormat>(value, {"text", "json"}));
      }},
     {"GPUGUARD_OOM", "auto, throw or return", "auto", "When a failed allocation throws",
      [](std::string_view value, Settings& s) {

@@ -15,6 +15,7 @@ inline constexpr uint64_t kMinLogSize = uint64_t{256} << 10;
 inline constexpr uint64_t kMaxLogSize = uint64_t{4} << 30;
 
 enum class Verbosity { kQuiet, kWarn, kInfo, kDebug };
+enum class OutputFormat { kText, kJson };
 enum class OomMode { kAuto, kThrow, kReturn };
 enum class HipFault { kAbort, kError };
 
@@ -28,10 +29,11 @@ struct Settings {
   std::string dir;
   uint64_t log_size = 0;
   uint64_t keep_bytes = UINT64_MAX;
-  std::string trace;  // Empty, "stderr" or a path.
+  std::string trace;  // Empty, "stderr", "stdout" or a path.
   Verbosity verbosity = Verbosity::kWarn;
   OomMode oom = OomMode::kAuto;
   HipFault hip_fault = HipFault::kAbort;
+  OutputFormat format = OutputFormat::kText;
   Selector sync;
   uint64_t sync_timeout_ns = 0;
   uint64_t hang_ns = 0;
@@ -45,6 +47,10 @@ struct Settings {
   // One for each variable that was mistyped or has a bad value.
   std::vector<std::string> warnings;
 };
+
+inline bool IsTraceFile(std::string_view trace) {
+  return !trace.empty() && trace != "stderr" && trace != "stdout";
+}
 
 struct Setting {
   std::string_view name;

@@ -26,6 +26,7 @@ constexpr uint64_t kUnnoted = 1;
 
 constinit std::atomic<uint64_t> first_stderr = kUnnoted;
 constinit std::atomic<uint64_t> redirected_stderr = kClosed;
+constinit std::atomic<uint64_t> known_stdout = kUnnoted;
 constinit std::atomic<bool> stalled = false;
 
 // In one word, since a signal handler may redirect stderr.
@@ -107,6 +108,7 @@ bool WriteBefore(const Deadline& deadline, const struct stat& file, std::string_
 
 void NoteFirstStderr() noexcept {
   if (first_stderr == kUnnoted) first_stderr = IdentityOf(STDERR_FILENO);
+  if (known_stdout == kUnnoted) known_stdout = IdentityOf(STDOUT_FILENO);
 }
 
 void NoteStderrRedirected() noexcept {
@@ -120,6 +122,16 @@ bool HasStderr() noexcept {
   const uint64_t file = IdentityOf(STDERR_FILENO);
   return file != kClosed &&
          (file == first_stderr || file == redirected_stderr || file == IdentityOf(STDOUT_FILENO));
+}
+
+void NoteStdoutRedirected() noexcept {
+  if (MemoryOwner() == getpid()) known_stdout = IdentityOf(STDOUT_FILENO);
+}
+
+bool HasStdout() noexcept {
+  NoteFirstStderr();
+  const uint64_t file = IdentityOf(STDOUT_FILENO);
+  return file != kClosed && file == known_stdout;
 }
 
 void WriteToStderr(std::string_view text) noexcept {

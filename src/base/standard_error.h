@@ -11,6 +11,9 @@ namespace gpuguard {
 void NoteFirstStderr() noexcept;
 void NoteStderrRedirected() noexcept;
 bool HasStderr() noexcept;
+// Likewise for number 1.
+void NoteStdoutRedirected() noexcept;
+bool HasStdout() noexcept;
 
 // Drops what stderr has not taken within a second, and from then on what it does not take at once.
 void WriteToStderr(std::string_view text) noexcept;

@@ -35,7 +35,7 @@ std::string CheckedValue(const Setting& setting, const std::string& value) {
         Cat(FlagFor(setting), ' ', Shorten(value, 64), " is not valid: use ", setting.values));
   }
   if (!read.dir.empty()) return std::filesystem::absolute(read.dir);
-  if (!read.trace.empty() && read.trace != "stderr") return std::filesystem::absolute(read.trace);
+  if (IsTraceFile(read.trace)) return std::filesystem::absolute(read.trace);
   return value;
 }
 

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/diagnose/job.h"
 #include "analysis/render/job_text.h"
+#include "analysis/render/one_line.h"
 #include "analysis/render/text.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -61,6 +63,24 @@ class Judge {
       text_ +=
           Cat("gpuguard: ", Printable(log.path), ": ", Printable(Join(log.damage, "; ")), '\n');
     });
+  }
+
+  // GPUGUARD_FORMAT=json: a line for each finding that has not come this way, and no prose.
+  std::string JsonLines(const Process& process) {
+    std::string lines;
+    Visit(process, [&](const log::Snapshot& log, const auto& findings, render::SiteNamer& namer) {
+      for (const diagnose::Finding& finding : findings) {
+        const auto printed = process.printed_to.find(diagnose::FindingKey(finding));
+        const std::string where = printed != process.printed_to.end() ? printed->second : "";
+        if (where == own_stderr_ || where.starts_with(diagnose::kPassedOn) ||
+            std::holds_alternative<diagnose::LeakFinding>(finding) ||
+            (status_ == 0 && std::holds_alternative<diagnose::UnfinishedFinding>(finding))) {
+          continue;
+        }
+        lines += render::FindingLine(finding, log, namer) + '\n';
+      }
+    });
+    return lines + std::exchange(text_, "");
   }
 
   std::string Finish() {
@@ -177,13 +197,18 @@ void AwaitTheDying(const std::vector<diagnose::ManifestEntry>& manifest) {
 }
 
 std::string JobVerdict(const std::vector<diagnose::ManifestEntry>& manifest, int status,
-                       Verbosity verbosity) {
+                       Verbosity verbosity, OutputFormat format) {
   if (verbosity == Verbosity::kQuiet) return {};
   const std::vector<Process> processes = ProcessesIn(manifest);
   if (processes.empty() && verbosity != Verbosity::kWarn) {
     return "gpuguard: the job left no log; if it used a GPU, see gpuguard doctor PROGRAM\n";
   }
   Judge judge(status);
+  if (format == OutputFormat::kJson) {
+    std::string lines;
+    for (const Process& process : processes) lines += judge.JsonLines(process);
+    return lines;
+  }
   for (const Process& process : processes) judge.Read(process);
   return judge.Finish();
 }

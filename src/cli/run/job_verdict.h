@@ -15,6 +15,6 @@ void AwaitTheDying(const std::vector<diagnose::ManifestEntry>& manifest);
 // What is left to say about a job that has ended with `status`, as waitpid gives it: the verdicts
 // that its processes did not live to print, or printed where nobody would see them.
 std::string JobVerdict(const std::vector<diagnose::ManifestEntry>& manifest, int status,
-                       Verbosity verbosity);
+                       Verbosity verbosity, OutputFormat format);
 
 }  // namespace gpuguard::cli

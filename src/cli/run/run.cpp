@@ -79,7 +79,7 @@ int RunAndJudge(const std::vector<std::string>& command) {
     if (WIFSIGNALED(status) || saver.job_was_told_to_end()) AwaitTheDying(manifest.Read());
     saver.SaveAll();
     // Signals are blocked, so a full stderr must not hold us up.
-    WriteToStderr(JobVerdict(manifest.Read(), status, settings.verbosity));
+    WriteToStderr(JobVerdict(manifest.Read(), status, settings.verbosity, settings.format));
   } catch (const std::exception& error) {
     // The job's status still has to be passed on.
     WriteToStderr(Cat("gpuguard: no verdict: ", Printable(error.what()), '\n'));

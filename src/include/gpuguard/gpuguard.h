@@ -24,7 +24,7 @@ extern "C" {
 #define GPUGUARD_DETAIL_HAS_DLSYM 0
 #endif
 
-// A label or a block that has begun; 0 if it has not, as without the preload.
+// A label, a block or a callback that has begun; 0 if it has not, as without the preload.
 typedef uint64_t gpuguard_scope;
 
 // One entry of a list. A text is null where it does not apply. Fields are only ever added.
@@ -37,7 +37,11 @@ typedef struct gpuguard_finding {
   const char* label;   // Of the same.
   const char* text;    // What gpuguard report prints.
   int certain;
+  const char* json;  // As GPUGUARD_FORMAT=json prints it, with nothing left out.
 } gpuguard_finding;
+
+// The finding lasts until the callback returns.
+typedef void (*gpuguard_finding_callback)(const gpuguard_finding* finding, void* data);
 
 // Shared with the preload and the Python package. Fields are only ever added.
 struct gpuguard_detail_calls {
@@ -50,6 +54,9 @@ struct gpuguard_detail_calls {
   gpuguard_finding* (*read_findings)(void);
   void (*free_findings)(gpuguard_finding*);
   const char* (*log_path)(void);
+  // From version 2.
+  gpuguard_scope (*on_finding)(gpuguard_finding_callback, void* data, int needs_gil);
+  void (*settle)(int exiting);
 };
 
 const struct gpuguard_detail_calls* gpuguard_calls(void)
@@ -124,6 +131,14 @@ static inline gpuguard_finding* gpuguard_read_findings(void) {
 static inline void gpuguard_free_findings(gpuguard_finding* first) {
   const struct gpuguard_detail_calls* calls = gpuguard_detail_find();
   if (calls) calls->free_findings(first);
+}
+
+// Has `callback` called for each new finding, until gpuguard_end or the process's exit. It runs on
+// a thread of its own and must not throw. The thread that met the finding waits up to 5 s for it,
+// before the error is returned or GPUGUARD_EXIT_ON ends the process.
+static inline gpuguard_scope gpuguard_on_finding(gpuguard_finding_callback callback, void* data) {
+  const struct gpuguard_detail_calls* calls = gpuguard_detail_find();
+  return calls && calls->version >= 2 ? calls->on_finding(callback, data, 0) : 0;
 }
 
 // Null while there is no log, as before the first GPU call. The text lasts as long as the process.

@@ -11,6 +11,7 @@
 #include "preload/record/bypasses.h"
 #include "preload/record/initialisation.h"
 #include "preload/record/recorder.h"
+#include "preload/verdict/error_notes.h"
 #include "preload/verdict/fault.h"
 
 namespace gpuguard::preload {
@@ -146,6 +147,13 @@ void AfterErrorText(int status) noexcept {
     return;
   }
   Shielded([&] { locals.owner->misuses.AfterErrorText(*locals.state, status); });
+}
+
+const char* WithVerdict(Vendor vendor, int status, const char* text) noexcept {
+  const Engine* engine = RunningEngine();
+  if (text == nullptr || engine == nullptr || !engine->session.faulted || !IsEnabled()) return text;
+  Shielded([&] { text = WithErrorNote(engine->session, vendor, status, text); });
+  return text;
 }
 
 void Observe(const Call& call) noexcept {

@@ -41,6 +41,8 @@ void AfterBackwardHint(uintptr_t frame) noexcept;
 void AfterQuietCall(const Call& call, int status) noexcept;
 // The program has asked for the name or the text of an error.
 void AfterErrorText(int status) noexcept;
+// The vendor's text for an error; after a fault with that error, followed by the verdict in brief.
+const char* WithVerdict(Vendor vendor, int status, const char* text) noexcept;
 
 // ROCm has reported a fault on a thread of its own, and waits for us before it aborts.
 void OnAlarm(const log::Alarm& alarm, int status, int device) noexcept;

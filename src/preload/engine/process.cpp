@@ -26,6 +26,7 @@
 #include "preload/record/recorder.h"
 #include "preload/stacks/python.h"
 #include "preload/verdict/fault.h"
+#include "preload/verdict/listeners.h"
 #include "preload/verdict/verdicts.h"
 
 namespace gpuguard::preload {
@@ -204,6 +205,12 @@ void CheckAtExit(int /*status*/, void* /*argument*/) {
   Engine* engine = RunningEngine();
   if (engine == nullptr || !IsEnabled()) return;
   Shielded([engine] { engine->checks.BeforeRuntimesEnd(ThisThread(*engine)); });
+}
+
+void SettleFindings(bool exiting) {
+  ReportUnrecovered();
+  if (exiting) ReportMisuses(false);
+  if (Engine* engine = RunningEngine()) Shielded([engine] { AwaitListeners(engine->session); });
 }
 
 KernelNames& Names() { return Shared().names; }

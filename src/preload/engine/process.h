@@ -48,4 +48,7 @@ Engine* RunningEngine() noexcept;
 // Null if the settings switch it off.
 Engine* StartEngine();
 ThreadState& ThisThread(Engine& engine);
+// Prints the failed allocations that might still have been retried, and if the program is
+// `exiting` the errors that it might still have read. Waits for the callbacks on all findings.
+void SettleFindings(bool exiting);
 }  // namespace gpuguard::preload

@@ -4,10 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "gpuguard/gpuguard.h"
 #include "preload/engine/engine.h"
 #include "preload/engine/process.h"
 #include "preload/verdict/finding_list.h"
+#include "preload/verdict/listeners.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -60,6 +63,7 @@ gpuguard_scope BeginBlock(const char* selector) {
 }
 
 void End(gpuguard_scope scope) {
+  if ((scope & kListenerScope) != 0) return RemoveListener(scope);
   WithScopes([=](Scopes& scopes) { scopes.End(scope); });
 }
 
@@ -76,7 +80,25 @@ const char* LogPath() {
   return exists ? engine->session.file.path().c_str() : nullptr;
 }
 
-constexpr gpuguard_detail_calls kCalls = {1,
+// It runs before the destructors of what the program had made when it gave us the callback.
+void EndListenerAtExit(int /*status*/, void* scope) {
+  SettleFindings(true);
+  RemoveListener(reinterpret_cast<gpuguard_scope>(scope));
+}
+
+gpuguard_scope OnFinding(gpuguard_finding_callback callback, void* data, int needs_gil) {
+  if (callback == nullptr) return 0;
+  return IfEnabled([=] {
+    const gpuguard_scope scope = AddListener(callback, data, needs_gil != 0);
+    // By then Python is gone, so it sees to this itself.
+    if (needs_gil == 0) on_exit(EndListenerAtExit, reinterpret_cast<void*>(scope));
+    return scope;
+  });
+}
+
+void SettleForProgram(int exiting) { SettleFindings(exiting != 0); }
+
+constexpr gpuguard_detail_calls kCalls = {2,
                                           BeginLabel,
                                           SetLabel,
                                           BeginBlock<Scopes::Mode::kSync>,
@@ -84,7 +106,9 @@ constexpr gpuguard_detail_calls kCalls = {1,
                                           End,
                                           ReadFindings,
                                           FreeFindings,
-                                          LogPath};
+                                          LogPath,
+                                          OnFinding,
+                                          SettleForProgram};
 
 }  // namespace
 }  // namespace gpuguard::preload

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/late_load.h"
+#include "preload/record/host_thread.h"
+
 namespace gpuguard::preload {
 namespace {
 
@@ -80,6 +83,16 @@ void Adopt(const KernelHandle& known, ThreadState& thread) {
   Adopt(thread.kernels.Add(KeyOf(handle), table.Find(handle)), thread);
 }
 
+// Selectors need the name before the launch, where it can be had then.
+[[gnu::noinline]] void AskName(Session& session, const Call& call, ThreadState& thread,
+                               bool accepted) {
+  const NoCancellation no_cancellation;
+  const std::string name = call.gpu->KernelName(call, accepted);
+  if (name.empty() && !accepted) return;
+  const KernelHandle named = session.kernels.Add(call.address, name);
+  Adopt(thread.kernels.Add(KeyOf(call.address), {named.kernel, named.name}), thread);
+}
+
 }  // namespace
 
 [[gnu::flatten]] void RecallKernel(Session& session, const Call& call, ThreadState& thread) {
@@ -92,6 +105,7 @@ void Adopt(const KernelHandle& known, ThreadState& thread) {
     Adopt(*known, thread);
   } else {
     LookUp(session.kernels, call.address, thread);
+    if (thread.kernel == nullptr && late_library != nullptr) AskName(session, call, thread, false);
   }
   ReadArguments(call, thread);
 }
@@ -100,8 +114,7 @@ bool LearnKernel(Session& session, const Call& call, ThreadState& thread, bool a
   if (!call.has_kernel || thread.layout != nullptr) return false;
   if (thread.kernel == nullptr) {
     if (!accepted) return false;
-    const KernelHandle named = session.kernels.Add(call.address, call.gpu->KernelName(call));
-    Adopt(thread.kernels.Add(KeyOf(call.address), {named.kernel, named.name}), thread);
+    AskName(session, call, thread, true);
   }
   auto parameters = call.gpu->Parameters(call, thread.kernel->mangled, accepted);
   if (!parameters && !accepted) return false;

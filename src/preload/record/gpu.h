@@ -21,8 +21,9 @@ class Gpu {
  public:
   // Only before `call` is made, or after it has succeeded.
   virtual Context CurrentContext(const Call& call) = 0;
-  // For a kernel whose registration was not seen; only after `call` has launched it.
-  virtual std::string KernelName(const Call& call) = 0;
+  // For a kernel whose registration was not seen; empty if it cannot be had. Few can before the
+  // vendor has `accepted` the call.
+  virtual std::string KernelName(const Call& call, bool accepted) = 0;
   // Nothing if that cannot be told now. Of a known kernel, or one that `call` has had `accepted`.
   virtual std::optional<std::vector<log::Parameter>> Parameters(const Call& call,
                                                                 const std::string& name,

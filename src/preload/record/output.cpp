@@ -22,7 +22,7 @@ namespace {
 class Sink final : public spdlog::sinks::sink {
  public:
   Sink() = default;
-  // For the trace. An empty path is stderr.
+  // For the trace. The path may be the name of a standard stream.
   Sink(std::string path, Output& output) : path_(std::move(path)), output_(&output) {}
 
   void log(const spdlog::details::log_msg& message) override {
@@ -33,8 +33,9 @@ class Sink final : public spdlog::sinks::sink {
       return;
     }
     // A trace was asked for, and waits for its reader as the program's own output does.
-    if (path_.empty()) {
-      if (HasStderr()) WriteAll(STDERR_FILENO, line);
+    if (!IsTraceFile(path_)) {
+      if (path_ == "stderr" && HasStderr()) WriteAll(STDERR_FILENO, line);
+      if (path_ == "stdout" && HasStdout()) WriteAll(STDOUT_FILENO, line);
       return;
     }
     const Descriptor file(open(
@@ -108,7 +109,7 @@ void Output::SetTrace(const std::string& target) {
   std::shared_ptr<spdlog::logger> logger;
   if (!target.empty()) {
     logger = std::make_shared<spdlog::logger>(
-        "trace", std::make_shared<Sink>(target == "stderr" ? "" : FromHere(target), *this));
+        "trace", std::make_shared<Sink>(IsTraceFile(target) ? FromHere(target) : target, *this));
     PassErrorsOn(*logger);
   }
   const std::lock_guard lock(loggers_->mutex);

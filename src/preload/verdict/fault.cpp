@@ -15,6 +15,7 @@
 #include "preload/record/recorder.h"
 #include "preload/verdict/evidence.h"
 #include "preload/verdict/exit_on.h"
+#include "preload/verdict/listeners.h"
 #include "preload/verdict/print.h"
 
 namespace gpuguard::preload {
@@ -85,10 +86,21 @@ std::optional<size_t> KeepIfNew(Session& session, const log::Event& reporter) {
 }
 
 void AwaitVerdict(Session& session) {
-  for (const Deadline deadline(session.settings.exit_on.fault ? UINT64_MAX : kVerdictPatienceNs);
+  if (IsListenerThread()) return;
+  const bool ending = session.settings.exit_on.fault;
+  void* python_state = ending ? GiveGilToListeners() : nullptr;
+  for (const Deadline deadline(ending ? UINT64_MAX : kVerdictPatienceNs);
        !session.verdict_printed && IsEnabled() && deadline.Pause();) {
+    if (HoldsUpListeners()) return;
   }
   session.verdict_printed = true;
+  TakeBackGil(python_state);
+}
+
+// The thread will not return to its caller.
+void GiveListenersLastWord(Session& session) {
+  GiveGilToListeners();
+  AwaitListeners(session);
 }
 
 }  // namespace
@@ -120,6 +132,7 @@ void OnFault(Session& session, ThreadState& thread, const log::Event& reporter,
         return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
       },
       log::Parts::kAll);
+  if (ending) GiveListenersLastWord(session);
   if (ending) EndProcess(session, Ending::kFault, Pause(session));
   session.verdict_printed = true;
 }
@@ -163,6 +176,7 @@ void OnAbortAfterDump(Session& session, ThreadState& thread) {
     return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
   };
   PrintVerdict(session, thread, diagnose, log::Parts::kAll);
+  GiveListenersLastWord(session);
   if (ending) EndProcess(session, Ending::kFault, Pause(session));
   session.verdict_printed = true;
 }

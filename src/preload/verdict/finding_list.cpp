@@ -5,12 +5,14 @@
 
 #include "analysis/diagnose/diagnose.h"
 #include "analysis/diagnose/summary.h"
+#include "analysis/render/one_line.h"
 #include "analysis/render/text.h"
 #include "base/clock.h"
 #include "base/dl_error.h"
 #include "base/large_stack.h"
 #include "log/waits.h"
 #include "preload/verdict/names.h"
+#include "preload/verdict/print.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -21,7 +23,7 @@ struct Entry : gpuguard_finding {
     return value.empty() ? nullptr : (texts[used++] = std::move(value)).c_str();
   }
 
-  std::array<std::string, 6> texts;
+  std::array<std::string, 7> texts;
   size_t used = 0;
 };
 
@@ -37,10 +39,16 @@ std::unique_ptr<Entry> MakeEntry(const diagnose::Finding& finding, const log::Sn
   entry->label = entry->Keep(namer.labels().Of(subject).value_or(log::EventLabel()).text);
   entry->text = entry->Keep(render::FindingText(finding, log, namer, render::Length::kFull));
   entry->certain = summary.certain ? 1 : 0;
+  entry->json = entry->Keep(render::FindingRecord(finding, log, namer));
   return entry;
 }
 
 }  // namespace
+
+gpuguard_finding* PublicFinding(const diagnose::Finding& finding, const log::Snapshot& log,
+                                render::SiteNamer& namer) {
+  return MakeEntry(finding, log, namer).release();
+}
 
 gpuguard_finding* ListFindings(Session& session, ThreadState& thread) {
   std::vector<std::unique_ptr<Entry>> entries;

@@ -4,30 +4,55 @@
 #include "analysis/diagnose/hangs.h"
 #include "analysis/diagnose/manifest.h"
 #include "analysis/render/advice.h"
+#include "analysis/render/one_line.h"
 #include "analysis/render/oom_text.h"
 #include "analysis/render/text.h"
 #include "base/dl_error.h"
 #include "base/large_stack.h"
 #include "base/text.h"
+#include "preload/verdict/error_notes.h"
+#include "preload/verdict/listeners.h"
 #include "preload/verdict/names.h"
 #include "preload/verdict/print.h"
 #include "preload/verdict/trace.h"
 
 namespace gpuguard::preload {
+namespace {
+
+void PrintFinding(Session& session, const diagnose::Finding& finding, const log::Snapshot& log,
+                  render::SiteNamer& namer) {
+  if (const auto* fault = std::get_if<diagnose::FaultFinding>(&finding)) {
+    // The error's text cannot tell which GPU it is asked about.
+    const std::string which =
+        fault->later ? Cat("newest fault, on GPU ", fault->reporter.device, ": ") : "";
+    AddErrorNote(session, fault->reporter, which + render::BlameText(*fault, namer));
+  }
+  session.output.Verdict(session.settings.format == OutputFormat::kJson
+                             ? render::FindingLine(finding, log, namer)
+                             : render::FindingText(finding, log, namer, render::Length::kVerdict));
+  diagnose::AddToManifest(session.file, finding);
+}
+
+}  // namespace
 
 void PrintVerdict(Session& session, ThreadState& thread,
                   const std::function<diagnose::Finding(const log::Snapshot&)>& diagnose,
                   log::Parts parts) {
   session.CopyLogToFolder(false);
-  if (session.settings.verbosity == Verbosity::kQuiet) return;
+  const bool quiet = session.settings.verbosity == Verbosity::kQuiet;
+  if (quiet && !HasListeners()) return;
+  gpuguard_finding* for_listeners = nullptr;
   RunOnLargeStack([&] {
     const DlErrorKeeper keeper;
     const log::Snapshot log = session.Freeze(parts);
     render::SiteNamer namer(SymbolizerOf(thread), log);
     const diagnose::Finding finding = diagnose(log);
-    session.output.Verdict(render::FindingText(finding, log, namer, render::Length::kVerdict));
-    diagnose::AddToManifest(session.file, finding);
+    if (!quiet) PrintFinding(session, finding, log, namer);
+    if (HasListeners()) for_listeners = PublicFinding(finding, log, namer);
   });
+  if (for_listeners == nullptr) return;
+  TellListeners(session, for_listeners);
+  AwaitListeners(session);
 }
 
 void AnnounceLog(Session& session) { diagnose::AddToManifest(session.file); }

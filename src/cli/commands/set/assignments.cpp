@@ -48,7 +48,8 @@ log::Assignment ParseAssignment(std::string_view word) {
   }
   // The process has a working folder and a home of its own.
   if (!parsed.trace.empty()) {
-    value = parsed.trace == "stderr" ? "stderr" : std::filesystem::absolute(parsed.trace).string();
+    value =
+        IsTraceFile(parsed.trace) ? std::filesystem::absolute(parsed.trace).string() : parsed.trace;
   }
   if (constexpr size_t kLongest = sizeof log::Change::value; value.size() > kLongest) {
     Reject("the value of ", name, " has ", value.size(), " bytes, and the limit is ", kLongest);
