@@ -9,6 +9,8 @@ NUMBA_PACKAGES=(numba-cuda==0.30.4 numba==0.68.1 cuda-core==0.6.0
 TRANSFORMERS_PACKAGES=(transformers==5.17.0)
 PYCUDA_PACKAGES=(pycuda=2025.1.2 python=3.10)
 QUADRANTS_PACKAGES=(quadrants==1.3.3 numpy==2.2.6)
+NOTEBOOK_PACKAGES=(ipykernel==7.4.0 ipython==9.19.1 jupyter-client==8.10.0 pytest==9.2.0
+  pytest-xdist==3.9.0)
 
 # The oldest release that is supported, and the newest that has been tried.
 OTHER_TORCHES=(2.4.1 2.16.0)
@@ -41,6 +43,11 @@ need_other_torch() {
   once "$folder" "${packages[*]}" install_torch "$folder" "${packages[@]}"
 }
 
+install_notebook() {
+  "$SYSTEM_PYTHON" -m venv "$1"
+  "$1/bin/pip" install -q --no-compile "${NOTEBOOK_PACKAGES[@]}"
+}
+
 # In steps, so that a new pin for another client does not fetch PyTorch's gigabytes again.
 need_clients() {
   local folder=$DOWNLOADS_DIR/clients
@@ -49,6 +56,7 @@ need_clients() {
   once "$folder/.transformers" "${TRANSFORMERS_PACKAGES[*]}" \
     add_client "$folder/.transformers" "${TRANSFORMERS_PACKAGES[@]}"
   conda_environment "$DOWNLOADS_DIR/pycuda" "${PYCUDA_PACKAGES[@]}"
+  once "$DOWNLOADS_DIR/notebook" "${NOTEBOOK_PACKAGES[*]}" install_notebook "$DOWNLOADS_DIR/notebook"
   need_packages lld-19
   once "$DOWNLOADS_DIR/quadrants" "${QUADRANTS_PACKAGES[*]}" \
     install_quadrants "$DOWNLOADS_DIR/quadrants"

@@ -224,6 +224,18 @@ def start(rounds: int) -> None:
     show("  with the forwarding preload, over bare", ratios(times["forward"], times["bare"]))
 
 
+def enable(rounds: int) -> None:
+    code = (
+        "import time, torch, gpuguard; start = time.perf_counter(); assert gpuguard.enable();"
+        "print(time.perf_counter() - start)"
+    )
+    with tempfile.TemporaryDirectory() as logs:
+        variables = environment("bare", logs) | {"PYTHONPATH": str(HERE.parents[1] / "src/python")}
+        command = [*SIMULATE, "--", CLIENT, "-c", code]
+        times = [float(subprocess.check_output(command, env=variables)) for _ in range(rounds)]
+    show("gpuguard.enable() after import torch", [value * 1e3 for value in times], unit="ms")
+
+
 def time_on_full_logs(words: list[str], status: int, rounds: int) -> list[list[float]]:
     """The times of a subcommand on a log of the default size, and on one of 160 MiB."""
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
@@ -404,6 +416,7 @@ PARTS: dict[str, tuple[Callable[[int], None], int]] = {
     "priorities": (priorities, 3),
     "churn": (churn, 3),
     "start": (start, 9),
+    "enable": (enable, 3),
     "report": (report, 5),
     "events": (events, 3),
     "ranks": (ranks, 5),

@@ -16,11 +16,14 @@ class FindingEntry(ctypes.Structure):
         ("label", c_char_p),
         ("text", c_char_p),
         ("certain", c_int),
+        ("json", c_char_p),
     ]
 
 
 # The short calls keep the GIL: winning it back from a busy thread would take milliseconds.
 _BEGIN = ctypes.PYFUNCTYPE(c_uint64, c_char_p)
+CALLBACK = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+_VERSION = 2
 
 
 class Calls(ctypes.Structure):
@@ -34,7 +37,13 @@ class Calls(ctypes.Structure):
         ("read_findings", ctypes.CFUNCTYPE(c_void_p)),
         ("free_findings", ctypes.PYFUNCTYPE(None, c_void_p)),
         ("log_path", ctypes.PYFUNCTYPE(c_char_p)),
+        ("on_finding", ctypes.PYFUNCTYPE(c_uint64, CALLBACK, c_void_p, c_int)),
+        ("settle", ctypes.CFUNCTYPE(None, c_int)),
     ]
+
+
+def is_loaded() -> bool:
+    return hasattr(ctypes.PyDLL(None), "gpuguard_calls")
 
 
 def find() -> Calls | None:
@@ -44,4 +53,5 @@ def find() -> Calls | None:
         return None
     entry.restype = c_void_p
     address = entry()
-    return Calls.from_address(address) if address else None
+    calls = Calls.from_address(address) if address else None
+    return calls if calls is not None and calls.version >= _VERSION else None

@@ -117,6 +117,7 @@ int main(int count, char** arguments) {
     innocent<<<1, 1, 0, stream>>>(data);
     status = cudaStreamSynchronize(stream);
   }
+  std::printf("text: %s\n", cudaGetErrorString(status));
   std::printf("error %s\n", cudaGetErrorName(status));
   return status == cudaSuccess ? 0 : 1;
 }
