@@ -81,7 +81,8 @@ void RebindImports(const Objects& objects, const link_map& object) {
       if (ELF64_R_SYM(relocation.r_info) == 0) continue;
       const char* name = dynamic.NameOf(relocation);
       const char* version = dynamic.VersionOf(relocation);
-      const auto hook = ours.Find(name, version);
+      // The loader lets a reference with no version bind to the first node of exports.map.
+      const auto hook = ours.Find(name, *version != '\0' ? version : "GPUGUARD_0");
       if (!hook || !hook->is_function) continue;
       const uintptr_t slot = object.l_addr + relocation.r_offset;
       void* bound = *reinterpret_cast<void**>(slot);

@@ -260,6 +260,20 @@ def test_pytorchs_exception_names_the_kernel_after_a_late_enable(guard, bare):
     assert all(event["kernel"] for event in guard.events("--kind", "launch"))
 
 
+@pytest.mark.downloads
+def test_tensors_are_followed_after_a_late_enable_and_a_fatal_oom_is_told_once(bare):
+    code = """
+        import torch
+        gpuguard.enable()
+        gpuguard.on_finding(lambda finding: print(finding.details["holders"][0]["bytes"]))
+        held = torch.empty(4096, dtype=torch.uint8, device="cuda")
+        torch.empty(1 << 40, device="cuda")
+    """
+    result = bare(Guard.python, *python(code)[1:], GPUGUARD_FORMAT="json")
+    assert (result.returncode, result.stdout) == (1, "4096\n")
+    assert result.stderr.count('{"source":"gpuguard"') == 1
+
+
 def run_suite(bare, python, ending, *flags):
     Path("test_suite.py").write_text(SUITE % ending)
     result = bare(python, "-m", "pytest", "--junitxml=junit.xml", "test_suite.py", *flags)

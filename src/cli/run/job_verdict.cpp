@@ -72,7 +72,9 @@ class Judge {
       for (const diagnose::Finding& finding : findings) {
         const auto printed = process.printed_to.find(diagnose::FindingKey(finding));
         const std::string where = printed != process.printed_to.end() ? printed->second : "";
+        const auto* oom = std::get_if<diagnose::OomFinding>(&finding);
         if (where == own_stderr_ || where.starts_with(diagnose::kPassedOn) ||
+            (oom != nullptr && oom->caught) ||
             std::holds_alternative<diagnose::LeakFinding>(finding) ||
             (status_ == 0 && std::holds_alternative<diagnose::UnfinishedFinding>(finding))) {
           continue;

@@ -56,7 +56,7 @@ struct gpuguard_detail_calls {
   const char* (*log_path)(void);
   // From version 2.
   gpuguard_scope (*on_finding)(gpuguard_finding_callback, void* data, int needs_gil);
-  void (*settle)(int exiting);
+  void (*settle)(int exiting, int dies_of_oom);
 };
 
 const struct gpuguard_detail_calls* gpuguard_calls(void)

@@ -207,10 +207,15 @@ void CheckAtExit(int /*status*/, void* /*argument*/) {
   Shielded([engine] { engine->checks.BeforeRuntimesEnd(ThisThread(*engine)); });
 }
 
-void SettleFindings(bool exiting) {
+void SettleFindings(bool exiting, bool dies_of_oom) {
   ReportUnrecovered();
   if (exiting) ReportMisuses(false);
-  if (Engine* engine = RunningEngine()) Shielded([engine] { AwaitListeners(engine->session); });
+  Engine* engine = RunningEngine();
+  if (engine == nullptr || !IsEnabled()) return;
+  Shielded([=] {
+    if (dies_of_oom) engine->tensor_failures.AtExit(ThisThread(*engine), EXIT_FAILURE);
+    AwaitListeners(engine->session);
+  });
 }
 
 KernelNames& Names() { return Shared().names; }

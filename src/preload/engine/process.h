@@ -50,5 +50,6 @@ Engine* StartEngine();
 ThreadState& ThisThread(Engine& engine);
 // Prints the failed allocations that might still have been retried, and if the program is
 // `exiting` the errors that it might still have read. Waits for the callbacks on all findings.
-void SettleFindings(bool exiting);
+// Only Python knows before its end whether it `dies_of_oom`, an exception of PyTorch's.
+void SettleFindings(bool exiting, bool dies_of_oom);
 }  // namespace gpuguard::preload

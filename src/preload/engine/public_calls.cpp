@@ -82,7 +82,7 @@ const char* LogPath() {
 
 // It runs before the destructors of what the program had made when it gave us the callback.
 void EndListenerAtExit(int /*status*/, void* scope) {
-  SettleFindings(true);
+  SettleFindings(true, false);
   RemoveListener(reinterpret_cast<gpuguard_scope>(scope));
 }
 
@@ -96,7 +96,9 @@ gpuguard_scope OnFinding(gpuguard_finding_callback callback, void* data, int nee
   });
 }
 
-void SettleForProgram(int exiting) { SettleFindings(exiting != 0); }
+void SettleForProgram(int exiting, int dies_of_oom) {
+  SettleFindings(exiting != 0, dies_of_oom != 0);
+}
 
 constexpr gpuguard_detail_calls kCalls = {2,
                                           BeginLabel,

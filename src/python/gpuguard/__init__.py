@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import warnings
 from contextlib import ContextDecorator
 from dataclasses import dataclass, field
@@ -236,7 +237,8 @@ def _listen() -> None:
 
     @atexit.register
     def end_before_python_does() -> None:
-        calls.settle(True)
+        uncaught = getattr(sys, "last_value", None)
+        calls.settle(True, type(uncaught).__name__ == "OutOfMemoryError")
         calls.end(scope)
 
 

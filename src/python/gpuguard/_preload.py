@@ -38,7 +38,7 @@ class Calls(ctypes.Structure):
         ("free_findings", ctypes.PYFUNCTYPE(None, c_void_p)),
         ("log_path", ctypes.PYFUNCTYPE(c_char_p)),
         ("on_finding", ctypes.PYFUNCTYPE(c_uint64, CALLBACK, c_void_p, c_int)),
-        ("settle", ctypes.CFUNCTYPE(None, c_int)),
+        ("settle", ctypes.CFUNCTYPE(None, c_int, c_int)),
     ]
 
 

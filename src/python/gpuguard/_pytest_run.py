@@ -43,7 +43,7 @@ class Watcher:
         calls = _calls()
         if calls is not None and log_path() is not None:
             _gpus.wait()
-            calls.settle(False)
+            calls.settle(False, False)
         return [self._arrived.popleft() for _ in range(len(self._arrived))]
 
     @pytest.hookimpl(hookwrapper=True)

@@ -113,7 +113,7 @@ void TensorFailures::AtExit(ThreadState& thread, int status) {
   lock.unlock();
   if (state_ == State::kNone) return;
   if (status == 0 || worked_on) return GoesOn(thread);
-  state_ = State::kTold;
+  state_ = State::kNone;
   PrintOom(session_, thread, Newest());
 }
 
