@@ -59,6 +59,7 @@ int Attribute(CUdevice_attribute attribute, int device) {
       SIM_IS(CAN_USE_STREAM_WAIT_VALUE_NOR, 1),
       SIM_IS(MEMORY_POOLS_SUPPORTED, 1),
       SIM_IS(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1),
+      SIM_IS(HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1),
   };
 #undef SIM_IS
   Require(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX);

@@ -1,5 +1,6 @@
 // Virtual memory management: reserving addresses, and mapping physical memory into them.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -17,12 +18,16 @@ struct Physical {
   Physical(const Physical&) = delete;
   ~Physical() {
     munmap(pages, size);
-    Refund(device, size);
+    if (!imported) Refund(device, size);
+    if (file >= 0) close(file);
   }
 
   int device;
   size_t size;
   void* pages;
+  bool exportable = false;
+  bool imported = false;
+  int file = -1;  // Holds the pages, once they have been exported.
 };
 
 struct Allocation {
@@ -47,10 +52,35 @@ void CheckSize(size_t size) { Require(size > 0 && size % kGranularity == 0); }
 bool IsReserved(uintptr_t address, size_t size) {
   // One mapping may span reservations that adjoin.
   const uintptr_t end = address + size;
-  for (const auto& [base, length] : Space().reservations) {
-    if (base <= address && address < base + length) address = base + length;
+  const auto& all = Space().reservations;
+  auto next = all.upper_bound(address);
+  if (next == all.begin()) return false;
+  for (--next; next != all.end() && next->first <= address && address < end; ++next) {
+    address = std::max(address, next->first + next->second);
   }
   return address >= end;
+}
+
+// Moves the pages into a memory file, which ends with the number of their device.
+void MoveToFile(Physical& physical) {
+  // Work that wrote to them while they moved would be lost.
+  Synchronize(CurrentContext());
+  const int file = physical.file = memfd_create("simgpu", MFD_CLOEXEC);
+  const auto view = [file](void* address, size_t size) {
+    return mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == address;
+  };
+  const auto device = static_cast<uint8_t>(physical.device);
+  bool moved = write(file, physical.pages, physical.size) == static_cast<ssize_t>(physical.size) &&
+               write(file, &device, 1) == 1 && view(physical.pages, physical.size);
+  for (const auto& [address, mapped] : Space().mappings) {
+    if (mapped.get() != &physical) continue;
+    moved = moved && view(Pointer(address), BlockAt(address, {MemoryKind::kMapped}).size);
+  }
+  if (!moved) Fail("the host cannot share %zu bytes", physical.size);
+}
+
+CUmemGenericAllocationHandle HandleFor(std::shared_ptr<Physical> physical) {
+  return reinterpret_cast<uintptr_t>(Handles<Allocation>::Create(Allocation{std::move(physical)}));
 }
 
 // The whole mappings that make up the range.
@@ -112,8 +142,36 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) Fail("the host cannot map %zu bytes", size);
-    *handle = reinterpret_cast<uintptr_t>(
-        Handles<Allocation>::Create(Allocation{std::make_shared<Physical>(device, size, pages)}));
+    const auto physical = std::make_shared<Physical>(device, size, pages);
+    physical->exportable =
+        properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    *handle = HandleFor(physical);
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  return Call(__func__, [&] {
+    const auto physical = Handles<Allocation>::Get(Pointer(handle)).physical;
+    Require(physical->exportable && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0);
+    if (physical->file < 0) MoveToFile(*physical);
+    Out(static_cast<int*>(descriptor)) = dup(physical->file);
+  });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* descriptor,
+                                        CUmemAllocationHandleType type) {
+  return Call(__func__, [&] {
+    Require(handle != nullptr && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    const auto file = static_cast<int>(reinterpret_cast<uintptr_t>(descriptor));
+    const off_t size = lseek(file, 0, SEEK_END) - 1;
+    uint8_t device = 0;
+    Require(size > 0 && pread(file, &device, 1, size) == 1);
+    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    Require(pages != MAP_FAILED);
+    const auto physical = std::make_shared<Physical>(device, size, pages);
+    physical->imported = true;
+    *handle = HandleFor(physical);
   });
 }
 
