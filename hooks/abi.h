@@ -228,6 +228,16 @@ inline constexpr int kPointerContext = 1;
 inline constexpr int kPointerMemoryType = 2;
 inline constexpr int kPointerRangeStart = 11;
 inline constexpr int kPointerRangeSize = 12;
+inline constexpr int kPointerCanBeShared = 10;
+inline constexpr int kPointerPool = 17;
+inline constexpr int kPinnedAllocation = 1;
+inline constexpr int kDescriptorHandle = 1;
+inline constexpr int kReadAndWrite = 3;
+inline constexpr int kHasVirtualMemory = 102;
+inline constexpr int kHasDescriptorHandles = 103;
+inline constexpr int kHasRdmaToVirtualMemory = 110;
+inline constexpr int kErrorInvalidContext = 201;
+inline constexpr int kErrorMapFailed = 205;
 inline constexpr int kPageableAccess = 88;
 inline constexpr int kHipPageableAccess = 65;
 // Before ROCm 5.3, HIP's are higher by one.

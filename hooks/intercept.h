@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "hooks/cuda/coredump.h"
+#include "hooks/cuda/fence_hooks.h"
 #include "hooks/cuda/gpu.h"
 #include "hooks/cuda/static_texts.h"
 #include "hooks/describer.h"
@@ -75,8 +76,8 @@ template <class... Args>
   if (target.real == nullptr && target.symbol != nullptr) {
     target.real = Resolve(*target.symbol, target.caller);
   }
-  const auto real = reinterpret_cast<int (*)(Args...)>(target.real);
-  if (real == nullptr) return kErrorNotInitialized;
+  if (target.real == nullptr) return kErrorNotInitialized;
+  const auto real = reinterpret_cast<int (*)(Args...)>(ThroughFence(*target.row, target.real));
   if (!preload::IsEnabled() && StickyHipError() == 0) return real(args...);
 
   const Api& api = target.row->api;
@@ -191,6 +192,13 @@ struct Entry<Describe, Of> {
     }
   }
 
+  // A fenced block can be freed only through us, also beneath a runtime or once we are off.
+  [[gnu::always_inline]] static void* Callee(const Row& row, void* real) {
+    constexpr bool kMayBeFenced =
+        Of.op == Op::kAlloc || Of.op == Op::kFree || (Of.op == Op::kProperty && Of.described);
+    return kMayBeFenced ? ThroughFence(row, real) : real;
+  }
+
   template <Export& Symbol>
   static int Exported(Args... args) {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
@@ -198,7 +206,7 @@ struct Entry<Describe, Of> {
     if (real != nullptr) [[likely]] {
       if (preload::main_switch == preload::Switch::kOff &&
           (Of.vendor != Vendor::kHip || StickyHipError() == 0)) {
-        return reinterpret_cast<int (*)(Args...)>(real)(args...);
+        return reinterpret_cast<int (*)(Args...)>(Callee(*Symbol.row, real))(args...);
       }
       if (NeedsOnlyItsResult()) return CallQuietly(*Symbol.row, real, caller, args...);
     }
@@ -215,7 +223,7 @@ struct Entry<Describe, Of> {
       if (Of.vendor == Vendor::kCuda && IsRecorded(Of.op) &&
           preload::IsNested(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()))) {
         if (Of.op == Op::kAlloc && preload::FailsBeneath()) return kOutOfMemory;
-        return reinterpret_cast<int (*)(Args...)>(real)(args...);
+        return reinterpret_cast<int (*)(Args...)>(Callee(Hooked, real))(args...);
       }
       if (NeedsOnlyItsResult()) return CallQuietly(Hooked, real, caller, args...);
     }

@@ -183,6 +183,10 @@ ROW(cuCtxDetach, UNVERSIONED, kContextRelease, (Address))
 ROW(cuMemGetInfo_v2, UNVERSIONED, kOther, (size_t* free, size_t* total), call.TellsSize(total, free))
 ROW(cuDeviceTotalMem_v2, UNVERSIONED, kProperty, (size_t* total, int), call.TellsSize(total))
 ROW(cuIpcGetMemHandle, UNVERSIONED, kProperty, (Address, Address block), call.Shares(block))
+// These answer for a fenced block as for a plain one.
+ROW(cuMemGetAddressRange_v2, UNVERSIONED, kProperty, (Address, Address, Address block), call.Of(block))
+ROW(cuPointerGetAttribute, UNVERSIONED, kProperty, (Address, int, Address at), call.Of(at))
+ROW(cuPointerGetAttributes, UNVERSIONED, kProperty, (unsigned, Address, Address, Address at), call.Of(at))
 
 ROW(cuCtxSetLimit, UNVERSIONED, kProperty, (int limit, size_t), call.SetsLimit(limit))
 ROW(cuCoredumpSetAttribute, UNVERSIONED, kProperty, (int attribute, Address value, Address), call.SetsDump(attribute, value))

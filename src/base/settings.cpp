@@ -124,9 +124,13 @@ constexpr Setting kSettings[] = {
     {"GPUGUARD_EXIT_ON", "fault, hang or fault,hang", "",
      "End the process after that verdict: status 86 for a fault, 87 for a hang",
      [](std::string_view value, Settings& s) { return Set(s.exit_on, ParseExitOn(value)); }},
-    {"GPUGUARD_CHECK", "all, or a list of args, redzones and poison", "",
+    {"GPUGUARD_CHECK", "all, or a list of args, redzones, poison and fence", "",
      "Refuse bad pointers, catch writes past a block, fill new memory with NaN",
      [](std::string_view value, Settings& s) { return Set(s.checks, CheckList::Parse(value)); }},
+    {"GPUGUARD_FENCE",
+     "1, or a list of over:SIZE, under:SIZE, site:GLOB, skip:GLOB, slack:SIZE and extra:SIZE", "",
+     "Make overruns and uses after free fault, in the chosen blocks; under run, in each tensor",
+     [](std::string_view value, Settings& s) { return Set(s.fence, FenceRules::Parse(value)); }},
     {"GPUGUARD_FAIL_ALLOC", "a list of nth:N, over:SIZE, budget:SIZE and site:GLOB", "",
      "Make the chosen allocations run out of memory",
      [](std::string_view value, Settings& s) {
@@ -170,6 +174,7 @@ Settings ReadSettings(const char* const* environment) {
   for (const Setting& setting : kSettings) {
     if (!setting.fallback.empty()) setting.apply(setting.fallback, settings);
   }
+  bool sets_markers = false;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
     const std::string_view name = entry.substr(0, entry.find('='));
@@ -177,6 +182,7 @@ Settings ReadSettings(const char* const* environment) {
       continue;
     const std::string_view value = Unquoted(entry.substr(name.size() + 1));
     const Setting* setting = FindSetting(name);
+    if (name == "GPUGUARD_MARKERS" && !value.empty()) sets_markers = true;
     if (setting == nullptr) {
       settings.warnings.push_back(UnknownName(name));
     } else if (!value.empty() && !setting->apply(value, settings)) {
@@ -186,6 +192,9 @@ Settings ReadSettings(const char* const* environment) {
     }
   }
   if (settings.graph_markers && settings.markers.empty()) settings.markers = *Selector::Parse("1");
+  if (settings.fence.on) settings.checks.fence = true;
+  // A fence tells the block. Markers tell the kernel, and make nothing wait.
+  if (settings.checks.fence && !sets_markers) settings.markers = *Selector::Parse("1");
   return settings;
 }
 

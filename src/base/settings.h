@@ -42,6 +42,7 @@ struct Settings {
   bool graph_markers = false;
   bool coredump = false;
   CheckList checks;
+  FenceRules fence;
   FailRules fail_alloc;
 
   // One for each variable that was mistyped or has a bad value.

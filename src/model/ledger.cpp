@@ -24,7 +24,8 @@ log::Allocation RecordOf(const log::Event& event, ContextId context) {
           .site = event.site,
           .context = context,
           .device = event.device,
-          .flags = static_cast<uint16_t>(event.flags & (log::kPythonInferred | log::kCaptured)),
+          .flags = static_cast<uint16_t>(event.flags &
+                                         (log::kPythonInferred | log::kCaptured | log::kFenced)),
           .memory = event.memory,
           .vendor = event.vendor};
 }

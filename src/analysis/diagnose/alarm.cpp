@@ -86,8 +86,22 @@ std::string_view Target(Place::Kind kind) {
   }
 }
 
+// The addresses behind a fenced block are kept for it, and so are its own once it is freed.
+std::optional<Place> PlaceAtFence(const log::Alarm& alarm) {
+  const uint64_t page = alarm.address;
+  const log::Allocation& holder = alarm.holder.block;
+  if (holder.address != 0 && alarm.holder.sequence == 0) return std::nullopt;
+  if ((alarm.below.flags & log::kFenced) != 0) {
+    const Place past{kPast, page - EndOf(alarm.below), {alarm.below, 0, {}}};
+    if (!IsTooFarToRank(past)) return past;
+  }
+  if ((holder.flags & log::kFenced) == 0) return std::nullopt;
+  return Place{kFreed, page - std::min(page, holder.address), alarm.holder};
+}
+
 std::vector<Place> PlacesOf(const FaultFinding& finding, const log::HeapView& heap) {
   const log::Alarm& alarm = finding.alarm;
+  if (const std::optional<Place> fenced = PlaceAtFence(alarm)) return {*fenced};
   const uint64_t page = alarm.address;
   const auto is_given = [&](const Place& place) {
     return std::ranges::any_of(finding.suspects, [&](const Suspect& suspect) {

@@ -143,6 +143,7 @@ std::vector<std::string> CallFacts(const log::Event& event) {
   }
   if (IsLaunch(event.op)) facts.push_back(Cat("launch ", event.launch));
   if ((event.flags & log::kCaptured) != 0) facts.emplace_back("captured");
+  if ((event.flags & log::kFenced) != 0) facts.emplace_back("fenced");
   if ((event.flags & log::kInjected) != 0) facts.emplace_back("injected");
   if ((event.flags & log::kRefused) != 0) facts.emplace_back("refused");
   if (event.device >= 0) facts.push_back(Cat("GPU ", event.device));

@@ -71,6 +71,25 @@ std::string SharedAdvice(const diagnose::FaultFinding& fault) {
              "that.");
 }
 
+// Empty unless the faulting address is explained by a fence.
+std::string FenceAdvice(const diagnose::FaultFinding& fault) {
+  constexpr uint64_t kLittle = 4096;
+  if (fault.places.empty()) return {};
+  const diagnose::Place& place = fault.places[0];
+  if ((place.where.block.flags & log::kFenced) == 0) return {};
+  if (place.kind == diagnose::Place::Kind::kFreed) {
+    return "A fence caught this use after free: keep the block until its last use is queued.";
+  }
+  if (place.kind != diagnose::Place::Kind::kPast ||
+      place.distance > place.where.block.bytes + kLittle)
+    return {};
+  const bool may_be_meant = fault.gpu.access == log::Access::kRead && place.distance < kLittle;
+  return Cat("A fence caught this overrun: check the bounds or the mask of the kernel's last tile.",
+             may_be_meant ? " If it is a library's kernel, which may read a little too far on "
+                            "purpose, allow that with GPUGUARD_FENCE=slack:4K."
+                          : "");
+}
+
 }  // namespace
 
 std::string_view NameOf(Exception exception) { return WordsFor(exception).name; }
@@ -104,6 +123,7 @@ std::vector<std::string> AdviceOn(const diagnose::FaultFinding& fault) {
   const Advice by_code = AdviceOn(fault.reporter.vendor, fault.reporter.status);
   std::vector<std::string> advice(by_code.begin(), by_code.end());
   if (advice.empty()) return advice;
+  if (std::string fence = FenceAdvice(fault); !fence.empty()) advice[0] = std::move(fence);
   if (fault.gpu.exception == kStackOverflow) advice[0] = StackAdvice(fault.gpu.stack_limit);
   if (fault.gpu.exception == kSharedOutOfRange) advice[0] = SharedAdvice(fault);
   if (fault.gpu.exception == kOutOfRange) {

@@ -42,6 +42,7 @@ void ForEachField(const log::Event& event, const SiteNamer& namer, const auto& p
   if (event.stream_type == log::StreamType::kLegacy) put("default_stream", "legacy");
   if (event.stream_type == log::StreamType::kPerThread) put("default_stream", "per-thread");
   if ((event.flags & log::kCaptured) != 0) put("captured", true);
+  if ((event.flags & log::kFenced) != 0) put("fenced", true);
   if ((event.flags & log::kInjected) != 0) put("injected", true);
   if ((event.flags & log::kRefused) != 0) put("refused", true);
   if (IsLaunch(event.op)) put("launch", event.launch);
@@ -111,6 +112,7 @@ Json BlockJson(const log::Freed& where, SiteNamer& namer) {
           {"bytes", block.bytes},
           {"memory", NameOf(block.memory)},
           {"device", IndexOrNull(block.device)},
+          {"fenced", (block.flags & log::kFenced) != 0},
           {"allocated_at", SiteJson(block.site, block.flags, log::kNone, namer)},
           {"freed_at",
            where.sequence != 0 ? SiteJson(where.site, where.flags, log::kNone, namer) : Json()}};

@@ -69,6 +69,8 @@ class ManifestFile {
 
 int RunAndJudge(const std::vector<std::string>& command) {
   const Settings settings = ReadSettings(environ);
+  // PyTorch then gives each tensor a block of its own.
+  if (settings.enabled && settings.checks.fence) setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", 0);
   NoteFirstStderr();
   const ManifestFile manifest(settings);
   LogSaver saver([&manifest] { return manifest.Read(); });

@@ -78,6 +78,7 @@ Next Leave(const Call& call, int status) noexcept {
     Engine& engine = *locals.owner;
     ThreadState& thread = *locals.state;
     if ((thread.policies & kCheckPolicy) != 0) engine.checks.OnReturn(call, thread, status);
+    if ((thread.policies & kFencePolicy) != 0) FencePolicy::OnReturn(thread);
     RecordReturn(engine.session, call, thread, status);
     thread.policies = PoliciesAtReturn(engine, thread);
     if (thread.policies != 0) next = AfterCall(engine, call, thread);

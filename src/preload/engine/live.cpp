@@ -20,7 +20,7 @@ LivePolicy::LivePolicy(Session& session, Watchdog& watchdog)
 
 void LivePolicy::Combine() {
   Modes modes{settings_.sync.Or(blocks_.sync), settings_.markers.Or(blocks_.markers)};
-  modes.waits = !modes.sync.empty() || settings_.checks.redzones;
+  modes.waits = !modes.sync.empty() || settings_.checks.pads();
   if (modes_ != nullptr) {
     // Advice for the next run may rely only on what has been in force all along. A reader must hear
     // of markers before the first one is written.

@@ -30,6 +30,7 @@ uint32_t StandingPolicies(Engine& engine, const ThreadState& thread) {
   if (thread.modes->waits) policies |= kSyncPolicy;
   if (!thread.modes->markers.empty()) policies |= kMarkerPolicy;
   if (engine.checks.on()) policies |= kCheckPolicy;
+  if (engine.fence.on()) policies |= kFencePolicy;
   if (engine.session.output.tracing()) policies |= kTracePolicy;
   return policies;
 }
@@ -48,6 +49,7 @@ void BeforeRecording(Engine& engine, const Call& call, ThreadState& thread, Chan
     change.skip = call.edit == GraphEdit::kDestroyExec && engine.graphs.MustKeep(call);
     engine.graphs.BeforeCall(call, thread);
   }
+  if (cares(kFencePolicy)) engine.fence.BeforeCall(call, thread, change);
   if (cares(kMarkerPolicy)) engine.markers.BeforeCall(call, thread);
   // The driver is about to be given that handle anyway.
   thread.must_know_arguments = engine.ignored.Watches(call) &&
@@ -84,6 +86,7 @@ Next AfterCall(Engine& engine, const Call& call, ThreadState& thread) {
   if (cares(kMarkerPolicy)) engine.markers.AfterCall(call, thread);
   if (cares(kSyncPolicy)) engine.sync.AfterCall(call, thread);
   if (cares(kCheckPolicy)) engine.checks.AfterCall(call, thread);
+  if (cares(kFencePolicy)) engine.fence.AfterCall(call, thread);
   if (cares(kSyncPolicy)) engine.sync.EndTurn(thread);
   const Next next = cares(kOomPolicy) ? FollowAllocations(engine, call, thread) : Next::kReturn;
   ExpectsNoError() = thread.last_error.empty() && !session.output.tracing();

@@ -17,6 +17,7 @@ enum Policy : uint32_t {
   kMisusePolicy = 32,
   kCallbackPolicy = 64,
   kTracePolicy = 128,
+  kFencePolicy = 512,
 };
 
 // Whatever the settings are. Sync mode and markers may come on later, and must not miss these.

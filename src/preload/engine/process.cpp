@@ -170,6 +170,7 @@ void CloseLog(std::optional<int> status) {
       engine->sync.AtExit(settings.sync);
       engine->markers.AtExit(settings.markers);
       engine->checks.AtExit();
+      engine->fence.AtExit();
     }
     const Pause pause(session);
     session.CopyLogToFolder(true);

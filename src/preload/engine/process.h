@@ -6,6 +6,7 @@
 #include "preload/engine/live.h"
 #include "preload/engine/scopes.h"
 #include "preload/policy/checks/checks.h"
+#include "preload/policy/fence/fence.h"
 #include "preload/policy/graphs/graphs.h"
 #include "preload/policy/hang/watchdog.h"
 #include "preload/policy/markers/markers.h"
@@ -31,6 +32,7 @@ struct Engine {
   SyncPolicy sync;
   Violations violations{session};
   CheckPolicy checks{session, sync, violations, CheckAtExit};
+  FencePolicy fence{session, sync};
   IgnoredFailures ignored{session, violations};
   TensorFailures tensor_failures{session};
   MarkerPolicy markers{session};

@@ -15,6 +15,7 @@
 #include "log/ring.h"
 #include "model/accounts.h"
 #include "model/call_order.h"
+#include "preload/record/fence_request.h"
 #include "preload/record/kernel_table.h"
 #include "preload/record/last_error_state.h"
 #include "preload/record/modes.h"
@@ -112,6 +113,7 @@ struct ThreadState : OpenCall {
 
   ThreadWaits waits;
   CheckState checks;
+  FenceRequest fence;
   std::vector<PendingOom> pending_ooms;
   std::optional<Refusal> refusal;
   std::unordered_map<std::string, uint64_t> static_functions;  // Their offsets, or 0.

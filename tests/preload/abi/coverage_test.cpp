@@ -22,7 +22,7 @@ struct LeftOut {
 const LeftOut kLeftOut[] = {
     {"From before CUDA 3.2, with 32-bit sizes: later contexts refuse them",
      {"=cuArray?(3D)Create", "=cuCtxCreate", "=cuDeviceTotalMem",
-      "=cuMem@(Alloc|AllocHost|AllocPitch|Free|GetInfo)",
+      "=cuMem@(Alloc|AllocHost|AllocPitch|Free|GetAddressRange|GetInfo)",
       "=cuMemcpy@([23]D|[ADH]to[ADH])?(Async|Unaligned)", "=cuMemsetD?(2D)@(8|16|32)"}},
     {"Reads a graph, or builds a part that holds no kernel; it is listed when it is instantiated",
      {"*Graph*Node*", "*StreamUpdateCaptureDependencies", "*GraphUpload"}},

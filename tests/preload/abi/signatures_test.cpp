@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "hooks/abi.h"
+#include "hooks/cuda/fence_calls.h"
 #include "tests/preload/abi/compare.h"
 #include "tests/preload/abi/releases.h"
 #include "tests/support/process.h"
@@ -148,6 +149,16 @@ TEST(Structs, LaunchAttributesHaveTheVendorsLayout) {
   EXPECT_EQ(sizeof(LaunchAttribute), sizeof(cudaLaunchAttribute));
   EXPECT_EQ(kEvent, offsetof(cudaLaunchAttribute, val.programmaticEvent.event));
   EXPECT_EQ(kEvent, offsetof(cudaLaunchAttribute, val.launchCompletionEvent.event));
+}
+
+TEST(Structs, OfVirtualMemoryHaveTheVendorsLayout) {
+  using hooks::AccessRule;
+  using hooks::PhysicalProperties;
+  EXPECT_EQ(sizeof(PhysicalProperties), sizeof(CUmemAllocationProp));
+  EXPECT_EQ(offsetof(PhysicalProperties, rdma),
+            offsetof(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable));
+  EXPECT_EQ(sizeof(AccessRule), sizeof(CUmemAccessDesc));
+  EXPECT_EQ(offsetof(AccessRule, flags), offsetof(CUmemAccessDesc, flags));
 }
 
 TEST(Signatures, MistakesAreCaught) {

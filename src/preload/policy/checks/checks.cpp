@@ -84,6 +84,8 @@ Change CheckPolicy::OnAllocation(const Call& call, ThreadState& thread) {
     NoteNotInjected(session_, call);
   }
   if (!checks_.redzones || !IsPlainBlock(call, thread.event) || !call.resizable) return {};
+  // The padding would keep the block's end from its fence.
+  if (thread.fence.wanted) return {};
   thread.checks.padded = true;
   return {.size = call.out_pitch != nullptr ? call.rows + 1 : call.bytes + Redzones::kBytes};
 }
@@ -92,7 +94,7 @@ Change CheckPolicy::OnWork(const Call& call, const CheckApi& api, ThreadState& t
   std::optional<log::Violation> violation;
   if (call.api->op == Op::kLaunch && checks_.args) {
     violation = arguments_.OfLaunch(call, api, thread);
-  } else if (!IsLaunch(call.api->op) && (checks_.args || checks_.redzones)) {
+  } else if (!IsLaunch(call.api->op) && (checks_.args || checks_.pads())) {
     // The vendor would take the padding for a part of the block, and let a copy run into it.
     violation = arguments_.OfTransfer(call, api, thread);
   }
@@ -130,9 +132,11 @@ void CheckPolicy::Prepare(const Call& call, ThreadState& thread) {
                           " of a managed block"));
     }
   }
-  if (thread.checks.padded) {
-    const uint64_t bytes = call.out_pitch != nullptr ? *call.out_pitch : Redzones::kBytes;
-    fills.push_back({{event.address + event.bytes, std::min(bytes, Redzones::kBytes)},
+  const uint64_t padding = !thread.checks.padded       ? thread.fence.slack
+                           : call.out_pitch != nullptr ? *call.out_pitch
+                                                       : Redzones::kBytes;
+  if (padding != 0) {
+    fills.push_back({{event.address + event.bytes, std::min(padding, Redzones::kBytes)},
                      redzones_.NextPattern()});
   }
   if (fills.empty()) return;
@@ -148,7 +152,7 @@ void CheckPolicy::Prepare(const Call& call, ThreadState& thread) {
     filled = api->FillNow(fills);
   }
   if (!filled) return session_.Notice("GPUGUARD_CHECK could not fill some blocks, and skips them");
-  if (!thread.checks.padded) return;
+  if (padding == 0) return;
 
   const bool landed = !call.has_stream || sync_.WaitFor(call, thread, event.stream);
   redzones_.Add(call, thread, fills.back(), landed);
@@ -169,7 +173,7 @@ void CheckPolicy::AfterCall(const Call& call, ThreadState& thread) {
   if (call.api->op == Op::kContextEnd) {
     if (const CheckApi* api = call.gpu->Checks(call)) api->ForgetStream(thread.event.device);
   }
-  if (checks_.redzones) redzones_.AfterWork(call, thread);
+  if (checks_.pads()) redzones_.AfterWork(call, thread);
 }
 
 }  // namespace gpuguard::preload

@@ -33,7 +33,7 @@ class CheckPolicy {
   void AtExit() { injection_.AtExit(); }
 
  private:
-  bool Pads() const { return checks_.redzones && !session_.faulted; }
+  bool Pads() const { return checks_.pads() && !session_.faulted; }
   std::optional<Change> Inject(const Call& call, ThreadState& thread);
   Change OnAllocation(const Call& call, ThreadState& thread);
   Change OnWork(const Call& call, const CheckApi& api, ThreadState& thread);

@@ -1,13 +1,10 @@
 #include "preload/policy/checks/injection.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "preload/verdict/names.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -30,22 +27,6 @@ bool TakesGpuMemory(const Call& call) {
 // A thread's first call comes before it has a device, and the runtime then takes the first.
 Injection::Device Injection::DeviceOf(const log::Event& event) {
   return {event.vendor, std::max<int>(event.device, 0)};
-}
-
-bool Injection::ChoosesSite(ThreadState& thread) {
-  if (rules_.sites.empty()) return false;
-  const log::Site site = thread.event.site;
-  std::unique_lock lock(session_.ledger_mutex);
-  if (const auto known = sites_.find(site); known != sites_.end()) return known->second;
-  lock.unlock();
-  bool chosen = false;
-  for (const std::string& name : FrameNames(session_, thread)) {
-    for (const std::string& glob : rules_.sites) {
-      chosen = chosen || glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-    }
-  }
-  lock.lock();
-  return sites_[site] = chosen;
 }
 
 uint64_t Injection::Left(Device device) {
@@ -73,7 +54,7 @@ bool Injection::Chooses(const Call& call, ThreadState& thread) {
     return range.first <= number && number <= range.second;
   };
   const bool chosen = std::ranges::any_of(rules_.nth, holds) ||
-                      event.bytes > rules_.over.value_or(UINT64_MAX) || ChoosesSite(thread) ||
+                      event.bytes > rules_.over.value_or(UINT64_MAX) || sites_.Match(thread) ||
                       !Reserve(call, thread);
   if (chosen) chose_any_ = true;
   return chosen;

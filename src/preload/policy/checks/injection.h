@@ -4,6 +4,7 @@
 #include <map>
 
 #include "preload/record/session.h"
+#include "preload/verdict/site_globs.h"
 
 namespace gpuguard::preload {
 
@@ -21,16 +22,15 @@ class Injection {
   using Device = std::pair<Vendor, int>;
 
   static Device DeviceOf(const log::Event& event);
-  bool ChoosesSite(ThreadState& thread);
   bool Reserve(const Call& call, ThreadState& thread);
   uint64_t Left(Device device);
 
   Session& session_;
   const FailRules& rules_;
+  SiteGlobs sites_{session_, rules_.sites};
   std::atomic<uint64_t> allocations_ = 0;
   std::atomic<bool> chose_any_ = false;
   // Under the ledger's lock.
-  std::map<log::Site, bool> sites_;
   std::map<Device, uint64_t> reserved_;  // By calls that have not reached the ledger yet.
 };
 
