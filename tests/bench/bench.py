@@ -30,6 +30,7 @@ VARIANTS = {
     "off": GUARDED | {"GPUGUARD": "0"},
     "sync": GUARDED | {"GPUGUARD_SYNC": "1"},
     "markers": GUARDED | {"GPUGUARD_MARKERS": "1"},
+    "fence": GUARDED | {"GPUGUARD_CHECK": "fence"},
     "memory history": {"BENCH_MEMORY_HISTORY": "1"},
     "double log": GUARDED | {"GPUGUARD_LOG_SIZE": "32M"},
     "large log": GUARDED | {"GPUGUARD_LOG_SIZE": "160M"},
@@ -168,6 +169,15 @@ def priorities(rounds: int) -> None:
     worst, alone = us["beside_launchers", "guarded"], us["beside_spinners", "guarded"]
     show(f"A {kind} thread's worst launch beside niced launchers", worst, unit="us")
     show("  over that beside threads that only spin", ratios(worst, alone))
+
+
+def fence(rounds: int) -> None:
+    """On the simulator, whose mappings are the host's. The hardware suite has a driver's costs."""
+    command = [*SIMULATE, "--", str(BUILD / "tests/preload/scenarios/fenced_cuda"), "churn"]
+    us = run_host(command, ["bare", "fence"], rounds)
+    for block in ("aligned", "with-slack"):
+        added = less(us[block, "fence"], us[block, "bare"])
+        show(f"Added by a fence to an allocation and free, {block}", added, unit="us")
 
 
 def churn(rounds: int) -> None:
@@ -415,6 +425,7 @@ PARTS: dict[str, tuple[Callable[[int], None], int]] = {
     "requests": (requests, 5),
     "priorities": (priorities, 3),
     "churn": (churn, 3),
+    "fence": (fence, 5),
     "start": (start, 9),
     "enable": (enable, 3),
     "report": (report, 5),

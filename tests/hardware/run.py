@@ -18,7 +18,18 @@ from pathlib import Path
 
 import archive
 import child
-from checks import costs, faces, faults, fingerprints, healthy, memory, reports, selftest, stalls
+from checks import (
+    costs,
+    faces,
+    faults,
+    fences,
+    fingerprints,
+    healthy,
+    memory,
+    reports,
+    selftest,
+    stalls,
+)
 from machine import HERE, Machine
 from needs import CLIENTS, build_program, find_client
 from outcome import FAILED, MEASURED, NOT_RUN, PASSED, Result, Stop
@@ -74,10 +85,19 @@ def choose_phases(patterns: list[str] | None, simulated: bool) -> list[Phase]:
     phases = [
         Phase(selftest.checks(), 0.33),
         Phase(healthy.checks(simulated), 0.58),
-        Phase([*faults.checks(), *reports.checks(), *fingerprints.checks(), *faces.checks()], 0.76),
+        Phase(
+            [
+                *faults.checks(),
+                *reports.checks(),
+                *fingerprints.checks(),
+                *faces.checks(),
+                *fences.checks(),
+            ],
+            0.76,
+        ),
         Phase(memory.checks(), 0.82),
         Phase([*faults.behind_fault_checks(), *stalls.checks()], 0.88, alone=True),
-        Phase(costs.checks(), 1, alone=True),
+        Phase([*fences.cost_checks(), *costs.checks()], 1, alone=True),
     ]
     names = [check.name for phase in phases for check in phase.checks]
     chosen = set()

@@ -45,6 +45,7 @@ builds = {
   'proves_work.cu': ['cuda'],
   'runs_ahead.cu': ['cuda', 'static'],
   'waits_for_peer.cu': ['cuda', 'hip'],
+  '../../hardware/programs/fenced.cu': ['cuda', 'static'],
   '../../../docs/examples/catch_oom.cu': ['cuda'],
   '../../../docs/examples/out_of_bounds.cu': ['cuda', 'static'],
 }
