@@ -109,6 +109,13 @@ def test_suspects_that_vary_with_timing_make_no_difference(guard):
     assert (group["certain"], group["kernel"]) == (False, None)
 
 
+def test_an_assert_is_one_bug_whatever_ran_before_it(guard):
+    asserts = {"SIMGPU_FAULT_CODE": 710, "SIMGPU_FAULT_ASSERT": "scatter"}
+    for before in ("warm_up", "embed"):
+        play(guard, before, "scatter", "sync", **asserts)
+    assert [group["count"] for group in triage(guard)["groups"]] == [2]
+
+
 def test_a_kernel_that_is_certain_once_is_not_blamed_for_all(guard, fleet):
     fleet.add(play(guard, "scatter", "add", "sync"), 5)
     fleet.add(play(guard, "scatter", "sync"))
@@ -161,6 +168,7 @@ def test_groups_come_commonest_first_with_their_places_and_times(guard):
     assert (fault["first"], fault["last"]) == (first["time"], last["time"])
     assert (fault["kernel"], fault["site"]) == ("scatter", "fleet_job.py:16 in launch")
     assert list(fault["jobs"].items()) == [("b", 2), ("a", 1)]
+    assert fault["programs"] == {"fleet_job.py": 3}
     assert fault["hosts"] == {socket.gethostname(): 3}
     assert fault["gpus"] == {last["gpu_uuid"]: 2, first["gpu_uuid"]: 1}
     assert (fault["repeats"], oom["repeats"]) == ([{"job": "b", "command": None, "runs": 2}], [])

@@ -76,14 +76,19 @@ log::Event AnchorOf(const std::vector<Suspect>& suspects, const log::Event& othe
 log::Event AnchorOf(const FaultFinding& fault, const log::Snapshot& log) {
   const log::Event& reporter = fault.reporter;
   if (fault.suspects.empty()) return reporter;
+  const auto has_the_assert = [&](const Suspect& one) {
+    return fault.gpu.assertion &&
+           fault.gpu.PointsTo(log.heap.Text(one.calls.shown.kernel)) != Likeness::kNone;
+  };
   const Suspect& oldest = *std::ranges::min_element(fault.suspects, {}, [&](const Suspect& one) {
     const int device = one.calls.shown.device;
     const bool elsewhere = reporter.device >= 0 && device >= 0 && device != reporter.device;
-    return std::tuple(!IsMarked(one, reporter.status), elsewhere, AgeOrder(one, log.heap));
+    return std::tuple(!has_the_assert(one), !IsMarked(one, reporter.status), elsewhere,
+                      AgeOrder(one, log.heap));
   });
   const log::Unfinished& calls = oldest.calls;
   // The GPU names a kernel, and which of its launches are left is still a matter of timing.
-  const bool by_gpu = fault.kernel_proof == Proof::kGpu || fault.kernel_proof == Proof::kAssert;
+  const bool by_gpu = fault.kernel_proof == Proof::kGpu || has_the_assert(oldest);
   const bool settled = by_gpu ? calls.nodes != 0 : fault.proof != Proof::kNone;
   if (settled || IsMarked(oldest, reporter.status) || !IsLaunch(calls.shown.op) ||
       log.header.markers_setting != log::kNone || std::ranges::none_of(log.events, IsPoll)) {

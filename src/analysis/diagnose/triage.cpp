@@ -115,7 +115,6 @@ void Triage::Add(const log::Snapshot& log, std::span<const Finding> findings,
     Entry& entry = entries_[Fingerprint(finding, log)];
     if (!seen.insert(&entry).second) continue;
     Learn(entry, finding, log, describe);
-    entry.programs.insert(program);
     const bool fatal = failed ? i == member.failure : std::holds_alternative<HangFinding>(finding);
     Sighting sighting{&entry, process, GpuOf(finding, log), TimeOf(finding), fatal};
     if (IsWait(finding) && process.rank >= 0) {
@@ -134,6 +133,7 @@ void Triage::Record(const Sighting& sighting) const {
   bug.total.Add(run_);
   bug.first_ns = std::min(bug.first_ns, sighting.time_ns);
   bug.last_ns = std::max(bug.last_ns, sighting.time_ns);
+  bug.programs[ProgramOf(process)].Add(run_);
   bug.hosts[process.host].Add(run_);
   if (!process.job.empty()) bug.jobs[process.job].Add(run_);
   if (!sighting.gpu.empty()) bug.gpus[sighting.gpu].Add(run_);
@@ -154,7 +154,7 @@ void Triage::EndRun() {
 }
 
 // That a bug is seen in one place only says nothing unless its program has run well in others.
-std::optional<Hotspot> Triage::FindHotspot(const Tallies& hits, const Entry& entry,
+std::optional<Hotspot> Triage::FindHotspot(const Tallies& hits, const Bug& bug,
                                            const UsesByProgram& uses) {
   if (hits.empty()) return std::nullopt;
   const auto& [name, most] =
@@ -163,7 +163,7 @@ std::optional<Hotspot> Triage::FindHotspot(const Tallies& hits, const Entry& ent
   for (const auto& [place, tally] : hits) all_hits += tally.runs;
   uint64_t here = 0;
   uint64_t all = 0;
-  for (const std::string& program : entry.programs) {
+  for (const auto& [program, tally] : bug.programs) {
     const Uses& its = uses.at(program);
     all += its.total;
     if (const auto place = its.places.find(name); place != its.places.end()) {
@@ -185,8 +185,8 @@ Fleet Triage::Finish() && {
     bug.fingerprint = fingerprint;
     std::erase_if(bug.repeats, [](const auto& job) { return job.second.runs < 2; });
     if (MayDependOnMachine(bug)) {
-      bug.hot_gpu = FindHotspot(bug.gpus, entry, gpu_uses_);
-      bug.hot_host = FindHotspot(bug.hosts, entry, host_uses_);
+      bug.hot_gpu = FindHotspot(bug.gpus, bug, gpu_uses_);
+      bug.hot_host = FindHotspot(bug.hosts, bug, host_uses_);
     }
     fleet_.bugs.push_back(std::move(bug));
   }

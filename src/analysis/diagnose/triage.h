@@ -64,6 +64,7 @@ struct Bug {
   Tally total;
   uint64_t first_ns = UINT64_MAX;
   uint64_t last_ns = 0;
+  Tallies programs;  // As in "train.py".
   Tallies jobs;
   Tallies hosts;
   Tallies gpus;                     // By UUID.
@@ -95,7 +96,6 @@ class Triage {
   struct Entry {
     Bug bug;
     int certainty = -1;
-    std::set<std::string> programs;
   };
   struct Sighting {
     Entry* entry;
@@ -115,7 +115,7 @@ class Triage {
 
   static void Learn(Entry& entry, const Finding& finding, const log::Snapshot& log,
                     const Describe& describe);
-  static std::optional<Hotspot> FindHotspot(const Tallies& hits, const Entry& entry,
+  static std::optional<Hotspot> FindHotspot(const Tallies& hits, const Bug& bug,
                                             const UsesByProgram& uses);
   void Record(const Sighting& sighting) const;
 

@@ -40,6 +40,7 @@ Json BugJson(const diagnose::Bug& bug) {
           {"common_suspects", ArrayOf(bug.common_suspects, Demangle)},
           {"first", TimeText(bug.first_ns)},
           {"last", TimeText(bug.last_ns)},
+          {"programs", TalliesJson(bug.programs)},
           {"jobs", TalliesJson(bug.jobs)},
           {"hosts", TalliesJson(bug.hosts)},
           {"gpus", TalliesJson(bug.gpus)},

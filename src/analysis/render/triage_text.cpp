@@ -35,14 +35,15 @@ void AddTallies(Document& out, std::string_view label, const diagnose::Tallies& 
   if (!items.empty()) out.Field(label, Join(items, ", "), AndMore(tallies.size(), items.size()));
 }
 
+// To name only some would point away from the others.
 void AddCommonSuspects(Document& out, const Bug& bug) {
+  const std::vector<std::string>& kernels = bug.common_suspects;
+  if (kernels.empty()) return;
   std::vector<std::string> names;
-  for (const std::string& kernel : bug.common_suspects) {
-    if (names.size() == kMostCommonSuspects) break;
-    names.push_back(Printable(ShortName(Demangle(kernel), kBugNameWidth)));
+  for (size_t i = 0; i < kernels.size() && kernels.size() <= kMostCommonSuspects; ++i) {
+    names.push_back(Printable(ShortName(Demangle(kernels[i]), kBugNameWidth)));
   }
-  if (names.empty()) return;
-  out.Field("suspects", Join(names, " | "), AndMore(bug.common_suspects.size(), names.size()),
+  out.Field("suspects", names.empty() ? Count(kernels.size(), "kernel") : Join(names, " | "),
             bug.total.processes > 1 ? ", every time" : "");
 }
 
@@ -137,6 +138,7 @@ Document BugDocument(const diagnose::Fleet& fleet, size_t index) {
   out.Field("seen", bug.total.processes > 1 ? Cat("first ", time(bug.first_ns), ", last ") : "",
             time(bug.last_ns));
   AddCommonSuspects(out, bug);
+  AddTallies(out, "programs", bug.programs);
   AddTallies(out, "jobs", bug.jobs);
   AddTallies(out, "hosts", bug.hosts);
   AddTallies(out, "GPUs", bug.gpus);

@@ -22,7 +22,8 @@ Html BugRow(const diagnose::Bug& bug) {
   const Html link = Html::Element("a", {{"href", Cat("#f", bug.fingerprint)}}, bug.kind, ": ",
                                   bug.example.summary);
   return Tag("tr", "",
-             Tag("td", "", link, badge(bug.hardware_error, "hardware error"),
+             Tag("td", "", link, Tag("small", "", " ", CommonestFirst(bug.programs).at(0).first),
+                 badge(bug.hardware_error, "hardware error"),
                  badge(bug.hot_gpu.has_value(), "follows a GPU"),
                  badge(bug.hot_host.has_value(), "follows a host"),
                  badge(!bug.repeats.empty(), "repeats in a job")),
