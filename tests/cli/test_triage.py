@@ -109,6 +109,14 @@ def test_suspects_that_vary_with_timing_make_no_difference(guard):
     assert (group["certain"], group["kernel"]) == (False, None)
 
 
+def test_the_process_prints_the_fingerprint_that_its_log_gives(guard):
+    settings = {"SIMGPU_FAULT": "scatter", "GPUGUARD_FORMAT": "json"}
+    for timing in TIMINGS[:4]:
+        result = guard.run(sys.executable, "-S", SCRIPT, *LONG_STEP, **settings | timing)
+        (group,) = triage(guard)["groups"]
+        assert json.loads(result.stderr)["fingerprint"] == group["fingerprint"]
+
+
 def test_an_assert_is_one_bug_whatever_ran_before_it(guard):
     asserts = {"SIMGPU_FAULT_CODE": 710, "SIMGPU_FAULT_ASSERT": "scatter"}
     for before in ("warm_up", "embed"):
