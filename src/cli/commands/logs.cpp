@@ -224,7 +224,7 @@ void Logs::OpenPids(std::vector<std::string> words) {
       Complain(pid,
                Cat("there is no such file, and no log of such a pid in ",
                    words.empty() ? log::FolderFor(ReadSettings(environ).dir) : Join(words, ", "),
-                   ParseWhole(pid) <= runs_.size() ? "; did you mean --run " + pid + '?'
+                   ParseWhole(pid) <= runs_.size() ? Cat("; did you mean --run ", pid, '?')
                                                    : "; gpuguard list shows the runs"));
     }
     files.insert(files.end(), found.begin(), found.end());
