@@ -29,7 +29,7 @@ subdir('lib')
 
 # All that scripts/simulate needs.
 sim_libs = [sim_redirect_lib, sim_driver_lib, sim_cudart_libs['12'], sim_cudart_libs['13'],
-  sim_blas_libs, sim_selftest_twin]
+  sim_blas_libs, sim_blas13_libs, sim_selftest_twin]
 if have_hsa
   sim_libs += [sim_hsa_lib, sim_hip6_lib]
 endif

@@ -22,6 +22,8 @@ constexpr Redirect kRedirects[] = {
     SIM_REDIRECT("libcudart.so.13"),
     SIM_REDIRECT("libcublas.so.12"),
     SIM_REDIRECT("libcublasLt.so.12"),
+    SIM_REDIRECT("libcublas.so.13"),
+    SIM_REDIRECT("libcublasLt.so.13"),
     SIM_REDIRECT("libhsa-runtime64.so.1"),
 };
 

@@ -136,5 +136,17 @@ CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
   });
 }
 
+// No message is ever logged.
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void* /*data*/,
+                                CUlogsCallbackHandle* handle) {
+  if (callback == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  OutIfWanted(handle, reinterpret_cast<CUlogsCallbackHandle>(callback));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle handle) {
+  return handle != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 }  // extern "C"
 }  // namespace gpuguard::sim

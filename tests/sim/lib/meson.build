@@ -73,10 +73,14 @@ foreach major, root : cuda_roots
 endforeach
 
 sim_blas_libs = []
+sim_blas13_libs = []
 foreach name, source : {'cublas': '../blas/blas.cpp', 'cublasLt': '../blas/blas_lt.cpp'}
   missing = custom_target(input: '../blas' / name + '.txt', output: name + '_missing.cpp',
     command: [sim_generate, 'names', '@INPUT@', '@OUTPUT@'])
   sim_blas_libs += shared_library(name, source, missing, soversion: '12',
     link_with: sim_cudart_static_libs['12'], dependencies: [cuda_headers['12'], system_deps],
     link_args: exports.format('blas' / name + '.map'), override_options: sim_options)
+  sim_blas13_libs += shared_library(name + '.so', source, missing, name_suffix: '13',
+    link_with: sim_cudart_static_libs['13'], dependencies: [cuda_headers['13'], system_deps],
+    link_args: exports.format('blas' / name + '13.map'), override_options: sim_options)
 endforeach
