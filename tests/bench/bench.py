@@ -359,7 +359,7 @@ def pytorch(rounds: int) -> None:
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as logs:
             workers = {variant: Worker(variant, logs) for variant in variants}
-            for work in ("step", "op"):
+            for work in ("step", "op", "tensor"):
                 times: dict[str, list[float]] = defaultdict(list)
                 for turn in range(100):
                     for variant in in_turn(variants, turn):
@@ -372,6 +372,9 @@ def pytorch(rounds: int) -> None:
                 results["memory", variant].append(workers[variant].ask("memory") / 2**20)
             if not all(newest_launch(logs)["site"][stack] for stack in ("python", "native")):
                 sys.exit("PyTorch's launches were recorded without their stacks")
+            ledger = subprocess.check_output([str(BUILD / "gpuguard"), "memory", "--json", logs])
+            if not json.loads(ledger)["processes"][0]["places"][0]["tensors"]:
+                sys.exit("PyTorch's tensors were not followed")
             results["verdict", "guarded"].append(workers["guarded"].ask("verdict"))
             if [name for name in variants if "Full report" in workers[name].end()] != ["guarded"]:
                 sys.exit("there was no verdict")
@@ -385,6 +388,11 @@ def pytorch(rounds: int) -> None:
         peer = results[work, "memory history"]
         show("  with PyTorch's memory history alone, over bare", ratios(peer, bare))
         show("  a second bare process, over bare", ratios(results[work, "bare again"], bare))
+    for what, variant in (("gpuguard", "guarded"), ("PyTorch's memory history", "memory history")):
+        added = less(results["tensor", variant], results["tensor", "bare"])
+        show(
+            f"Added to making and freeing a tensor, by {what}", [s * 1e9 for s in added], unit="ns"
+        )
     early = ratios(results["early step", "guarded"], results["early step", "bare"])
     show("A step before the ring has gone round, over bare", early)
     gained = less(results["memory", "guarded"], results["memory", "bare"])

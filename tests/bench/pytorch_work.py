@@ -36,6 +36,13 @@ def op() -> float:
     return (time.perf_counter() - start) / 2000
 
 
+def tensor() -> float:
+    start = time.perf_counter()
+    for _ in range(2000):
+        torch.empty_like(batch)
+    return (time.perf_counter() - start) / 2000
+
+
 def memory() -> float:
     """Resident bytes, beyond the log."""
     total, counted = 0, True
@@ -59,6 +66,6 @@ def verdict() -> float:
     raise AssertionError("the kernel did not fault")
 
 
-WORK = {work.__name__: work for work in (step, op, memory, verdict)}
+WORK = {work.__name__: work for work in (step, op, tensor, memory, verdict)}
 for request in sys.stdin:
     print(WORK[request.strip()](), flush=True)

@@ -112,27 +112,29 @@ def test_fragmentation_is_measured(guard):
     assert findings(guard, "oom")[0]["tensor_bytes"] == 200 * MIB
 
 
-def sigmoid(guard):
+def suspect_named(guard, name):
     (fault,) = findings(guard, "fault")
-    (suspect,) = [one for one in fault["suspects"] if "sigmoid" in one["kernel"]]
+    (suspect,) = [one for one in fault["suspects"] if name in one["kernel"]]
     return suspect
 
 
 def test_a_graph_that_outlived_its_workspace(guard):
-    result = run(guard, "graph", FAULT)
+    result = run(guard, "graph", FAULT, SIMGPU_PACE=0, SIMGPU_DRIVER_VERSION=12080)
     assert f"made at {place('workspace')}" in result.stderr
     assert f"freed at {place('dropped')}" in result.stderr
-    suspect = sigmoid(guard)
+    suspect = suspect_named(guard, "sigmoid")
     (clue,) = suspect["clues"]
     assert (clue["kind"], clue["block"]["memory"]) == ("freed-since-capture", "tensor")
     assert clue["block"]["bytes"] == 777 * 4096
-    # Its input was freed too, but lies in the graph's pool.
-    assert [tensor["block"]["freed_at"] for tensor in suspect["tensors"]] == [None]
+    # These were freed too, but lie in their graph's pool.
+    pooled = suspect_named(guard, "cos_kernel")
+    assert pooled["clues"] == []
+    assert [tensor["block"]["freed_at"] for tensor in pooled["tensors"]] == [None, None]
 
 
 def test_a_free_behind_queued_work_is_shown_but_is_no_hint(guard):
     run(guard, "queued", FAULT)
-    suspect = sigmoid(guard)
+    suspect = suspect_named(guard, "sigmoid")
     assert suspect["clues"] == []
     output, freed = (tensor["block"] for tensor in suspect["tensors"])
     assert output["freed_at"] is None

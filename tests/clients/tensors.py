@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 MIB = 1 << 20
-# The only kernel with a grid of this size, so that the simulator can make it fault.
 ODD_SIZE = 777 * 1024
 
 
@@ -123,11 +122,15 @@ def graph() -> None:
     x = torch.ones(ODD_SIZE, device="cuda")
     captured = torch.cuda.CUDAGraph()
     with torch.cuda.graph(captured):
-        torch.sigmoid(x.tanh(), out=workspace)
+        torch.sigmoid(x, out=workspace)
     del workspace  # site: dropped
     # More frees at its address than the log has room for.
     for _ in range(5000):
         torch.empty(ODD_SIZE, device="cuda")
+    pooled = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(pooled):
+        x.tanh().cos()
+    pooled.replay()
     captured.replay()
     torch.cuda.synchronize()
 

@@ -14,6 +14,8 @@ namespace {
 // of memory on purpose.
 bool Survived(const Finding& finding, const log::Snapshot& log, const log::Identity& identity) {
   if (std::holds_alternative<LeakFinding>(finding)) return true;
+  if (const auto* oom = std::get_if<OomFinding>(&finding); oom != nullptr && oom->caught)
+    return true;
   if (!std::holds_alternative<OomFinding>(finding) &&
       !std::holds_alternative<MisuseFinding>(finding)) {
     return false;

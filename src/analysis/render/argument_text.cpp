@@ -1,5 +1,6 @@
 #include "analysis/render/argument_text.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -87,6 +88,14 @@ std::string Predicate(const log::Hint& hint, const log::Event& launch, SiteNamer
 
 std::string HintText(const log::Hint& hint, const diagnose::Suspect& suspect, SiteNamer& namer) {
   const log::Event& launch = suspect.calls.shown;
+  const auto names_its_tensor = [&hint](const log::Hint& other) {
+    return other.argument == hint.argument && other.offset == hint.offset &&
+           other.where.block.memory == log::Memory::kTensor;
+  };
+  if ((hint.kind == kFreed || hint.kind == kFreedSinceCapture) && !names_its_tensor(hint) &&
+      std::ranges::any_of(suspect.hints, names_its_tensor)) {
+    return Cat("that tensor's segment was ", FreeText(hint, launch, namer));
+  }
   const auto parameters = ParametersOf(launch.kernel, suspect.arguments.layout, namer.heap());
   const std::string type = hint.argument < parameters.size() ? parameters[hint.argument].type : "";
   return Cat("argument ", hint.argument + 1,

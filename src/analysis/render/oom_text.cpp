@@ -141,7 +141,8 @@ std::string CaughtOomText(const diagnose::OomFinding& finding, const log::Snapsh
     text += Cat(" Largest holder: ", HolderText(rows[0]), '.');
   }
   if (log.path.empty()) return text;
-  return Cat(text, " Any more are only in: gpuguard report ", Printable(ShellQuote(log.path)));
+  return Cat(text, " For this and any later one: gpuguard report ",
+             Printable(ShellQuote(log.path)));
 }
 
 void Write(FindingWriter& out, const diagnose::OomFinding& finding) {

@@ -74,6 +74,19 @@ def torch_leaks(trial: Trial) -> str:
     return f"held by {site['summary']}"
 
 
+def torch_limit(trial: Trial) -> str:
+    run = trial.guarded("run", trial.script("torch_limit.py"), {}).expect_status(1)
+    leak = Culprit("torch_limit.py", "leaks")
+    finding = expect_failure_at(trial, run, leak)
+    expect(finding["tensors"], "the tensors were not followed")
+    ours = [str(finding["tensors"][key]) for key in ("bytes", "reserved_bytes", "fragmented_bytes")]
+    expect(ours == run.stdout.split(), f"PyTorch has {run.stdout!r}, and the report {ours}")
+    holder = finding["holders"][0]
+    expect(leak.is_at(holder["site"]), f"the largest holder is {holder['site']['summary']}")
+    expect(holder["growing"], "the leak is not marked as growing")
+    return f"{holder['blocks']} tensors from {holder['site']['summary']}"
+
+
 def jax_at_once(trial: Trial) -> str:
     size, settings = trial.machine.failing_request()
     run = keeps_its_own_error(trial, trial.script("jax_work.py", "cuda", size), settings)
@@ -88,6 +101,7 @@ def checks() -> list[Check]:
         Check("oom/jax", jax_at_once, ("client/jax",), "JAX cannot start on the simulator"),
         Check("oom/torch", torch_at_once, torch),
         Check("oom/torch-leaks", torch_leaks, torch),
+        Check("oom/torch-limit", torch_limit, torch),
         *(
             Check(f"oom/{scene}/{runtime}", partial(unhandled, scene=scene, runtime=runtime), built)
             for scene in OUTPUTS
