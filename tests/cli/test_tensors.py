@@ -40,7 +40,13 @@ def ours(stderr):
 
 @pytest.mark.parametrize("expandable", [False, True])
 def test_the_figures_agree_with_pytorch_after_a_kill(guard, expandable):
-    result = run(guard, "killed", PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{expandable}")
+    result = run(
+        guard,
+        "killed",
+        PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{expandable}",
+        # Newer releases would ask NVML, which the simulator lacks.
+        TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC=0,
+    )
     assert result.returncode == -9, result.stderr
     expected = json.loads(result.stdout)
     tensors = memory(guard)["places"][0]["tensors"]
