@@ -19,6 +19,10 @@ struct PythonFrame {
   std::string file;  // UTF-8, as in co_filename.
   std::string function;
   uint32_t line = 0;  // 0 if the instruction has none.
+  // Its function takes any arguments, and is nested or a __call__, as a decorator's is.
+  bool is_wrapper = false;
+  uint32_t cell = 0;        // The notebook's cell that it is in, or 0.
+  std::string source = {};  // Only of a cell, which has no file to quote from.
 
   bool operator==(const PythonFrame&) const = default;
 };

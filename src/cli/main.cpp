@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/render/sites.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/values.h"
@@ -195,6 +196,10 @@ int Run(int argc, char** argv) {
     command->add_option("--run-of", options.run_of, "Only the run that this log belongs to")
         ->type_name("LOG")
         ->excludes("--run");
+  }
+  for (CLI::App* command : {report, events, trace}) {
+    command->add_flag_callback("--full-stacks", render::ShowWholeStacks,
+                               "Show every frame, those of frameworks and wrappers too");
   }
   list->add_flag("--json", options.json, "Print one JSON document");
   memory->add_flag("--json", options.json, "Print one JSON document");

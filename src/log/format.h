@@ -60,12 +60,13 @@ enum EventFlag : uint16_t {
   // It was submitted behind the marker with that value; see log/markers.h.
   kBehindEndMarker = 128,
   kBehindStartMarker = 256,
-  kProgrammatic = 512,  // It may start as soon as the kernel before it on its stream has.
-  kAnyOrder = 1024,     // It may start ahead of any work on its stream.
-  kMayHaveRun = 2048,   // With kCaptured: HIP has yet to show that it made a node of it.
-  kFenced = 0x1000,     // Its block ends at an unmapped page.
-  kInjected = 0x4000,   // GPUGUARD_FAIL_ALLOC made it fail.
-  kRefused = 0x8000,    // By GPUGUARD_CHECK, or for the pointer of a failed allocation.
+  kProgrammatic = 512,      // It may start as soon as the kernel before it on its stream has.
+  kAnyOrder = 1024,         // It may start ahead of any work on its stream.
+  kMayHaveRun = 2048,       // With kCaptured: HIP has yet to show that it made a node of it.
+  kFenced = 0x1000,         // Its block ends at an unmapped page.
+  kSeveralLayers = 0x2000,  // A suspect that stands for the same work in several modules.
+  kInjected = 0x4000,       // GPUGUARD_FAIL_ALLOC made it fail.
+  kRefused = 0x8000,        // By GPUGUARD_CHECK, or for the pointer of a failed allocation.
 };
 
 struct Event {

@@ -11,7 +11,16 @@
 namespace gpuguard::log {
 
 // A reader skips the kinds that it does not know.
-enum class RecordKind : uint8_t { kPadding, kText, kModule, kNative, kPython, kNotice, kGraph };
+enum class RecordKind : uint8_t {
+  kPadding,
+  kText,
+  kModule,
+  kNative,
+  kPython,
+  kNotice,
+  kGraph,
+  kOrigin,
+};
 
 // Its body follows, and is padded to a multiple of 4 bytes.
 struct RecordHeader {
@@ -42,6 +51,20 @@ struct PythonRecord {
   Ref function;
   uint32_t line;
 };
+// May follow a PythonRecord in its body, and is followed by the frame's source.
+struct PythonNotes {
+  uint32_t cell;
+  uint32_t is_wrapper;
+};
+// Takes the place of a Site's Python stack, for work that PyTorch does for a model.
+struct OriginRecord {
+  static constexpr RecordKind kKind = RecordKind::kOrigin;
+  Ref stack = kNone;
+  Ref layer = kNone;        // The module's path, which is empty for the model itself.
+  Ref layer_type = kNone;   // Its class. kNone if no module is known.
+  Ref forward = kNone;      // In backward, the stack or the origin of the forward op.
+  uint32_t recomputed = 0;  // It is forward code that runs again in backward.
+};
 struct NoticeRecord {
   static constexpr RecordKind kKind = RecordKind::kNotice;
   Ref previous;
@@ -50,6 +73,7 @@ struct NoticeRecord {
 
 constexpr size_t ReferencesIn(RecordKind kind) {
   using enum RecordKind;
+  if (kind == kOrigin) return 4;
   return kind == kPython ? 3 : kind == kModule || kind == kNative || kind == kNotice ? 2 : 0;
 }
 

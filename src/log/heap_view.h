@@ -51,7 +51,9 @@ class HeapView {
   // The same, but a question mark for what was reclaimed, or is lost to damage.
   std::string Text(Ref ref) const;
   Stack<NativeFrame> Native(Ref ref) const;
+  // These two take a Site's `python`. A plain stack gives an origin with nothing else in it.
   Stack<PythonFrame> Python(Ref ref) const;
+  OriginRecord Origin(Ref ref) const;
   // The newest thousand, oldest first.
   std::vector<std::string> Notices(Ref newest) const;
 

@@ -25,6 +25,7 @@ from checks import (
     fences,
     fingerprints,
     healthy,
+    layers,
     memory,
     reports,
     selftest,
@@ -88,6 +89,7 @@ def choose_phases(patterns: list[str] | None, simulated: bool) -> list[Phase]:
         Phase(
             [
                 *faults.checks(),
+                *layers.checks(),
                 *reports.checks(),
                 *fingerprints.checks(),
                 *faces.checks(),

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/diagnose/gpu_evidence.h"
+#include "analysis/diagnose/layers.h"
 #include "analysis/diagnose/ranking.h"
 #include "log/markers.h"
 #include "log/unfinished.h"
@@ -308,6 +309,7 @@ InFlight Search::Run() {
     suspect.tensors =
         examiner_.Tensors(suspect.calls.shown, suspect.arguments, fold->fixed_at, suspect.hints);
   }
+  FoldLayers(result.suspects, log_, status_);
   return result;
 }
 

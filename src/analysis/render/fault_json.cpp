@@ -91,6 +91,7 @@ Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& nam
     Json json = EventJson(calls.shown, namer);
     // A copy, a set or a graph has no kernel; its call stands in, so that the field is always text.
     if (!json["kernel"].is_string()) json["kernel"] = SuspectName(calls, namer, 200);
+    for (const char* field : {"layer", "layer_type", "forward_site"}) json.emplace(field, nullptr);
     json["hint_rank"] = list.size() < hinted ? Json(rank) : Json();
     json["count"] = calls.count;
     json["first_launch"] = calls.first_launch != 0 ? Json(calls.first_launch) : Json();

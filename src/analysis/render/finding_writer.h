@@ -39,6 +39,7 @@ class FindingWriter : public Document {
  private:
   size_t NameWidth() const;
   void Frames(std::string_view label, const log::Event& event);
+  void Layer(const log::Event& event);
   void Label(const log::Event& event, std::string_view remark);
 
   const log::Snapshot& log_;

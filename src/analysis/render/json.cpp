@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/diagnose/layers.h"
 #include "analysis/render/event_text.h"
+#include "analysis/render/layer_text.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -63,6 +65,17 @@ void ForEachField(const log::Event& event, const SiteNamer& namer, const auto& p
   }
 }
 
+void AddSiteFields(Json& json, const log::Event& event, SiteNamer& namer) {
+  json["site"] = SiteJson(event.site, event.flags, event.kernel, namer);
+  if (const std::optional<diagnose::Layer> layer = diagnose::LayerOf(namer.heap(), event.site)) {
+    json["layer"] = (event.flags & log::kSeveralLayers) == 0 ? Json(layer->path) : Json();
+    json["layer_type"] = layer->type;
+  }
+  if (const std::optional<log::Site> forward = ForwardSite(event, namer.heap())) {
+    json["forward_site"] = SiteJson(*forward, 0, log::kNone, namer);
+  }
+}
+
 bool NeedsNoEscape(std::string_view text) {
   return std::ranges::all_of(text,
                              [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
@@ -96,7 +109,9 @@ Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer)
   const auto python = namer.heap().Python(site.python);
   const auto& native = namer.Native(site.native);
   const auto python_frame = [](const PythonFrame& frame) -> Json {
-    return {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
+    Json json = {{"function", frame.function}, {"file", frame.file}, {"line", frame.line}};
+    if (frame.cell != 0) json.update({{"cell", frame.cell}, {"source", frame.source}});
+    return json;
   };
   return {{"summary", namer.Place(site, flags, kernel)},
           {"python", ArrayOf(python.frames, python_frame)},
@@ -122,7 +137,7 @@ Json EventJson(const log::Event& event, SiteNamer& namer) {
   Json json;
   ForEachField(event, namer,
                [&](std::string_view key, Json value) { json[key] = std::move(value); });
-  json["site"] = SiteJson(event.site, event.flags, event.kernel, namer);
+  AddSiteFields(json, event, namer);
   return json;
 }
 
@@ -133,7 +148,10 @@ std::string_view EventJsonWriter::LineOf(const log::Event& event) {
   }
   std::string& site = sites_[KeyOf(event.site, event.flags, event.kernel)];
   if (site.empty()) {
-    site = Dump(SiteJson(event.site, event.flags, event.kernel, namer_));
+    Json fields;
+    AddSiteFields(fields, event, namer_);
+    site = Dump(fields).substr(1);
+    site.back() = ',';
     site_bytes_ += site.size();
   }
   line_ = '{';
@@ -142,7 +160,7 @@ std::string_view EventJsonWriter::LineOf(const log::Event& event) {
     AppendDump(line_, value);
     line_ += ',';
   });
-  return line_.append("\"site\":").append(site).append(",").append(process_).append("\n");
+  return line_.append(site).append(process_).append("\n");
 }
 
 Json ProcessJson(const log::Identity& process) {

@@ -1,6 +1,7 @@
 #include "analysis/diagnose/fingerprint.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/job_text.h"
+#include "analysis/render/layer_text.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -10,7 +11,7 @@ namespace {
 constexpr size_t kNameWidth = 60;
 
 std::string At(const log::Event& event, SiteNamer& namer) {
-  return Cat(WorkName(event, namer, kNameWidth), " at ", namer.Place(event));
+  return Cat(WorkName(event, namer, kNameWidth), " at ", PlaceInModel(event, namer));
 }
 
 std::string InBrief(const diagnose::FaultFinding& fault, SiteNamer& namer) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/symbols/ownership.h"
+#include "analysis/symbols/telling_frames.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/function_name.h"
@@ -15,15 +16,19 @@
 namespace gpuguard::render {
 namespace {
 
-using symbols::Owner;
-
 constexpr size_t kLargestSource = size_t{4} << 20;
+
+constinit bool whole_stacks = false;
 
 // `model.py` says little inside a package of many models, so those keep their path within it.
 std::string ShortPath(std::string_view file) {
   const size_t packages = file.rfind("-packages/");
   return Printable(packages != std::string_view::npos ? file.substr(packages + 10)
                                                       : BaseName(file));
+}
+
+std::string Quoted(std::string_view source) {
+  return Printable(Shorten(log::RedactSource(Trim(source)), 70));
 }
 
 SiteLine LineOf(const NamedFrame& frame) {
@@ -42,6 +47,10 @@ SiteLine LineOf(const NamedFrame& frame) {
 }
 
 }  // namespace
+
+void ShowWholeStacks() { whole_stacks = true; }
+
+size_t FramesToShow(size_t usually) { return whole_stacks ? kWholeStack : usually; }
 
 std::string SiteLine::Text() const {
   return Cat(place, function.empty() ? "" : " in ", function, inferred ? " (inferred)" : "");
@@ -117,31 +126,27 @@ std::string SiteNamer::SourceLine(const PythonFrame& frame) {
     if (end == std::string_view::npos) return {};
     rest.remove_prefix(end + 1);
   }
-  const std::string source = log::RedactSource(Trim(rest.substr(0, rest.find('\n'))));
-  return frame.line == 0 ? "" : Printable(Shorten(source, 70));
+  return frame.line == 0 ? "" : Quoted(rest.substr(0, rest.find('\n')));
 }
 
 std::vector<SiteLine> SiteNamer::PythonLines(log::Ref stack, size_t limit) {
-  const std::vector<PythonFrame> frames = heap_.Python(stack).frames;
-  // Code from a string is generated, as by torch.compile, unless it is the program (python -c).
-  const auto owner = [&](const PythonFrame& frame) {
-    const bool generated = frame.file == "<string>" && frames.back().file != frame.file;
-    return generated ? Owner::kFramework : symbols::OwnerOfPython(frame.file);
-  };
-  Owner best = Owner::kFramework;
-  for (const PythonFrame& frame : frames) best = std::min(best, owner(frame));
-
-  // When the user's own code only starts a package, the line that matters is inside the package.
-  bool package_shown = limit == 1;
+  std::vector<PythonFrame> frames = heap_.Python(stack).frames;
+  if (limit != kWholeStack) frames = symbols::TellingFrames(frames, limit);
   std::vector<SiteLine> lines;
   for (const PythonFrame& frame : frames) {
-    const bool first_in_package =
-        owner(frame) == Owner::kPackage && lines.empty() && !package_shown;
-    if (owner(frame) != best && !first_in_package) continue;
-    package_shown = true;
-    lines.push_back({Cat(ShortPath(frame.file), ':', frame.line),
-                     Printable(Shorten(frame.function, 60)), SourceLine(frame)});
-    if (lines.size() == limit) break;
+    const std::string file =
+        frame.cell != 0 ? Cat("Cell In[", frame.cell, ']') : ShortPath(frame.file);
+    lines.push_back({Cat(file, ':', frame.line), Printable(Shorten(frame.function, 60)),
+                     frame.cell != 0 ? Quoted(frame.source) : SourceLine(frame)});
+  }
+  return lines;
+}
+
+std::vector<SiteLine> SiteNamer::WholeNativeLines(log::Ref stack, bool under_python) {
+  std::vector<SiteLine> lines;
+  for (const NamedFrame& frame : Native(stack).frames) {
+    if (under_python && symbols::IsInterpreter(frame.module)) break;
+    lines.push_back(LineOf(frame));
   }
   return lines;
 }
@@ -174,12 +179,20 @@ std::vector<SiteLine> SiteNamer::NativeLines(log::Ref stack, log::Ref kernel, bo
 
 std::vector<SiteLine> SiteNamer::Lines(log::Site site, uint16_t flags, log::Ref kernel,
                                        size_t limit) {
-  std::vector<SiteLine> python = PythonLines(site.python, limit);
-  for (SiteLine& line : python) line.inferred = (flags & log::kPythonInferred) != 0;
+  const auto python_lines = [&](size_t most) {
+    std::vector<SiteLine> lines = PythonLines(site.python, most);
+    for (SiteLine& line : lines) line.inferred = (flags & log::kPythonInferred) != 0;
+    return lines;
+  };
+  std::vector<SiteLine> python = python_lines(limit);
   if (!python.empty() && limit == 1) return python;
 
-  std::vector<SiteLine> lines = NativeLines(site.native, kernel, !python.empty());
+  std::vector<SiteLine> lines = limit == kWholeStack
+                                    ? WholeNativeLines(site.native, !python.empty())
+                                    : NativeLines(site.native, kernel, !python.empty());
   lines.resize(std::min(lines.size(), python.empty() ? limit : limit / 2));
+  if (!lines.empty() && lines.size() + python.size() > limit)
+    python = python_lines(limit - lines.size());
   lines.insert(lines.end(), python.begin(), python.end());
   if (lines.empty()) {
     const bool lost = std::max(site.native, site.python) >= log::kFirstRef;
@@ -189,7 +202,6 @@ std::vector<SiteLine> SiteNamer::Lines(log::Site site, uint16_t flags, log::Ref 
                      {},
                      {}});
   }
-  lines.resize(std::min(lines.size(), limit));
   return lines;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -32,6 +33,12 @@ struct SiteLine {
   bool operator==(const SiteLine&) const = default;
 };
 
+// As a limit on frames: every one, with none left out.
+inline constexpr size_t kWholeStack = SIZE_MAX;
+// For --full-stacks: from now on FramesToShow gives kWholeStack.
+void ShowWholeStacks();
+size_t FramesToShow(size_t usually);
+
 // All that the naming of a site depends on, for caches.
 using SiteKey = std::tuple<log::Site, bool, log::Ref>;
 inline SiteKey KeyOf(log::Site site, uint16_t flags, log::Ref kernel) {
@@ -55,14 +62,14 @@ class SiteNamer {
   const std::string& ShortKernelName(log::Ref kernel, size_t limit) const;
   const log::Stack<NamedFrame>& Native(log::Ref stack);
 
-  // Up to `limit` of the user's own frames, innermost first; never none. `flags` are the event's,
-  // and `kernel` is needed to recognise its host-side stub.
+  // Up to `limit` of the frames that explain a call, innermost first; never none. `flags` are the
+  // event's, and `kernel` is needed to recognise its host-side stub.
   std::vector<SiteLine> Lines(log::Site site, uint16_t flags, log::Ref kernel, size_t limit);
   std::vector<SiteLine> Lines(const log::Event& event, size_t limit) {
     return Lines(event.site, event.flags, event.kernel, limit);
   }
 
-  // The first of those lines, as text.
+  // The one line that matters most, as text.
   std::string Place(log::Site site, uint16_t flags, log::Ref kernel = log::kNone) {
     return Lines(site, flags, kernel, 1)[0].Text();
   }
@@ -78,6 +85,7 @@ class SiteNamer {
   std::vector<NamedFrame> LookUp(const log::NativeFrame& frame);
   std::vector<SiteLine> PythonLines(log::Ref stack, size_t limit);
   std::vector<SiteLine> NativeLines(log::Ref stack, log::Ref kernel, bool under_python);
+  std::vector<SiteLine> WholeNativeLines(log::Ref stack, bool under_python);
   std::string SourceLine(const PythonFrame& frame);
 
   symbols::Symbolizer& symbolizer_;

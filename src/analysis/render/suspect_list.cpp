@@ -1,8 +1,11 @@
 #include "analysis/render/suspect_list.h"
 
 #include <algorithm>
+#include <set>
 
+#include "analysis/diagnose/layers.h"
 #include "analysis/render/event_text.h"
+#include "analysis/render/layer_text.h"
 #include "base/text.h"
 
 namespace gpuguard::render {
@@ -12,10 +15,29 @@ constexpr size_t kScreenLines = 48;
 constexpr size_t kPackedWidth = 200;
 constexpr size_t kNameDepth = 4;
 
-struct Group {
-  SiteLine line;
-  std::vector<std::pair<std::string, uint64_t>> names;
+struct Work {
+  std::string name;
+  uint64_t count = 0;
+  std::set<std::string> layers = {};
 };
+
+struct Group {
+  std::string place;
+  std::string source;
+  std::vector<Work> work = {};
+};
+
+std::string LayersText(const std::set<std::string>& layers) {
+  constexpr size_t kMostListed = 2;
+  if (layers.empty() || layers.contains("")) return {};
+  std::set<std::string> shown = layers;
+  if (shown.size() > kMostListed) {
+    shown.clear();
+    for (const std::string& layer : layers) shown.insert(diagnose::PatternOf(layer));
+  }
+  if (shown.size() > kMostListed) return Cat("in ", *shown.begin(), " and others");
+  return "in " + Join({shown.begin(), shown.end()}, " and ");
+}
 
 std::vector<Group> GroupByLine(std::span<const diagnose::Suspect> suspects, SiteNamer& namer) {
   std::vector<log::Unfinished> oldest_first;
@@ -25,13 +47,16 @@ std::vector<Group> GroupByLine(std::span<const diagnose::Suspect> suspects, Site
   });
   std::vector<Group> groups;
   for (const log::Unfinished& calls : oldest_first) {
-    const SiteLine line = namer.Lines(calls.shown, 1)[0];
-    auto group = std::ranges::find(groups, line.Text(), [](auto& g) { return g.line.Text(); });
-    if (group == groups.end()) group = groups.insert(group, {line, {}});
+    const SiteLine line = TellingLine(calls.shown, namer);
+    const std::string place =
+        Cat(line.Text(), ForwardSite(calls.shown, namer.heap()) ? " (backward)" : "");
+    auto group = std::ranges::find(groups, place, &Group::place);
+    if (group == groups.end()) group = groups.insert(group, {place, line.source});
     const std::string name = SuspectName(calls, namer, kVerdictNameWidth);
-    auto same = std::ranges::find(group->names, name, [](auto& entry) { return entry.first; });
-    if (same == group->names.end()) same = group->names.insert(same, {name, 0});
-    same->second += calls.count;
+    auto same = std::ranges::find(group->work, name, &Work::name);
+    if (same == group->work.end()) same = group->work.insert(same, {name});
+    same->count += calls.count;
+    same->layers.insert(LayerName(calls.shown, namer.heap()));
   }
   return groups;
 }
@@ -39,13 +64,15 @@ std::vector<Group> GroupByLine(std::span<const diagnose::Suspect> suspects, Site
 Document LayOut(const std::vector<Group>& groups, bool packed) {
   Document list;
   for (const Group& group : groups) {
-    list.Detail("at ", group.line.Text()).aside = packed ? "" : group.line.source;
-    for (const auto& [name, count] : group.names) {
+    list.Detail("at ", group.place).aside = packed ? "" : group.source;
+    for (const auto& [name, count, layers] : group.work) {
       const std::string item = name + Repeats(count);
       if (packed && list.lines.back().Text().size() + item.size() + 3 <= kPackedWidth) {
         list.lines.back().text += " | " + item;
       } else {
-        list.Detail(item).depth = kNameDepth;
+        Line& line = list.Detail(item);
+        line.depth = kNameDepth;
+        if (!packed) line.aside = LayersText(layers);
       }
     }
   }

@@ -7,6 +7,7 @@
 #include "analysis/render/argument_text.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/finding_writer.h"
+#include "analysis/render/layer_text.h"
 #include "analysis/render/live_text.h"
 #include "analysis/render/suspect_list.h"
 #include "base/status.h"
@@ -40,12 +41,28 @@ std::string FindingWriter::Name(const log::Event& event) const {
 }
 
 std::string FindingWriter::Place(const log::Event& event) {
-  return namer_.Place(event) + During(event, namer_.labels());
+  return PlaceInModel(event, namer_) + During(event, namer_.labels());
 }
 
 void FindingWriter::Frames(std::string_view label, const log::Event& event) {
-  for (const SiteLine& line : namer_.Lines(event, full_ ? 16 : 3)) {
+  // Where the forward op is known, the call to backward() says little.
+  const size_t brief = event.site.python < log::kFirstRef ? 3
+                       : (event.flags & log::kPythonInferred) != 0 && ForwardSite(event, log_.heap)
+                           ? 1
+                           : 4;
+  for (const SiteLine& line : namer_.Lines(event, FramesToShow(full_ ? 16 : brief))) {
     Field(std::exchange(label, ""), line.Text()).aside = line.source;
+  }
+}
+
+void FindingWriter::Layer(const log::Event& event) {
+  const std::string layer = LayerText(event, log_.heap);
+  if (const std::optional<log::Site> forward = ForwardSite(event, log_.heap)) {
+    if (!layer.empty()) Field("in backward", "of ", layer);
+    Frames("forward at", {.site = *forward});
+  } else if (!layer.empty()) {
+    const bool again = log_.heap.Origin(event.site.python).recomputed != 0;
+    Field("in layer", layer, again ? ", recomputed in backward" : "");
   }
 }
 
@@ -59,6 +76,7 @@ void FindingWriter::Site(std::string_view label, const log::Event& event, size_t
   const size_t first = lines.size();
   Frames(label, event);
   lines[first].depth = depth;
+  Layer(event);
   Label(event, "");
 }
 
@@ -87,9 +105,11 @@ void FindingWriter::Work(Style style, std::string_view lead, const Suspect& susp
                    .aside = Join(facts, ", ")});
   if (calls.nodes == 0) {
     Frames(IsLaunch(event.op) ? "launched at" : "called at", event);
+    Layer(event);
   } else {
     const bool known = (calls.node_flags & log::kSiteIsInstantiation) == 0;
     Frames(known ? "captured at" : "in graph of", event);
+    Layer(event);
     Frames("replayed at", {.site = calls.replay, .flags = calls.replay_flags});
   }
   // Its repeats may have had other labels.

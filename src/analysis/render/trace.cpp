@@ -7,6 +7,7 @@
 #include "analysis/render/call_roles.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/label_spans.h"
+#include "analysis/render/layer_text.h"
 #include "analysis/render/memory_text.h"
 #include "analysis/render/text.h"
 #include "base/text.h"
@@ -109,9 +110,14 @@ const TraceWriter::Process::Names& TraceWriter::Process::NamesOf(const log::Even
   names.work = WorkName(call, namer_, kVerdictNameWidth);
   names.arguments["api"] = Printable(log_.heap.Text(call.api));
   if (call.op == Op::kLaunch) names.arguments["kernel"] = WorkName(call, namer_, 400);
-  const std::vector<SiteLine> lines = namer_.Lines(call, 3);
+  const std::vector<SiteLine> lines = namer_.Lines(call, FramesToShow(3));
   names.arguments["site"] = lines[0].Text();
   for (size_t i = 1; i < lines.size(); ++i) names.arguments[Cat("caller_", i)] = lines[i].Text();
+  if (std::string layer = LayerName(call, log_.heap); !layer.empty())
+    names.arguments["layer"] = layer;
+  if (const std::optional<log::Site> forward = ForwardSite(call, log_.heap)) {
+    names.arguments["forward_site"] = namer_.Place(*forward, 0);
+  }
   return names;
 }
 

@@ -9,5 +9,6 @@ symbols_lib = static_library('symbols',
   'paths.cpp',
   'private_libdw.cpp',
   'symbolizer.cpp',
+  'telling_frames.cpp',
   include_directories: includes, link_with: base_lib, dependencies: system_deps,
   cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

@@ -10,7 +10,7 @@ Owner OwnerOfPython(std::string_view file) {
     if (const size_t at = file.rfind(root); at != std::string_view::npos) {
       return StartsWithAny(file.substr(at + root.size()),
                            {"torch/", "triton/", "numba/", "numba_cuda/", "cupy/", "cuda/", "jax/",
-                            "tensorflow/"})
+                            "tensorflow/", "einops/"})
                  ? Owner::kFramework
                  : Owner::kPackage;
     }

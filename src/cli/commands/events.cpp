@@ -3,7 +3,9 @@
 
 #include "analysis/render/event_text.h"
 #include "analysis/render/json.h"
+#include "analysis/render/layer_text.h"
 #include "analysis/render/text.h"
+#include "base/text.h"
 #include "cli/commands/colour.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/event_filter.h"
@@ -15,18 +17,30 @@ namespace {
 
 using render::Style;
 
+void WriteStacks(OutputFile& out, const log::Event& event, render::SiteNamer& namer) {
+  const auto write = [&](std::string_view lead, log::Site site, uint16_t flags) {
+    for (const render::SiteLine& line : namer.Lines(site, flags, log::kNone, render::kWholeStack)) {
+      out.Write(Cat(lead, line.Text(), '\n'));
+    }
+  };
+  write("    ", event.site, event.flags);
+  if (const auto forward = render::ForwardSite(event, namer.heap()))
+    write("    forward: ", *forward, 0);
+}
+
 void WriteLines(OutputFile& out, const std::vector<log::Event>& events, render::SiteNamer& namer) {
   // Not keyed by kernel: sync mode's wait names none, and should read as its launch does.
   std::map<render::SiteKey, std::string> sites;
   for (const log::Event& event : events) {
     std::string& site = sites[render::KeyOf(event.site, event.flags, log::kNone)];
-    if (site.empty()) site = namer.Place(event);
+    if (site.empty()) site = render::PlaceInModel(event, namer);
     const Style style = render::HasFailed(event)     ? Style::kFailure
                         : render::HasReturned(event) ? Style::kPlain
                                                      : Style::kWarning;
     out.Write(Paint(render::EventStamp(event), Style::kFaint));
     out.Write(Paint(render::CallText(event, namer, site), style));
     out.Write("\n");
+    if (render::FramesToShow(1) != 1) WriteStacks(out, event, namer);
   }
 }
 

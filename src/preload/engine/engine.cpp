@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "preload/engine/policies.h"
 #include "preload/engine/process.h"
+#include "preload/record/autograd.h"
 #include "preload/record/bypasses.h"
 #include "preload/record/initialisation.h"
 #include "preload/record/recorder.h"
@@ -173,6 +174,16 @@ void Observe(const Call& call) noexcept {
           (running != nullptr ? running->session.settings : ReadSettings(environ)).fail_alloc,
           call);
     }
+  });
+}
+
+void OnAutogradNode(AutogradNode node) noexcept {
+  ShieldedButCancellable([node] {
+    const ThreadLocals& locals = Locals();
+    Engine* engine = RunningEngine();
+    if (engine == nullptr) return;
+    const bool known = locals.state != nullptr && locals.owner == engine;
+    engine->session.sites.CaptureForward(node, known ? *locals.state : ThisThread(*engine));
   });
 }
 

@@ -84,7 +84,7 @@ Session::Session(Start&& start, KernelNames& names)
              start.old_logs.TidyLocal(folder, refused);
            }),
       writer(file.memory()),
-      sites(writer.heap()),
+      sites(writer.heap(), [this](std::string_view text) { Notice(text); }),
       kernels(names, writer.heap()),
       order(writer.streams(), writer.header().sections[log::kStreams]),
       history(writer),

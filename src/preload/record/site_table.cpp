@@ -5,6 +5,7 @@
 #include "base/dynamic_section.h"
 #include "base/loader.h"
 #include "base/text.h"
+#include "log/secrets.h"
 #include "preload/record/host_thread.h"
 #include "preload/stacks/python.h"
 
@@ -26,6 +27,23 @@ bool StartsBackward(const PythonFrame& frame) {
   return Contains(frame.file, "torch/autograd/") &&
          (frame.function == "_engine_run_backward" || frame.function == "backward" ||
           frame.function == "grad");
+}
+
+bool IsInCheckpoint(std::span<const PythonFrame> frames) {
+  return std::any_of(
+      frames.begin(), std::ranges::find_if(frames, StartsBackward),
+      [](const auto& frame) { return frame.file.ends_with("torch/utils/checkpoint.py"); });
+}
+
+log::Ref StoreFrame(log::HeapWriter& heap, const PythonFrame& frame, log::Ref outer) {
+  constexpr size_t kLongestLine = 200;
+  std::string body(log::BytesIn(log::PythonRecord{outer, heap.AddText(frame.file),
+                                                  heap.AddText(frame.function), frame.line}));
+  if (frame.is_wrapper || frame.cell != 0) {
+    body += log::BytesIn(log::PythonNotes{frame.cell, frame.is_wrapper});
+    body += Shorten(log::RedactSource(Trim(frame.source)), kLongestLine);
+  }
+  return heap.Add(log::PythonRecord::kKind, body);
 }
 
 // PyTorch names these threads only from 2.4 on, and a host may rename them; their roots tell.
@@ -85,11 +103,11 @@ log::Ref SiteTable::StoreNative(std::span<const uintptr_t> frames) {
 PythonSite SiteTable::StorePython() {
   std::vector<PythonFrame> frames = stacks::PythonStack(log::kMaxFrames + 1);
   PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
-                  !frames.empty() && StartsBackward(frames[0])};
+                  !frames.empty() && StartsBackward(frames[0]), IsInCheckpoint(frames)};
   frames.resize(std::min(frames.size(), log::kMaxFrames));
+  notebook_.AddCells(frames);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    site.stack = heap_.Add(log::PythonRecord{site.stack, heap_.AddText(frame->file),
-                                             heap_.AddText(frame->function), frame->line});
+    site.stack = StoreFrame(heap_, *frame, site.stack);
   }
   return site;
 }
@@ -126,6 +144,7 @@ void SiteTable::CatchUp(ThreadState& thread) {
   if (std::exchange(thread.unloads, unloads) != unloads || collected) thread.native_sites.Clear();
   if (!collected) return;
   thread.python_sites.Clear();
+  thread.origins = {};
   thread.api_names.Clear();
   thread.traced_sites.clear();
 }
@@ -139,6 +158,13 @@ void SiteTable::SetBackward(ThreadState& thread, log::Ref stack) {
   // The last one stands: a hook in Python makes its thread's pass look finished when it is not.
   if (passes_.empty()) return;
   backward_ = *passes_.begin() == *passes_.rbegin() ? *passes_.begin() : log::kNone;
+}
+
+[[gnu::flatten]] void SiteTable::CaptureForward(AutogradNode node, ThreadState& thread) {
+  if (thread.collections != heap_.collections()) CatchUp(thread);
+  uint64_t modules = 0;
+  const PythonSite site = CapturePython(thread, &modules);
+  origins_.AddNode(node, site, modules, thread);
 }
 
 void SiteTable::WatchForBackward(ThreadState& thread) {

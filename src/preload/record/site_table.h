@@ -9,8 +9,10 @@
 
 #include "log/heap.h"
 #include "model/call.h"
+#include "preload/record/origin_table.h"
 #include "preload/record/thread_state.h"
 #include "preload/stacks/native.h"
+#include "preload/stacks/notebook.h"
 #include "preload/stacks/python.h"
 
 namespace gpuguard::preload {
@@ -18,15 +20,22 @@ namespace gpuguard::preload {
 // Captures the calling thread's stacks, and stores each distinct one once. Thread-safe.
 class SiteTable {
  public:
-  explicit SiteTable(log::HeapWriter& heap) : heap_(heap) {}
+  SiteTable(log::HeapWriter& heap, OriginTable::Notify notify)
+      : heap_(heap), origins_(heap, std::move(notify)) {}
 
   // Sets the site of `thread.event`. Where the thread has been before, this takes no lock.
   void Capture(const Call& call, ThreadState& thread) {
     log::Ref& native = thread.event.site.native;
     native = thread.native_sites.Recall({call.frame, call.base, call.caller});
     if (native == log::kNone) native = CaptureNative(call, thread);
-    SetPython(CapturePython(thread), thread);
+    uint64_t modules = 0;
+    const PythonSite site = CapturePython(thread, &modules);
+    SetPython(site, thread);
+    // Memory is summed by line, whatever the layer.
+    if (IsWork(thread.event.op)) origins_.Complete(site, modules, thread);
   }
+  // The calling thread is making this node of PyTorch's autograd graph.
+  void CaptureForward(AutogradNode node, ThreadState& thread);
   // Drops what the thread remembers of unloaded code, and of records that the heap has reclaimed.
   void CatchUp(ThreadState& thread);
   // Notes whether this thread is about to hand work to PyTorch's autograd thread.
@@ -46,8 +55,8 @@ class SiteTable {
     log::Ref record;
   };
 
-  PythonSite CapturePython(ThreadState& thread) {
-    const uint64_t fingerprint = stacks::PythonFingerprint();
+  PythonSite CapturePython(ThreadState& thread, uint64_t* modules = nullptr) {
+    const uint64_t fingerprint = stacks::PythonFingerprint(SIZE_MAX, modules);
     if (fingerprint == 0) return {};
     const PythonSite* known = thread.python_sites.Find(fingerprint);
     return known != nullptr ? *known : FindPython(fingerprint, thread);
@@ -79,6 +88,8 @@ class SiteTable {
   PythonSite StorePython();
 
   log::HeapWriter& heap_;
+  OriginTable origins_;
+  stacks::Notebook notebook_;
   // Never held while the loader's lock is taken: its holder may be calling a hook.
   std::mutex mutex_;
   uint64_t unloads_ = 0;

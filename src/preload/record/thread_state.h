@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/clock.h"
@@ -38,6 +39,18 @@ struct WrappedCallback;
 struct PythonSite {
   log::Ref stack = log::kNone;
   bool in_backward = false;
+  bool in_checkpoint = false;  // Beneath torch.utils.checkpoint, with no backward() between.
+};
+
+// What a thread remembers for the OriginTable.
+struct ThreadOrigins {
+  using Layer = std::pair<log::Ref, log::Ref>;  // A path and a type.
+
+  uint64_t modules = 0;  // The fingerprint of those that it was last seen in.
+  uint64_t route = 0;    // Stands for the last four such fingerprints.
+  Layer layer{};
+  ThreadCache<Layer> layers;  // By route.
+  ThreadCache<log::Ref> records;
 };
 
 // An allocation failure that its thread may yet retry.
@@ -103,6 +116,7 @@ struct ThreadState : OpenCall {
   ThreadCache<bool> located;  // The kernels whose code has been noted, by handle and context.
   uint64_t located_generation = 0;
   ThreadCache<PythonSite> python_sites;
+  ThreadOrigins origins;
   ThreadCache<bool> starts_no_backward;  // By the innermost Python frame.
   ThreadCache<std::weak_ptr<StoredGraph>> graphs;
 

@@ -2,6 +2,8 @@
 
 #include <bit>
 #include <new>
+#include <string_view>
+#include <utility>
 
 #include "preload/stacks/mix.h"
 #include "preload/stacks/python_interpreter.h"
@@ -22,6 +24,11 @@ struct Frame {
   int64_t position;
 };
 
+PythonPointer ReferenceAt(PythonPointer frame, int offset) {
+  constexpr uintptr_t kTagBits = 3;  // Of a _PyStackRef, from 3.14 on.
+  return reinterpret_cast<PythonPointer>(Field<uintptr_t>(frame, offset) & ~kTagBits);
+}
+
 // At shutdown the main thread frees the states of daemon threads, though not their frames. So what
 // was read from the state counts only if the shutdown had still not begun afterwards.
 PythonPointer InnermostFrame(const PythonInterpreter& python) {
@@ -39,7 +46,6 @@ PythonPointer InnermostFrame(const PythonInterpreter& python) {
 // these frames, and each keeps its code object alive.
 template <class Visit>
 void ForEachFrame(const PythonInterpreter& python, Visit visit) {
-  constexpr uintptr_t kTagBits = 3;  // Of a _PyStackRef, from 3.14 on.
   const PythonLayout& layout = *python.layout;
   size_t count = 0;
   for (PythonPointer frame = InnermostFrame(python); frame != nullptr && count < kMaxFrames;
@@ -48,8 +54,7 @@ void ForEachFrame(const PythonInterpreter& python, Visit visit) {
       continue;
     }
     ++count;
-    const auto code =
-        reinterpret_cast<PythonPointer>(Field<uintptr_t>(frame, layout.frame_code) & ~kTagBits);
+    const PythonPointer code = ReferenceAt(frame, layout.frame_code);
     if (code == nullptr || Field(code, layout.object_type()) != python.code_type) continue;
     const int64_t position = layout.minor <= 10 ? Field<int>(frame, layout.frame_position)
                                                 : Field<int64_t>(frame, layout.frame_position);
@@ -107,6 +112,30 @@ uint64_t HashOfPlace(const PythonInterpreter& python, const Frame& frame) {
          InstructionOffset(layout, frame);
 }
 
+PythonPointer FirstArgument(const PythonInterpreter& python, const Frame& frame) {
+  if (Field<int>(frame.code, python.code_arguments) == 0) return nullptr;
+  return ReferenceAt(frame.address, python.layout->frame_locals);
+}
+
+// torch.nn.Module's __call__ has this name from 2.1 on, and a module is its first argument.
+// Null for any other frame.
+PythonPointer CalledModule(const PythonInterpreter& python, const Frame& frame) {
+  const PythonLayout& layout = *python.layout;
+  constexpr std::string_view kName = "_wrapped_call_impl";
+  const PythonPointer name = Field(frame.code, layout.code_name);
+  const bool named = Field<size_t>(name, layout.object_length()) == kName.size() &&
+                     std::string_view(name + layout.text_ascii_size, kName.size()) == kName;
+  return named ? FirstArgument(python, frame) : nullptr;
+}
+
+bool IsWrapper(const PythonInterpreter& python, const Frame& frame, std::string_view name) {
+  constexpr int kTakesAnything = 4 | 8;  // CO_VARARGS and CO_VARKEYWORDS.
+  constexpr int kNested = 16;
+  const int flags = Field<int>(frame.code, python.code_flags);
+  return (flags & kTakesAnything) == kTakesAnything &&
+         ((flags & kNested) != 0 || name == "__call__");
+}
+
 const PythonInterpreter* ReadablePython() noexcept {
   try {
     const PythonInterpreter* python = FindPython();
@@ -118,15 +147,25 @@ const PythonInterpreter* ReadablePython() noexcept {
 
 }  // namespace
 
-[[gnu::flatten]] uint64_t PythonFingerprint(size_t frames) noexcept {
+[[gnu::flatten]] uint64_t PythonFingerprint(size_t frames, uint64_t* modules) noexcept {
+  if (modules != nullptr) *modules = 0;
   const PythonInterpreter* python = ReadablePython();
   if (python == nullptr) return 0;
-  uint64_t hash = 0;
+  uint64_t inside = 0;   // The frames up to the last module's call,
+  uint64_t outside = 0;  // and those since.
+  uint64_t called = 0;
   ForEachFrame(*python, [&](const Frame& frame) {
-    hash = Mix(hash, HashOfPlace(*python, frame)) | 1;
+    outside = Mix(outside, HashOfPlace(*python, frame)) | 1;
+    if (const PythonPointer module = CalledModule(*python, frame)) {
+      const auto type = Field<uintptr_t>(module, python->layout->object_type());
+      inside = Mix(inside, std::exchange(outside, 0));
+      called = Mix(called, reinterpret_cast<uintptr_t>(module) ^ std::rotl(type, 32)) | 1;
+    }
     return --frames != 0;
   });
-  return hash;
+  if (called == 0) return outside;
+  if (modules != nullptr) *modules = Mix(called, outside) | 1;
+  return Mix(inside, outside) | 1;
 }
 
 std::vector<PythonFrame> PythonStack(size_t limit) {
@@ -140,10 +179,25 @@ std::vector<PythonFrame> PythonStack(size_t limit) {
     stack.push_back({PythonText(layout, Field(frame.code, layout.code_file)),
                      PythonText(layout, Field(frame.code, layout.code_name)),
                      PythonLine(layout, frame.code, offset)});
+    stack.back().is_wrapper = IsWrapper(*python, frame, stack.back().function);
     // The shutdown may by now be collecting the code of the frames that are left.
     return stack.size() < limit && python->is_finalizing() == 0;
   });
   return stack;
+}
+
+std::vector<PythonScope> PythonScopes() {
+  std::vector<PythonScope> scopes;
+  const PythonInterpreter* python = ReadablePython();
+  if (python == nullptr) return scopes;
+  const PythonLayout& layout = *python->layout;
+  ForEachFrame(*python, [&](const Frame& frame) {
+    scopes.push_back({Field(frame.code, layout.code_file),
+                      Field(frame.address, layout.frame_globals), FirstArgument(*python, frame),
+                      CalledModule(*python, frame) != nullptr});
+    return python->is_finalizing() == 0;
+  });
+  return scopes;
 }
 
 std::string UnsupportedPython() {

@@ -16,15 +16,6 @@
 namespace gpuguard::stacks {
 namespace {
 
-// PyMemberDef, which is part of the stable ABI.
-struct Member {
-  const char* name;
-  int type;
-  int64_t offset;
-  int flags;
-  const char* doc;
-};
-
 constinit std::atomic<const PythonInterpreter*> found = nullptr;
 constinit std::atomic<uint64_t> searched_at = 0;
 // LinkMaps::loads() at the last search that found no interpreter.
@@ -39,7 +30,7 @@ int ReleasedMinor(std::string_view version) {
   return minor;
 }
 
-int64_t MemberOffset(const Member* members, std::string_view name) {
+int64_t MemberOffset(const PythonMember* members, std::string_view name) {
   for (; members != nullptr && members->name != nullptr; ++members) {
     if (members->name == name) return members->offset;
   }
@@ -53,8 +44,9 @@ bool Matches(const PythonLayout& layout, PythonPointer code_type, PythonPointer 
       Field<int64_t>(code_type, layout.type_size()) != layout.code_size) {
     return false;
   }
-  const auto* members = Field<const Member*>(code_type, layout.type_members());
-  return MemberOffset(members, "co_filename") == layout.code_file &&
+  const auto* members = Field<const PythonMember*>(code_type, layout.type_members());
+  return MemberOffset(members, "co_flags") > 0 && MemberOffset(members, "co_argcount") > 0 &&
+         MemberOffset(members, "co_filename") == layout.code_file &&
          MemberOffset(members, "co_name") == layout.code_name &&
          MemberOffset(members, "co_firstlineno") == layout.code_first_line;
 }
@@ -101,6 +93,9 @@ std::unique_ptr<PythonInterpreter> Examine(const Scope& scope) {
     if (layout.minor != minor || !Matches(layout, code_type, type_type)) continue;
     python->layout = &layout;
     python->code_type = code_type;
+    const auto* members = Field<const PythonMember*>(code_type, layout.type_members());
+    python->code_flags = MemberOffset(members, "co_flags");
+    python->code_arguments = MemberOffset(members, "co_argcount");
     python->this_thread_state = thread_state;
     python->is_finalizing = is_finalizing;
     python->hash_text = Field<PythonHash>(text_type, layout.type_hash());

@@ -15,6 +15,8 @@ struct PythonInterpreter {
   std::string version;
   const PythonLayout* layout = nullptr;  // Null if it cannot be read; then nothing below is set.
   PythonPointer code_type = nullptr;
+  int64_t code_flags = 0;  // Offsets, as in the layout.
+  int64_t code_arguments = 0;
   PythonPointer (*this_thread_state)() = nullptr;
   int (*is_finalizing)() = nullptr;
   PythonHash hash_text = nullptr;

@@ -76,10 +76,10 @@ std::string PythonText(const PythonLayout& layout, PythonPointer text) {
   const PythonPointer data =
       compact ? text + (ascii ? layout.text_ascii_size : layout.text_compact_size)
               : Field(text, layout.text_compact_size);
-  constexpr int64_t kLongest = 4096;
-  const int64_t length = std::min(Field<int64_t>(text, layout.object_length()), kLongest);
+  const uint64_t length =
+      std::min(Field<uint64_t>(text, layout.object_length()), kLongestPythonText);
   std::string out;
-  for (int64_t index = 0; index < length; ++index) {
+  for (uint64_t index = 0; index < length; ++index) {
     uint32_t character = 0;
     std::memcpy(&character, data + index * width, width);
     AppendCharacter(out, character);

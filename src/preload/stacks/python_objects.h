@@ -8,6 +8,8 @@
 // Decodes CPython's immutable objects.
 namespace gpuguard::stacks {
 
+inline constexpr uint64_t kLongestPythonText = 4096;  // In characters; the rest is left out.
+
 // A str as UTF-8. Bytes that Python escaped as surrogates come back as they were.
 std::string PythonText(const PythonLayout& layout, PythonPointer text);
 

@@ -66,7 +66,9 @@ Language LanguageOfPersonality(uintptr_t personality) {
 
 Language LanguageOf(const Module& module, const FrameEntry& entry) {
   Language language{Language::kNone};
-  if (entry.personality != 0) language = LanguageOfPersonality(entry.personality);
+  // The hook that runs an autograd node has a routine which only notes that an exception passes.
+  const bool only_watches = entry.lsda == 0 && module.Export("gpuguard_preload") != 0;
+  if (entry.personality != 0 && !only_watches) language = LanguageOfPersonality(entry.personality);
   // A program that embeds an interpreter keeps its own C++ handlers.
   if (language.kind != Language::kNone && language.kind != Language::kC) return language;
   if (IsInterpreter(module)) return {Language::kForeign};

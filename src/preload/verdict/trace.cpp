@@ -1,6 +1,7 @@
 #include "preload/verdict/trace.h"
 
 #include "analysis/render/event_text.h"
+#include "analysis/render/layer_text.h"
 #include "analysis/render/live_text.h"
 #include "base/dl_error.h"
 #include "base/large_stack.h"
@@ -20,7 +21,8 @@ const std::string& SiteText(Session& session, ThreadState& thread, const log::Ev
   if (text.empty()) {
     RunOnLargeStack([&] {
       const DlErrorKeeper keeper;
-      text = NamerFor(session, thread).Place(event);
+      render::SiteNamer namer = NamerFor(session, thread);
+      text = render::PlaceInModel(event, namer);
     });
   }
   return text;

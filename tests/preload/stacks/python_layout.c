@@ -66,6 +66,17 @@ static void PrintCodeFields(void) {
 #endif
 }
 
+static void PrintScopeFields(void) {
+#if PY_MINOR_VERSION <= 10
+  FIELD(frame_globals, offsetof(PyFrameObject, f_globals));
+  FIELD(frame_locals, offsetof(PyFrameObject, f_localsplus));
+#else
+  FIELD(frame_globals, offsetof(_PyInterpreterFrame, f_globals));
+  FIELD(frame_locals, offsetof(_PyInterpreterFrame, localsplus));
+  FIELD(type_shared_keys, offsetof(PyHeapTypeObject, ht_cached_keys));
+#endif
+}
+
 int main(void) {
   printf("{.minor = %d", PY_MINOR_VERSION);
   FIELD(header, sizeof(PyObject));
@@ -74,6 +85,7 @@ int main(void) {
   FIELD(text_kind_shift, KindShift());
   FIELD(text_ascii_size, sizeof(PyASCIIObject));
   FIELD(text_compact_size, sizeof(PyCompactUnicodeObject));
+  PrintScopeFields();
   puts("},");
   return 0;
 }
@@ -92,6 +104,13 @@ FOLLOWS_HEADER(PyASCIIObject, state, 16);
 FOLLOWS_HEADER(PyTypeObject, tp_basicsize, 16);
 FOLLOWS_HEADER(PyTypeObject, tp_hash, 104);
 FOLLOWS_HEADER(PyTypeObject, tp_members, 224);
+FOLLOWS_HEADER(PyTypeObject, tp_name, 8);
+FOLLOWS_HEADER(PyTypeObject, tp_flags, 152);
+FOLLOWS_HEADER(PyTypeObject, tp_dictoffset, 272);
+FOLLOWS_HEADER(PyListObject, ob_item, 8);
+FOLLOWS_HEADER(PyDictObject, ma_keys, 16);
+FOLLOWS_HEADER(PyDictObject, ma_values, 24);
+FOLLOWS_HEADER(PyCellObject, ob_ref, 0);
 #if PY_MINOR_VERSION >= 11
 _Static_assert(FRAME_OWNED_BY_GENERATOR == 1 && FRAME_OWNED_BY_FRAME_OBJECT == 2, "owners");
 #endif

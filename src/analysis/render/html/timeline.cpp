@@ -7,6 +7,7 @@
 #include "analysis/render/html/sections.h"
 #include "analysis/render/html/window.h"
 #include "analysis/render/label_spans.h"
+#include "analysis/render/layer_text.h"
 #include "analysis/render/live_text.h"
 #include "base/text.h"
 
@@ -16,7 +17,7 @@ namespace {
 constexpr size_t kMostLanes = 12;
 constexpr size_t kMostLabelLanes = 3;
 constexpr size_t kShortestFold = 3;
-constexpr size_t kPlaceWidth = 120;
+constexpr size_t kPlaceWidth = 200;
 
 struct LegendEntry {
   std::string_view style;
@@ -267,7 +268,7 @@ Html Painter::Row(const ShownCall& call) {
       "div", {{"class", Cat("call ", StyleOf(call), call.key ? " key" : "")}, {"id", Anchor(call)}},
       Tag("span", "when", Offset(event.start_ns)), Tag("i", ""),
       Tag("span", "what", Tag("code", "", Name(call)), badges, Tag("small", "", Join(facts, ", "))),
-      Tag("code", "where", Shorten(namer_.Place(event), kPlaceWidth)));
+      Tag("code", "where", Shorten(PlaceInModel(event, namer_), kPlaceWidth)));
 }
 
 Html Painter::List() {

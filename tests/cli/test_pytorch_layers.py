@@ -1,0 +1,102 @@
+"""Layers and forward lines on real PyTorch. TEST_TORCH_PYTHON names another wheel's Python."""
+
+import os
+import re
+
+import pytest
+from conftest import ROOT, Guard
+
+pytestmark = pytest.mark.downloads
+SCRIPT = ROOT / "tests/clients/layers.py"
+PYTHON = os.environ.get("TEST_TORCH_PYTHON", Guard.python)
+LAYER = "blocks.1.inner"
+
+
+def place(mark):
+    lines = SCRIPT.read_text().splitlines()
+    (number,) = [n for n, line in enumerate(lines, 1) if line.endswith(f"# site: {mark}")]
+    return f"layers.py:{number} "
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    guard = Guard(tmp_path_factory.mktemp("layers"))
+    flags = ["--fault", "*hardsigmoid_backward*"]
+    guard.result = guard.run(PYTHON, SCRIPT, "compiled", flags=flags, GPUGUARD_SYNC="*hardsigmoid*")
+    guard.launches = guard.events("--kind", "launch")
+    return guard
+
+
+def launches(run, kernel):
+    found = [event for event in run.launches if re.search(kernel, event["kernel"])]
+    assert found, run.result.stderr
+    return found
+
+
+def story(event):
+    """Its layer, and whether it is in backward of the scenes' op."""
+    forward = event.get("forward_site")
+    return event.get("layer"), forward and forward["summary"].startswith(place("op"))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "expected"),
+    [
+        ("GeluCUDAKernel", [(LAYER, None)]),
+        ("GeluBackward", [(LAYER, True)]),
+        # A checkpoint runs its forward twice.
+        ("silu_kernel", [(LAYER, None)] * 2),
+        ("silu_backward", [(LAYER, True)]),
+        ("mish_kernel", [(LAYER, None)] * 2),
+        ("mish_backward", [(LAYER, True)]),
+        ("erfc", [(LAYER, True)]),
+        ("hardswish_backward", [(LAYER, True)]),
+        ("softplus_backward", [(LAYER, True)]),
+        ("log_sigmoid_backward", [("inner", True)]),
+        # The second is the derivative of the cosine that backward computed.
+        (r"\bsin_kernel", [(LAYER, None), (LAYER, True)]),
+        ("floor", [(None, None)]),
+    ],
+)
+def test_each_launch_has_its_layer_and_forward_line(run, kernel, expected):
+    assert [story(event) for event in launches(run, kernel)] == expected
+
+
+def test_a_custom_function_keeps_its_own_line(run):
+    assert launches(run, "erfc")[0]["site"]["summary"].startswith(place("custom"))
+    line = run.cli("events", "--kernel", "*erfc*").stdout
+    assert f"at {place('custom')}in backward (backward of {LAYER})" in line
+
+
+def test_a_compiled_module_is_one_layer(run):
+    for kernel in (r"\belu_kernel", r"\belu_backward"):
+        assert launches(run, kernel)[-1]["layer"] == "0._orig_mod"
+    assert launches(run, r"\belu_backward")[-1]["forward_site"]["summary"].startswith("layers.py:")
+
+
+def test_the_verdict_gives_the_forward_op(run):
+    verdict = run.result.stderr
+    assert verdict.count("gpuguard: ") == 1
+    assert f"launched at  {place('backward')}in <module> (inferred)" in verdict
+    assert f"in backward  of {LAYER} (Apply)\n    forward at   {place('op')}" in verdict
+    assert place("entry") in verdict
+    (suspect,) = run.report()["processes"][0]["findings"][0]["suspects"]
+    assert (suspect["layer"], suspect["layer_type"]) == (LAYER, "Apply")
+    assert suspect["forward_site"]["summary"].startswith(place("op"))
+
+
+def test_every_view_has_it(run):
+    told = f"{place('op')}in forward (backward of {LAYER})"
+    run.cli("report", "--html", run.folder / "page.html")
+    assert told in (run.folder / "page.html").read_text()
+    assert told in run.cli("list").stdout
+    assert f'"layer":"{LAYER}"' in run.cli("export").stdout
+    assert f"({LAYER}, recomputed)" in run.cli("events", "--kernel", "*mish_kernel*").stdout
+
+
+@pytest.mark.parametrize("command", [["report"], ["events", "--kernel", "*hardsigmoid*"]])
+def test_whole_stacks_are_asked_for(run, command):
+    assert "_call_impl" not in run.cli(*command).stdout
+    whole = run.cli(*command, "--full-stacks").stdout
+    assert "in _call_impl" in whole
+    assert "libtorch_cuda.so+" in whole
