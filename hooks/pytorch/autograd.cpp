@@ -1,5 +1,4 @@
-// Two functions of PyTorch's autograd, which its libraries call through their PLT: one as a node is
-// made, on the forward thread, and one to run that node in backward.
+// PyTorch's autograd: a node is made in forward, a backward pass begins, and the node runs.
 
 #include "preload/record/autograd.h"
 
@@ -100,6 +99,13 @@ PYTORCH_HOOK(uint64_t, NextNodeNumber, "_ZN2at15sequence_number17get_and_increme
     preload::OnAutogradNode(NodeOf(maker, number));
   }
   return number;
+}
+
+// Each pass calls this first, on the thread that has called backward().
+PYTORCH_HOOK(void, BeginBackward, "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv",
+             (void* engine)) {
+  if (preload::IsEnabled()) preload::OnBackwardPass();
+  PYTORCH_REAL(BeginBackward)(engine);
 }
 
 // Nodes nest, as when a checkpoint calls backward().

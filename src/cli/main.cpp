@@ -197,7 +197,7 @@ int Run(int argc, char** argv) {
         ->type_name("LOG")
         ->excludes("--run");
   }
-  for (CLI::App* command : {report, events, trace}) {
+  for (CLI::App* command : {report, events, trace, memory}) {
     command->add_flag_callback("--full-stacks", render::ShowWholeStacks,
                                "Show every frame, those of frameworks and wrappers too");
   }

@@ -1,14 +1,12 @@
-"""Layers and forward lines on real PyTorch. TEST_TORCH_PYTHON names another wheel's Python."""
+"""Layers and forward lines, on real PyTorch."""
 
-import os
 import re
 
 import pytest
 from conftest import ROOT, Guard
 
-pytestmark = pytest.mark.downloads
+pytestmark = [pytest.mark.downloads, pytest.mark.pytorch]
 SCRIPT = ROOT / "tests/clients/layers.py"
-PYTHON = os.environ.get("TEST_TORCH_PYTHON", Guard.python)
 LAYER = "blocks.1.inner"
 
 
@@ -22,7 +20,9 @@ def place(mark):
 def run(tmp_path_factory):
     guard = Guard(tmp_path_factory.mktemp("layers"))
     flags = ["--fault", "*hardsigmoid_backward*"]
-    guard.result = guard.run(PYTHON, SCRIPT, "compiled", flags=flags, GPUGUARD_SYNC="*hardsigmoid*")
+    guard.result = guard.run(
+        guard.python, SCRIPT, "compiled", flags=flags, GPUGUARD_SYNC="*hardsigmoid*"
+    )
     guard.launches = guard.events("--kind", "launch")
     return guard
 
@@ -94,9 +94,11 @@ def test_every_view_has_it(run):
     assert f"({LAYER}, recomputed)" in run.cli("events", "--kernel", "*mish_kernel*").stdout
 
 
-@pytest.mark.parametrize("command", [["report"], ["events", "--kernel", "*hardsigmoid*"]])
+@pytest.mark.parametrize(
+    "command", [["report"], ["memory"], ["events", "--kernel", "*hardsigmoid*"]]
+)
 def test_whole_stacks_are_asked_for(run, command):
     assert "_call_impl" not in run.cli(*command).stdout
     whole = run.cli(*command, "--full-stacks").stdout
     assert "in _call_impl" in whole
-    assert "libtorch_cuda.so+" in whole
+    assert re.search(r"lib(torch|c10)_cuda.so\+", whole)

@@ -23,8 +23,9 @@ std::string Right(const std::string& text, size_t width) {
 // Native code tends to allocate through one wrapper, so its caller is shown too.
 std::string SiteText(const log::Account& account, SiteNamer& namer) {
   std::vector<std::string> lines;
-  for (const SiteLine& line : namer.Lines(account.site, account.flags, log::kNone,
-                                          account.site.python >= log::kFirstRef ? 1 : 2)) {
+  for (const SiteLine& line :
+       namer.Lines(account.site, account.flags, log::kNone,
+                   FramesToShow(account.site.python >= log::kFirstRef ? 1 : 2))) {
     lines.push_back(line.Text());
   }
   return Join(lines, " < ");

@@ -47,6 +47,13 @@ ThreadState* UpToDateThread() {
   return &thread;
 }
 
+[[gnu::noinline]] void WatchForBackward() {
+  Shielded([] {
+    if (Engine* engine = RunningEngine())
+      engine->session.sites.WatchForBackward(ThisThread(*engine));
+  });
+}
+
 }  // namespace
 
 bool Enter(const Call& call, Change& change) noexcept {
@@ -187,18 +194,19 @@ void OnAutogradNode(AutogradNode node) noexcept {
   });
 }
 
+void OnBackwardPass() noexcept {
+  if (!passes_are_announced) passes_are_announced = true;
+  WatchForBackward();
+}
+
 [[gnu::flatten]] void AfterBackwardHint(uintptr_t frame) noexcept {
-  if (IsNested(frame) || !IsEnabled()) return;
+  if (passes_are_announced || IsNested(frame) || !IsEnabled()) return;
   bool ruled_out = false;
   ShieldedButCancellable([&] {
     const ThreadState* thread = UpToDateThread();
     ruled_out = thread != nullptr && SiteTable::RulesOutBackward(*thread);
   });
-  if (ruled_out) return;
-  Shielded([] {
-    if (Engine* engine = RunningEngine())
-      engine->session.sites.WatchForBackward(ThisThread(*engine));
-  });
+  if (!ruled_out) WatchForBackward();
 }
 
 }  // namespace gpuguard::preload

@@ -19,7 +19,11 @@ inline AutogradNode& RunningNode() noexcept {
 enum class AutogradState : uint8_t { kUnseen, kFollowed, kUnknownLayout };
 [[gnu::visibility("hidden")]] inline constinit std::atomic<AutogradState> autograd_state{};
 
-// The calling thread is making `node`. This starts no log, and keeps errno.
+// Once a pass has been announced, the driver's calls need not be watched for the next.
+[[gnu::visibility("hidden")]] inline constinit std::atomic<bool> passes_are_announced = false;
+
+// The calling thread is making `node`, or beginning a pass. These start no log, and keep errno.
 void OnAutogradNode(AutogradNode node) noexcept;
+void OnBackwardPass() noexcept;
 
 }  // namespace gpuguard::preload

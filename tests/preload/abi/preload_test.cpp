@@ -87,6 +87,13 @@ TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   expected.insert("__hipRegisterFatBinary@hip_4.2");
   expected.insert({"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE@GPUGUARD_0",
                    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE@GPUGUARD_0"});
+  for (const char* name :
+       {"_ZN2at15sequence_number17get_and_incrementEv",
+        "_ZN5torch8autograd6Engine30initialize_device_threads_poolEv",
+        "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeE"
+        "RNS0_11InputBufferERKS2_INS0_10ReadyQueueEE"}) {
+    expected.insert(Cat(name, "@GPUGUARD_0"));
+  }
   for (const char* name : {"init", "shut_down", "queue_create", "queue_destroy", "signal_create",
                            "amd_signal_create", "signal_destroy", "queue_load_read_index_scacquire",
                            "code_object_reader_create_from_memory"}) {
