@@ -32,6 +32,7 @@ VARIANTS = {
     "markers": GUARDED | {"GPUGUARD_MARKERS": "1"},
     "fence": GUARDED | {"GPUGUARD_CHECK": "fence"},
     "memory history": {"BENCH_MEMORY_HISTORY": "1"},
+    "anomaly mode": {"BENCH_ANOMALY_MODE": "1"},
     "double log": GUARDED | {"GPUGUARD_LOG_SIZE": "32M"},
     "large log": GUARDED | {"GPUGUARD_LOG_SIZE": "160M"},
     **{name: {"LD_PRELOAD": f"{BENCH}/lib{name}.so"} for name in ("forward", "floor", "backtrace")},
@@ -353,7 +354,15 @@ class Worker:
 
 
 def pytorch(rounds: int) -> None:
-    variants = ["bare", "guarded", "backtrace", "floor", "memory history", "bare again"]
+    variants = [
+        "bare",
+        "guarded",
+        "backtrace",
+        "floor",
+        "memory history",
+        "anomaly mode",
+        "bare again",
+    ]
     results: dict[tuple[str, str], list[float]] = defaultdict(list)
     # A process is quick or slow by a few percent for life, so each round has new ones.
     for _ in range(rounds):
@@ -387,6 +396,8 @@ def pytorch(rounds: int) -> None:
         show("  with the floor alone, over bare", ratios(results[work, "floor"], bare))
         peer = results[work, "memory history"]
         show("  with PyTorch's memory history alone, over bare", ratios(peer, bare))
+        peer = results[work, "anomaly mode"]
+        show("  with PyTorch's anomaly mode alone, over bare", ratios(peer, bare))
         show("  a second bare process, over bare", ratios(results[work, "bare again"], bare))
     for what, variant in (("gpuguard", "guarded"), ("PyTorch's memory history", "memory history")):
         added = less(results["tensor", variant], results["tensor", "bare"])

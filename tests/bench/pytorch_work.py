@@ -10,6 +10,9 @@ import torch
 if os.environ.get("BENCH_MEMORY_HISTORY"):
     # With its defaults, which keep native and Python stacks, but in a ring like ours.
     torch.cuda.memory._record_memory_history(max_entries=100_000)
+if os.environ.get("BENCH_ANOMALY_MODE"):
+    # Only for the forward stacks: its search for NaN would wait for the GPU at every node.
+    torch.autograd.set_detect_anomaly(True, check_nan=False)
 
 # Small enough that the CPU does nothing but launch.
 layers = [layer for _ in range(8) for layer in (torch.nn.Linear(64, 64), torch.nn.GELU())]
