@@ -101,4 +101,5 @@ def test_whole_stacks_are_asked_for(run, command):
     assert "_call_impl" not in run.cli(*command).stdout
     whole = run.cli(*command, "--full-stacks").stdout
     assert "in _call_impl" in whole
-    assert re.search(r"lib(torch|c10)_cuda.so\+", whole)
+    # A tensor has no native stack.
+    assert "libtorch_cuda.so+" in whole or command == ["memory"]
