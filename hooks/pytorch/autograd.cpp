@@ -59,7 +59,7 @@ size_t PlaceOfNumber(const void* autograd) {
 }
 
 // One node that cannot have been made shows that the layout is another, and none is read again.
-AutogradNode Identify(const uint64_t* node, const void* autograd) {
+AutogradNode IdentifyNode(const uint64_t* node, const void* autograd) {
   constexpr size_t kFromNumberToMaker = 3;
   AutogradState state = preload::autograd_state;
   if (state == AutogradState::kUnknownLayout) return AutogradNode::kNone;
@@ -117,7 +117,8 @@ PYTORCH_HOOK(
   asm(".cfi_personality 0x1b, gpuguard_hook_node_throws");  // By a 4-byte relative address.
   const auto real = PYTORCH_REAL(EvaluateNode);
   const AutogradNode outer = preload::RunningNode();
-  if (preload::IsEnabled()) preload::RunningNode() = Identify(node, reinterpret_cast<void*>(real));
+  if (preload::IsEnabled())
+    preload::RunningNode() = IdentifyNode(node, reinterpret_cast<void*>(real));
   real(engine, task, node, inputs, queue);
   preload::RunningNode() = outer;
 }

@@ -236,7 +236,13 @@ def test_a_cell_of_a_real_kernel(guard):
             assert client.execute_interactive(cell)["content"]["status"] == "ok"
         manager.shutdown_kernel()
     """
-    run(guard, program, python=Guard.python, flags=["--fault", "bad"], HOME=guard.folder)
+    run(
+        guard,
+        program,
+        python=Guard.downloads / "notebook/bin/python",
+        flags=["--fault", "bad"],
+        HOME=guard.folder,
+    )
     report = guard.cli("report").stdout
     assert "launched at  Cell In[1]:2 in step    def step(): launch('bad'" in report
     assert re.search(r"Cell In\[2\]:[12] in <module>    step\(\)  # é", report)
