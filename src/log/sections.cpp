@@ -21,7 +21,7 @@ constexpr SectionType kTypes[] = {
     {kHeld, "older unfinished calls", sizeof(Event), 8, kWhileThereIsRoom},
     {kEvidence, "the suspects of a fault", sizeof(Unfinished), 32, kFindings, true},
     {kStreams, "the streams' progress", sizeof(Stream), 8},
-    {kAllocations, "live allocations", sizeof(Allocation), 128, kWhileThereIsRoom, true},
+    {kAllocations, "live allocations", sizeof(Allocation), 107, kWhileThereIsRoom, true},
     {kOoms, "allocation failures", sizeof(Oom), 4, kFindings},
     {kFreed, "freed blocks", sizeof(Freed), 16, kWhileThereIsRoom, true},
     {kFreedTensors, "freed tensors", sizeof(Freed), 16, kWhileThereIsRoom, true},

@@ -44,7 +44,7 @@ class Section:
 
 
 def sections_of(log):
-    return [Section(*struct.unpack_from("<QIIQQ", log, SECTIONS + 32 * i)) for i in range(17)]
+    return [Section(*struct.unpack_from("<QIIQQ", log, SECTIONS + 32 * i)) for i in range(20)]
 
 
 def put_section(log, index, section):
