@@ -5,6 +5,7 @@
 #include "base/loader.h"
 #include "preload/engine/process.h"
 #include "preload/policy/oom/tensor_failures.h"
+#include "preload/stacks/python.h"
 #include "preload/stacks/python_interpreter.h"
 
 namespace gpuguard::preload {
@@ -27,23 +28,17 @@ ThreadState& CaughtUpThread(Engine& engine) {
                         thread);
 }
 
-// Sets the site of `thread.event`. PyTorch's native frames would cost most, and say nothing.
-void CaptureSite(Session& session, const stacks::Origin& origin, ThreadState& thread) {
-  log::Event& event = thread.event;
-  event.op = Op::kOther;
-  event.flags = 0;
-  event.site = {};
-  session.sites.CapturePythonAlone(thread);
-  if (event.site.python == log::kNone) CaptureBothStacks(session, origin, thread);
-}
-
 // Python frees every tensor on its way out, and the log is to show what was held until then.
 bool PythonIsEnding() {
   const stacks::PythonInterpreter* python = stacks::FindPython();
   return python != nullptr && python->layout != nullptr && python->is_finalizing() != 0;
 }
 
-uint64_t CurrentLayer() { return 0; }
+uint64_t CurrentLayer() {
+  uint64_t modules = 0;
+  stacks::PythonFingerprint(SIZE_MAX, &modules);
+  return modules;
+}
 
 [[gnu::noinline]] void NoteGivingUp(Session& session, TensorLedger::Result why) {
   const NoCancellation no_cancellation;
@@ -58,10 +53,15 @@ void Follow(Engine& engine, const TensorChange& change, const stacks::Origin& or
   Session& session = engine.session;
   session.tensors.Expect(change.address);
   ThreadState& thread = CaughtUpThread(engine);
-  CaptureSite(session, origin, thread);
-  const log::Event& event = thread.event;
+  log::Event& event = thread.event;
+  event.op = Op::kOther;
+  event.flags = 0;
+  event.site = {};
+  // Beneath Python, PyTorch's native frames would cost most, and say nothing.
+  session.sites.CapturePythonAlone(thread);
   const bool has_frames = event.site.python != log::kNone && event.flags == 0;
   if (!has_frames && PythonIsEnding()) return;
+  if (event.site.python == log::kNone) CaptureBothStacks(session, origin, thread);
   const auto flags =
       static_cast<uint16_t>(event.flags | (session.order.HasCapture() ? log::kCaptured : 0));
 
