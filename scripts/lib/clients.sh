@@ -12,9 +12,6 @@ QUADRANTS_PACKAGES=(quadrants==1.3.3 numpy==2.2.6)
 NOTEBOOK_PACKAGES=(ipykernel==7.4.0 ipython==9.19.1 jupyter-client==8.10.0 pytest==9.2.0
   pytest-xdist==3.9.0)
 
-# The oldest release that is supported, and the newest that has been tried.
-OTHER_TORCHES=(2.4.1 2.16.0)
-
 # install_torch FOLDER PACKAGE...
 install_torch() {
   # Triton compiles its launcher against Python's headers.
