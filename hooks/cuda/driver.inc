@@ -163,6 +163,16 @@ ROW(cuGraphAddMemFreeNode, UNVERSIONED, kGraph, (Address, Address graph, Address
 ROW(cuGraphClone, UNVERSIONED, kGraph, (Address* out, Address graph), call.Edits(GraphEdit::kClone, 0).From(graph).Into(out))
 ROW(cuGraphDestroy, UNVERSIONED, kGraph, (Address graph), call.Edits(GraphEdit::kDestroy, graph))
 
+// GPUGUARD_CHECK=races must know that these were called.
+ROW(cuGraphMemcpyNodeSetParams, UNVERSIONED, kGraph, (Address, Address))
+ROW(cuGraphMemsetNodeSetParams, UNVERSIONED, kGraph, (Address, Address))
+ROW(cuGraphExecMemcpyNodeSetParams, UNVERSIONED, kGraph, (Address, Address, Address, Address))
+ROW(cuGraphExecMemsetNodeSetParams, UNVERSIONED, kGraph, (Address, Address, Address, Address))
+ROW(cuGraphNodeSetEnabled, UNVERSIONED, kGraph, (Address exec, Address, unsigned), call.Of(exec))
+ROW(cuCtxWaitEvent, UNVERSIONED, kOther, (Address, Address))
+ROW(cuGreenCtxWaitEvent, UNVERSIONED, kOther, (Address, Address))
+ROW(cuImportExternalSemaphore, UNVERSIONED, kOther, (Address, Address))
+
 ROW(cuCtxEnablePeerAccess, UNVERSIONED, kPeerAccess, (Address context, unsigned), call.Of(context).SetsPeerAccess(true))
 ROW(cuCtxDisablePeerAccess, UNVERSIONED, kPeerAccess, (Address context), call.Of(context).SetsPeerAccess(false))
 

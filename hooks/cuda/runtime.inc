@@ -125,6 +125,21 @@ ROW(cudaGraphAddMemFreeNode, CUDA_ALL, kGraph, (Address, Address graph, Address,
 ROW(cudaGraphClone, CUDA_ALL, kGraph, (Address* out, Address graph), call.Edits(GraphEdit::kClone, 0).From(graph).Into(out))
 ROW(cudaGraphDestroy, CUDA_ALL, kGraph, (Address graph), call.Edits(GraphEdit::kDestroy, graph))
 
+// GPUGUARD_CHECK=races must know that these were called.
+ROW(cudaGraphMemcpyNodeSetParams, CUDA_ALL, kGraph, (Address, Address))
+ROW(cudaGraphMemcpyNodeSetParams1D, CUDA_ALL, kGraph, (Address, Address, Address, size_t, int))
+ROW(cudaGraphMemcpyNodeSetParamsFromSymbol, CUDA_ALL, kGraph, (Address, Address, Address, size_t, size_t, int))
+ROW(cudaGraphMemcpyNodeSetParamsToSymbol, CUDA_ALL, kGraph, (Address, Address, Address, size_t, size_t, int))
+ROW(cudaGraphMemsetNodeSetParams, CUDA_ALL, kGraph, (Address, Address))
+ROW(cudaGraphExecMemcpyNodeSetParams, CUDA_ALL, kGraph, (Address, Address, Address))
+ROW(cudaGraphExecMemcpyNodeSetParams1D, CUDA_ALL, kGraph, (Address, Address, Address, Address, size_t, int))
+ROW(cudaGraphExecMemcpyNodeSetParamsFromSymbol, CUDA_ALL, kGraph, (Address, Address, Address, Address, size_t, size_t, int))
+ROW(cudaGraphExecMemcpyNodeSetParamsToSymbol, CUDA_ALL, kGraph, (Address, Address, Address, Address, size_t, size_t, int))
+ROW(cudaGraphExecMemsetNodeSetParams, CUDA_ALL, kGraph, (Address, Address, Address))
+ROW(cudaGraphNodeSetEnabled, CUDA_ALL, kGraph, (Address exec, Address, unsigned), call.Of(exec))
+ROW(cudaExecutionCtxWaitEvent, CUDA_13, kOther, (Address, Address))
+ROW(cudaImportExternalSemaphore, CUDA_ALL, kOther, (Address, Address))
+
 ROW(cudaDeviceEnablePeerAccess, CUDA_ALL, kPeerAccess, (int peer, unsigned), call.SetsPeerAccess(true, peer))
 ROW(cudaDeviceDisablePeerAccess, CUDA_ALL, kPeerAccess, (int peer), call.SetsPeerAccess(false, peer))
 

@@ -109,17 +109,21 @@ std::optional<Layout> ReadArguments(Cursor& in) {
     uint64_t offset = UINT64_MAX;
     uint64_t size = UINT64_MAX;
     std::string_view kind;
+    uint16_t pointer = 1;
     ForEachKey(in, [&](std::string_view key) {
       const Token value = Whole(in);
       if (key == ".offset") offset = value.number.value_or(UINT64_MAX);
       if (key == ".size") size = value.number.value_or(UINT64_MAX);
       if (key == ".value_kind") kind = value.text;
+      if (key != ".access" && key != ".actual_access") return;
+      if (value.text == "read_only") pointer |= log::kReadOnlyPointer;
+      if (value.text == "write_only") pointer |= log::kWriteOnlyPointer;
     });
     if (kind.starts_with("hidden_")) return;
     usable = usable && !kind.empty() && offset <= UINT32_MAX && size <= UINT16_MAX;
     if (!usable) return;
-    layout.push_back({static_cast<uint32_t>(offset), static_cast<uint16_t>(size),
-                      kind == "global_buffer" && size == sizeof(void*)});
+    if (kind != "global_buffer" || size != sizeof(void*)) pointer = 0;
+    layout.push_back({static_cast<uint32_t>(offset), static_cast<uint16_t>(size), pointer});
   });
   return usable ? std::optional(std::move(layout)) : std::nullopt;
 }

@@ -181,6 +181,23 @@ ROW(hipDrvGraphAddMemFreeNode, HIP_6_2, kGraph, (Address, Address graph, Address
 ROW(hipGraphClone, HIP_4_5, kGraph, (Address* out, Address graph), call.Edits(GraphEdit::kClone, 0).From(graph).Into(out))
 ROW(hipGraphDestroy, HIP_4_3, kGraph, (Address graph), call.Edits(GraphEdit::kDestroy, graph))
 
+// GPUGUARD_CHECK=races must know that these were called.
+ROW(hipGraphMemcpyNodeSetParams, HIP_4_4, kGraph, (Address, Address))
+ROW(hipGraphMemcpyNodeSetParams1D, HIP_4_5, kGraph, (Address, Address, Address, size_t, int))
+ROW(hipGraphMemcpyNodeSetParamsFromSymbol, HIP_4_5, kGraph, (Address, Address, Address, size_t, size_t, int))
+ROW(hipGraphMemcpyNodeSetParamsToSymbol, HIP_4_5, kGraph, (Address, Address, Address, size_t, size_t, int))
+ROW(hipGraphMemsetNodeSetParams, HIP_4_4, kGraph, (Address, Address))
+ROW(hipGraphExecMemcpyNodeSetParams, HIP_4_5, kGraph, (Address, Address, Address))
+ROW(hipGraphExecMemcpyNodeSetParams1D, HIP_4_5, kGraph, (Address, Address, Address, Address, size_t, int))
+ROW(hipGraphExecMemcpyNodeSetParamsFromSymbol, HIP_4_5, kGraph, (Address, Address, Address, Address, size_t, size_t, int))
+ROW(hipGraphExecMemcpyNodeSetParamsToSymbol, HIP_4_5, kGraph, (Address, Address, Address, Address, size_t, size_t, int))
+ROW(hipGraphExecMemsetNodeSetParams, HIP_4_5, kGraph, (Address, Address, Address))
+ROW(hipDrvGraphMemcpyNodeSetParams, HIP_6_0, kGraph, (Address, Address))
+ROW(hipDrvGraphExecMemcpyNodeSetParams, HIP_6_2, kGraph, (Address, Address, Address, Address))
+ROW(hipDrvGraphExecMemsetNodeSetParams, HIP_6_2, kGraph, (Address, Address, Address, Address))
+ROW(hipGraphNodeSetEnabled, HIP_5_3, kGraph, (Address exec, Address, unsigned), call.Of(exec))
+ROW(hipImportExternalSemaphore, HIP_4_3, kOther, (Address, Address))
+
 ROW(hipDeviceEnablePeerAccess, HIP_4_2, kPeerAccess, (int peer, unsigned), call.SetsPeerAccess(true, peer))
 ROW(hipDeviceDisablePeerAccess, HIP_4_2, kPeerAccess, (int peer), call.SetsPeerAccess(false, peer))
 

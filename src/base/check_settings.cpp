@@ -83,13 +83,15 @@ std::optional<CheckList> CheckList::Parse(std::string_view text) {
       checks.poison = true;
     } else if (name == "fence" || name == "fences") {
       checks.fence = true;
+    } else if (name == "races" || name == "race") {
+      checks.races = true;
     } else if (name == "all") {
       checks.args = checks.redzones = checks.poison = true;
     } else {
       return std::nullopt;
     }
   }
-  return checks.any() ? std::optional(checks) : std::nullopt;
+  return checks.any() || checks.races ? std::optional(checks) : std::nullopt;
 }
 
 std::optional<FenceRules> FenceRules::Parse(std::string_view text) {

@@ -20,6 +20,7 @@ struct CheckList {
   bool redzones = false;
   bool poison = false;
   bool fence = false;
+  bool races = false;  // It changes no call, and so is not among any().
 };
 
 // GPUGUARD_FENCE. A block is fenced if its size fits, and its site is chosen and not skipped.

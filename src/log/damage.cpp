@@ -140,7 +140,7 @@ void CheckFindings(Snapshot& log) {
   lose(kMisuses, unsound, log.header.misuses, log.misuses.size());
 
   unsound = std::erase_if(log.violations, [](const Violation& violation) {
-    return violation.count == 0 || violation.kind > ViolationKind::kOverrun ||
+    return violation.count == 0 || violation.kind > ViolationKind::kHostWrite ||
            violation.call.vendor > Vendor::kHip;
   });
   Lose(log, kChecks, unsound);

@@ -23,8 +23,10 @@ inline constexpr size_t kMaxArgumentBytes = size_t{64} << 10;
 struct Parameter {
   uint32_t offset = 0;
   uint16_t size = 0;
-  uint16_t is_pointer = 0;  // Only AMD's code objects say so.
+  uint16_t is_pointer = 0;  // Only AMD's code objects say so, and may add one of the bits below.
 };
+inline constexpr uint16_t kReadOnlyPointer = 2;
+inline constexpr uint16_t kWriteOnlyPointer = 4;
 
 inline constexpr size_t kMaxParameters = kMaxText / sizeof(Parameter);
 

@@ -31,6 +31,8 @@ VARIANTS = {
     "sync": GUARDED | {"GPUGUARD_SYNC": "1"},
     "markers": GUARDED | {"GPUGUARD_MARKERS": "1"},
     "fence": GUARDED | {"GPUGUARD_CHECK": "fence"},
+    "races": GUARDED | {"GPUGUARD_CHECK": "races"},
+    "stream sanitizer": {"TORCH_CUDA_SANITIZER": "1"},
     "memory history": {"BENCH_MEMORY_HISTORY": "1"},
     "anomaly mode": {"BENCH_ANOMALY_MODE": "1"},
     "double log": GUARDED | {"GPUGUARD_LOG_SIZE": "32M"},
@@ -414,6 +416,33 @@ def pytorch(rounds: int) -> None:
     show("import torch, over bare", ratios(imports["guarded"], imports["bare"]), 1.02)
 
 
+def races(rounds: int) -> None:
+    variants = ["bare", "races", "stream sanitizer"]
+    steps: dict[str, list[float]] = defaultdict(list)
+    growth = []
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as logs:
+            workers = {variant: Worker(variant, logs) for variant in variants}
+            times: dict[str, list[float]] = defaultdict(list)
+            for turn in range(20):
+                for variant in in_turn(variants, turn):
+                    times[variant].append(workers[variant].ask("step"))
+            # The first reading takes memory itself.
+            workers["races"].ask("memory")
+            before = workers["races"].ask("memory")
+            for _ in range(200):
+                workers["races"].ask("step")
+            growth.append((workers["races"].ask("memory") - before) / 2**20)
+            for variant in variants:
+                steps[variant].append(median(times[variant][5:]))
+                if "gpuguard: race" in (printed := workers[variant].end()):
+                    sys.exit(printed)
+    bare = steps["bare"]
+    show("A training step with GPUGUARD_CHECK=races, over bare", ratios(steps["races"], bare), 1.5)
+    show("  with PyTorch's stream sanitizer, over bare", ratios(steps["stream sanitizer"], bare))
+    show("  memory gained in 2,000 more steps", growth, 1, "MiB")
+
+
 def graphs(rounds: int) -> None:
     # In a default log, the large graphs would lose their arguments, and so cost little.
     cases = {"small": "guarded", "six": "guarded", "large": "double log"}
@@ -452,6 +481,7 @@ PARTS: dict[str, tuple[Callable[[int], None], int]] = {
     "ranks": (ranks, 5),
     "triage": (triage, 3),
     "pytorch": (pytorch, 5),
+    "races": (races, 3),
     "graphs": (graphs, 9),
 }
 

@@ -27,6 +27,7 @@ from checks import (
     healthy,
     layers,
     memory,
+    races,
     reports,
     selftest,
     stalls,
@@ -85,7 +86,7 @@ def find_nvcc(chosen: str | None, simulated: bool) -> str | None:
 def choose_phases(patterns: list[str] | None, simulated: bool) -> list[Phase]:
     phases = [
         Phase(selftest.checks(), 0.33),
-        Phase(healthy.checks(simulated), 0.58),
+        Phase([*healthy.checks(simulated), *races.checks()], 0.58),
         Phase(
             [
                 *faults.checks(),

@@ -98,6 +98,13 @@ std::string Traits(const UnfinishedFinding& finding, const log::Snapshot& log) {
 // Who wrote past a block is seldom known, and where that is noticed varies.
 std::string Traits(const CheckFinding& finding, const log::Snapshot& log) {
   const log::Violation& violation = finding.violation;
+  if (log::IsRace(violation)) {
+    // Either side may come first.
+    std::set<std::string> sides;
+    for (const Suspect& side : finding.suspects)
+      sides.insert(CallTraits(side.calls.shown, log.heap));
+    return Join({sides.begin(), sides.end()}, "");
+  }
   if (violation.kind == log::ViolationKind::kOverrun) {
     return SiteTraits(violation.hint.where.block.site, log.heap);
   }

@@ -38,6 +38,9 @@ Summary Of(const HangFinding& hang) {
 
 Summary Of(const CheckFinding& finding) {
   const log::Violation& violation = finding.violation;
+  if (log::IsRace(violation)) {
+    return {"race", "", violation.certain != 0, finding.suspects.at(0).calls.shown};
+  }
   const log::Event subject = SubjectOf(finding.suspects, violation.call);
   return violation.kind == log::ViolationKind::kOverrun
              ? Summary{"overrun", "", violation.certain != 0, subject}

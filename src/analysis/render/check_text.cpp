@@ -3,6 +3,7 @@
 #include "analysis/render/argument_text.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/finding_writer.h"
+#include "analysis/render/race_text.h"
 #include "base/status.h"
 
 namespace gpuguard::render {
@@ -114,7 +115,9 @@ std::string IgnoredFailureText(const diagnose::FaultFinding& fault, SiteNamer& n
 }
 
 void Write(FindingWriter& out, const diagnose::CheckFinding& finding) {
-  if (finding.violation.kind == log::ViolationKind::kOverrun) {
+  if (log::IsRace(finding.violation)) {
+    WriteRace(out, finding);
+  } else if (finding.violation.kind == log::ViolationKind::kOverrun) {
     WriteOverrun(out, finding);
   } else {
     WriteBadArgument(out, finding);

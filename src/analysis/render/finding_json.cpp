@@ -10,6 +10,7 @@
 #include "analysis/render/json.h"
 #include "analysis/render/memory_text.h"
 #include "analysis/render/oom_text.h"
+#include "analysis/render/race_text.h"
 #include "base/text.h"
 
 namespace gpuguard::render {
@@ -57,6 +58,28 @@ Json OverrunJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
                : SiteJson(overrun.call.site, overrun.call.flags, overrun.call.kernel, namer)}};
 }
 
+Json RaceJson(const diagnose::CheckFinding& finding, SiteNamer& namer) {
+  const log::Violation& race = finding.violation;
+  Json suspects = SuspectsJson(finding.suspects, namer);
+  for (size_t side = 0; side < suspects.size(); ++side) {
+    const int argument = side == 0 ? race.hint.argument : race.hint.offset;
+    suspects[side]["access"] = TextOrNull(NameOfAccess(race.accesses[side]));
+    suspects[side]["argument"] =
+        race.suspects[side].op == Op::kLaunch ? Json(argument + 1) : Json();
+  }
+  const log::Event& heir = race.failure;
+  return {{"device", IndexOrNull(race.suspects[0].device)},
+          {"suspects", suspects},
+          {"count", race.count},
+          {"cause", CauseOfRace(race)},
+          {"address", Hex(race.hint.value)},
+          {"block", BlockJson(race.hint.where, namer)},
+          {"reused_at",
+           heir.address != 0 ? SiteJson(heir.site, heir.flags, log::kNone, namer) : Json()},
+          {"found_at", SiteJson(race.call.site, race.call.flags, race.call.kernel, namer)},
+          {"advice", RemedyOfRace(race, namer)}};
+}
+
 const char* FateName(log::Fate fate) {
   switch (fate) {
     case log::Fate::kRead:
@@ -71,6 +94,7 @@ const char* FateName(log::Fate fate) {
 }
 
 Json ToJson(const diagnose::CheckFinding& finding, const log::Snapshot& /*log*/, SiteNamer& namer) {
+  if (log::IsRace(finding.violation)) return RaceJson(finding, namer);
   return finding.violation.kind == log::ViolationKind::kOverrun ? OverrunJson(finding, namer)
                                                                 : BadArgumentJson(finding, namer);
 }

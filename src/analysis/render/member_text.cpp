@@ -36,6 +36,7 @@ std::string InBrief(const diagnose::MisuseFinding& finding, SiteNamer& namer) {
 }
 
 std::string InBrief(const diagnose::CheckFinding& finding, SiteNamer& namer) {
+  if (log::IsRace(finding.violation)) return Cat("race at ", At(finding.violation.call, namer));
   const bool overrun = finding.violation.kind == log::ViolationKind::kOverrun;
   return Cat(overrun ? "write past a block, found by " : "bad argument to ",
              At(finding.violation.call, namer));

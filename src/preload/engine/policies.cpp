@@ -31,6 +31,7 @@ uint32_t StandingPolicies(Engine& engine, const ThreadState& thread) {
   if (!thread.modes->markers.empty()) policies |= kMarkerPolicy;
   if (engine.checks.on()) policies |= kCheckPolicy;
   if (engine.fence.on()) policies |= kFencePolicy;
+  if (engine.races.on()) policies |= kRacePolicy;
   if (engine.session.output.tracing()) policies |= kTracePolicy;
   return policies;
 }
@@ -61,6 +62,7 @@ void BeforeCall(Engine& engine, const Call& call, ThreadState& thread, Change& c
   const NoCancellation no_cancellation;
   const auto cares = [&thread](Policy policy) { return (thread.policies & policy) != 0; };
   const bool skip = change.skip;
+  if (cares(kRacePolicy)) engine.races.BeforeCall(call, thread);
   if (cares(kOomPolicy) && engine.ignored.Watches(call) && engine.live.oom() != OomMode::kReturn) {
     change = engine.ignored.Decide(call, thread);
   }
@@ -83,6 +85,7 @@ Next AfterCall(Engine& engine, const Call& call, ThreadState& thread) {
   if (event.status != kSuccess && IsFault(event.vendor, event.op, event.status))
     OnFault(session, thread, event);
   const bool repeat = cares(kGraphPolicy) && engine.graphs.AfterCall(call, thread);
+  if (cares(kRacePolicy)) engine.races.AfterCall(call, thread);
   if (cares(kMarkerPolicy)) engine.markers.AfterCall(call, thread);
   if (cares(kSyncPolicy)) engine.sync.AfterCall(call, thread);
   if (cares(kCheckPolicy)) engine.checks.AfterCall(call, thread);

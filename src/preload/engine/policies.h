@@ -17,6 +17,7 @@ enum Policy : uint32_t {
   kMisusePolicy = 32,
   kCallbackPolicy = 64,
   kTracePolicy = 128,
+  kRacePolicy = 256,
   kFencePolicy = 512,
 };
 

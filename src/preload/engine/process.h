@@ -13,6 +13,7 @@
 #include "preload/policy/misuse/misuse.h"
 #include "preload/policy/oom/ignored_failures.h"
 #include "preload/policy/oom/tensor_failures.h"
+#include "preload/policy/races/races.h"
 #include "preload/policy/sync/sync.h"
 #include "preload/record/host_thread.h"
 #include "preload/record/kernel_names.h"
@@ -40,6 +41,7 @@ struct Engine {
   Watchdog watchdog{session, [this] { live.Adopt(); }};
   LivePolicy live{session, watchdog};
   MisusePolicy misuses{session};
+  RacePolicy races{session, violations};
 };
 
 KernelNames& Names();

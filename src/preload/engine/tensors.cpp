@@ -71,7 +71,16 @@ void Follow(Engine& engine, const TensorChange& change, const stacks::Origin& or
       session.tensors.Record(change, {event.site, flags, CurrentLayer}, block);
   lock.unlock();
   if (result == TensorLedger::Result::kIgnored) return;
-  if (result != TensorLedger::Result::kFollowed) return NoteGivingUp(session, result);
+  if (result != TensorLedger::Result::kFollowed) {
+    if (engine.races.on()) engine.races.OnTensorsLost();
+    return NoteGivingUp(session, result);
+  }
+  if (!engine.races.on()) return;
+  if (!change.freed) return engine.races.OnTensorMade(block);
+  engine.races.OnTensorFreed({.block = block,
+                              .sequence = session.writer.newest_call(),
+                              .site = event.site,
+                              .flags = flags});
 }
 
 void TellAtExit(int status, void* /*argument*/) {

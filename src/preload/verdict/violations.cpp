@@ -1,5 +1,7 @@
 #include "preload/verdict/violations.h"
 
+#include <algorithm>
+
 #include "analysis/diagnose/violations.h"
 #include "analysis/render/check_text.h"
 #include "base/clock.h"
@@ -21,6 +23,14 @@ constexpr size_t kMostWarnings = 50;
 
 Violations::Key Violations::KeyOf(const log::Violation& violation) {
   const log::Hint& hint = violation.hint;
+  if (log::IsRace(violation)) {
+    // In a loop, each of the two comes first in turn.
+    const log::Event& one = violation.suspects[0];
+    const log::Event& other = violation.suspects[1];
+    const bool by_host = violation.kind == log::ViolationKind::kHostWrite;
+    const auto [low, high] = std::minmax(one.site, by_host ? one.site : other.site);
+    return {violation.kind, low, high, by_host ? 0 : one.kernel ^ other.kernel, 0, 0};
+  }
   if (violation.kind == log::ViolationKind::kOverrun) {
     const log::Event& writer = violation.suspects[0];
     return {violation.kind, writer.site, hint.where.block.site,
@@ -54,8 +64,9 @@ void Violations::Report(ThreadState& thread, log::Violation violation) {
   lock.unlock();
 
   if (number > kMostPrinted) {
-    return session_.Notice(Cat("only the first ", kMostPrinted,
-                               " refusals and overruns are printed; gpuguard report has more"));
+    return session_.Notice(
+        Cat("only the first ", kMostPrinted,
+            " findings of GPUGUARD_CHECK are printed; gpuguard report has more"));
   }
   PrintVerdict(session_, thread, [&](const log::Snapshot& log) {
     return diagnose::DiagnoseViolation(violation, log.heap);

@@ -35,7 +35,7 @@ const LeftOut kLeftOut[] = {
      {"*Mem@(Prefetch|Discard)*Async", "*StreamAttachMemAsync", "*MemMapArrayAsync",
       "*Graphics@(Map|Unmap)Resources", "*GL@(Map|Unmap)BufferObjectAsync"}},
     {"Only adds order between streams; not knowing of it keeps suspects, and never clears one",
-     {"*@(Signal|Wait)ExternalSemaphoresAsync", "*CtxWaitEvent"}},
+     {"*@(Signal|Wait)ExternalSemaphoresAsync"}},
     {"Its event was made as an interprocess one, and so proves nothing", {"*IpcGetEventHandle"}},
     {"HIP's kernels cannot launch kernels", {"hipDeviceSetLimit", "hip?(rtc)LinkAdd@(Data|File)"}},
     {"Only holds the arguments for a launch call that is hooked",
@@ -57,6 +57,8 @@ bool IsLeftOut(const std::string& name) {
   if (Matches("*Graph@(AddEventRecordNode|?(Exec)EventRecordNodeSetEvent)", name)) return false;
   // These give a graph memory of its own.
   if (Matches("*GraphAddMem@(Alloc|Free)Node", name)) return false;
+  // After these, a graph no longer touches what it was captured with.
+  if (Matches("*Graph@(?(Exec)Mem@(cpy|set)NodeSetParams*|NodeSetEnabled)", name)) return false;
   // These say where a kernel in a graph came from.
   if (Matches("*Graph@(Add?(Kernel|ChildGraph)Node|?(Exec)?(Kernel)NodeSetParams|"
               "ExecChildGraphNodeSetParams)",

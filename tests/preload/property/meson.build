@@ -19,3 +19,7 @@ hip_orders = custom_target('hip_orders', input: 'orders.hip', output: ['orders',
   kwargs: hip_program)
 test('certainty', executable('certainty_test', 'certainty_test.cpp', dependencies: guarded),
   depends: [host, host_static, blind_spots, optix, nests, hip_orders], timeout: 600)
+
+# For tests/cli/test_races.py.
+executable('random_races', 'random_races.cpp', include_directories: includes,
+  dependencies: [sim_cudart13, system_deps], cpp_args: '-O0')

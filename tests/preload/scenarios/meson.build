@@ -43,6 +43,7 @@ builds = {
   'oom_handler.cu': ['cuda', 'static', 'hip'],
   'persistent_kernel.cu': ['cuda', 'hip'],
   'proves_work.cu': ['cuda'],
+  'races.cu': ['cuda', 'static', 'hip'],
   'runs_ahead.cu': ['cuda', 'static'],
   'waits_for_peer.cu': ['cuda', 'hip'],
   '../../hardware/programs/fenced.cu': ['cuda', 'static'],
