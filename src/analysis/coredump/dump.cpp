@@ -8,6 +8,7 @@
 #include <map>
 
 #include "analysis/coredump/cubin.h"
+#include "analysis/coredump/salvage.h"
 #include "base/descriptor.h"
 
 namespace gpuguard::coredump {
@@ -49,13 +50,6 @@ struct GridRow {
   uint32_t thread;
 };
 
-struct SmRow {
-  uint64_t id;
-  uint32_t exception;  // From driver 555 on.
-  uint32_t has_error_pc;
-  uint64_t error_pc;
-};
-
 struct BlockRow {
   uint64_t grid;
   log::Index index;
@@ -88,6 +82,13 @@ constexpr uint64_t kInstructionBytes = 16;
 constexpr size_t kMostSections = size_t{1} << 18;
 constexpr size_t kMostRows = 4096;
 constexpr size_t kMostThreads = 256;
+
+void SetLocation(Location location, log::Dump& dump) {
+  dump.site = std::move(location.site);
+  if (!location.is_kernel) return;
+  dump.kernel = std::move(location.owner);
+  dump.offset = location.offset;
+}
 
 class Reader {
  public:
@@ -164,12 +165,7 @@ std::optional<Location> Reader::LocateOn(Place device, uint64_t pc) const {
 }
 
 void Reader::SetInstruction(Place device, uint64_t pc) {
-  std::optional<Location> location = LocateOn(device, pc);
-  if (!location) return;
-  dump_.site = std::move(location->site);
-  if (!location->is_kernel) return;
-  dump_.kernel = std::move(location->owner);
-  dump_.offset = location->offset;
+  if (auto location = LocateOn(device, pc)) SetLocation(std::move(*location), dump_);
 }
 
 // The warp runs on after an error, so only an assert's lanes are still where it happened.
@@ -249,6 +245,10 @@ std::optional<log::Dump> ReadDump(Source source) {
   log::Dump dump;
   if (!file.is_whole()) {
     dump.damage.emplace_back("the dump was cut short, and its table of contents comes last");
+    if (auto fault = Salvage(source)) {
+      dump.exception = fault->exception;
+      if (dump.exception != kDeviceIllegalAddress) SetLocation(std::move(fault->location), dump);
+    }
     return dump;
   }
   Reader(file, dump).Read();
