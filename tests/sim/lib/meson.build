@@ -39,6 +39,9 @@ sim_driver_lib = shared_library('cuda', sim_driver_sources, driver_tables, sover
   dependencies: [sim_model, cuda_headers['13']], override_options: sim_options,
   link_args: [exports.format('driver/exports.map'), '-Wl,-z,nodelete'])
 
+shared_library('cudadebugger', '../driver/debugger.cpp', soversion: '1',
+  override_options: 'b_sanitize=none')
+
 sim_cudart_libs = {}
 sim_cudart_static_libs = {}
 foreach major, root : cuda_roots

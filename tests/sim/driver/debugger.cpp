@@ -1,0 +1,1 @@
+// A driver has this library beside it, to write core dumps. The simulator's writes its own.
