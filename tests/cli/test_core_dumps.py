@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import struct
 from pathlib import Path
@@ -33,7 +34,6 @@ def crash(guard, mode, **variables):
     return guard.run(guard.scenario("gpu_reports_cuda"), mode, **PACED, **variables)
 
 
-# cuda-gdb 12.9 gives the same kernel, exception, block and lines for both real dumps.
 def test_a_real_dump_gives_the_line_with_its_inlining(guard):
     fault = fault_in(guard.report(INLINED))
     assert (fault["error"], fault["exception"]) == ("cudaErrorIllegalAddress", "illegal-address")
@@ -59,12 +59,21 @@ def test_the_grid_that_runs_behind_a_fault_is_not_accused(guard):
     assert fault["block"] is None
 
 
-def test_a_dump_that_was_cut_short_says_so(guard):
-    cut = guard.folder / "cut"
-    cut.write_bytes(INLINED.read_bytes()[:-100])
-    result = guard.cli("report", cut)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert "cut short" in result.stderr
+@pytest.mark.parametrize(("dump", "kernel"), [(INLINED, "inlined"), (GRAPH, "bad_write")])
+def test_a_dump_that_was_cut_short_gives_its_kernel_or_nothing(guard, dump, kernel):
+    data = dump.read_bytes()
+    (table,) = struct.unpack_from("<Q", data, SECTION_TABLE)
+    cuts = [guard.folder / f"cut-{size}" for size in (len(data) - 100, table - 2000, 30_000, 100)]
+    for cut in cuts:
+        cut.write_bytes(data[: int(cut.name[4:])])
+    whole = places(fault_in(guard.report(dump))["kernel_site"])
+    for cut in cuts[:2]:
+        fault = fault_in(guard.report(cut))
+        assert (kernels(fault), places(fault["kernel_site"])) == ([kernel], whole)
+    for cut in cuts:
+        result = guard.cli("report", cut)
+        assert result.returncode == 2 and "cut short" in result.stderr
+        assert (f"Faulting kernel: {kernel}" in result.stdout) == (cut in cuts[:2])
 
 
 def test_a_million_sections_are_read(guard):
@@ -156,6 +165,40 @@ def test_the_users_own_dump_finds_its_log(guard, flags):
     assert fault["certain"] == (flags == "")
     guard.log_files()[1].unlink()
     assert guard.report(dump)["processes"][0]["log"] is None
+
+
+def test_no_dump_is_armed_without_the_library_that_writes_it(guard):
+    libraries = guard.folder / "libraries"
+    libraries.mkdir()
+    for library in (guard.build / "tests/sim/lib").glob("lib*.so*"):
+        if "debugger" not in library.name:
+            (libraries / library.name).symlink_to(library)
+    program = guard.scenario("gpu_reports_cuda")
+    result = guard.run(
+        "env", f"LD_LIBRARY_PATH={libraries}", program, "misaligned", GPUGUARD_COREDUMP=1, **PACED
+    )
+    assert result.stdout == "716 716\n"
+    assert result.stderr.count("arms no dump, since libcudadebugger.so.1") == 1
+
+
+@pytest.mark.downloads
+@pytest.mark.parametrize("mode", ["freed", "misaligned", "graph", "planted"])
+def test_cuda_gdb_reads_the_simulators_dumps_as_we_do(guard, mode):
+    dump = guard.folder / "core"
+    planted = {"SIMGPU_FAULT": "shifted"} if mode == "planted" else {}
+    crash(guard, mode, CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1, CUDA_COREDUMP_FILE=dump, **planted)
+    guard.log_files()[0].unlink()
+    fault = fault_in(guard.report(dump))
+    debugger = guard.downloads / "cuda-gdb/bin/cuda-gdb"
+    theirs = guard.execute([debugger, "-nx", "-batch", "-ex", f"target cudacore {dump}"]).stdout
+
+    exception = {"illegal-address": "Illegal Address", "misaligned-address": "Misaligned Address"}
+    assert f"CUDA Exception: Warp {exception[fault['exception']]}" in theirs
+    (place,) = re.findall(r"triggered at PC 0x(\w+) +(\w+)", theirs)
+    assert place[1] == kernels(fault)[0]
+    assert int(place[0], 16) % 0x100 == fault["kernel_offset"]
+    focus = re.findall(r"block \((\d+),(\d+),(\d+)\), thread", theirs)
+    assert [list(map(int, block)) for block in focus] == [fault["block"]] * (mode != "planted")
 
 
 def test_a_dump_goes_with_its_log(guard):

@@ -7,6 +7,8 @@
 #include <ctime>
 #include <fstream>
 
+#include "tests/sim/driver/shape.h"
+
 namespace gpuguard::sim {
 namespace {
 
@@ -27,22 +29,35 @@ class ElfWriter {
     return count_++;
   }
 
-  // A table of one row, which belongs to the first row of `parent`. `type` counts from SHT_LOUSER.
-  uint32_t AddRow(uint32_t type, uint32_t parent, size_t bytes, std::vector<uint32_t> words) {
+  // A table of `rows` rows, which belongs to the first row of `parent`. `type` counts from
+  // SHT_LOUSER, and `words` are its start.
+  uint32_t AddTable(const std::string& name, uint32_t type, uint32_t parent, size_t row_bytes,
+                    std::vector<uint32_t> words, size_t rows = 1) {
     Elf64_Shdr section{};
     section.sh_type = SHT_LOUSER + type;
     section.sh_link = parent;
-    section.sh_entsize = bytes;
-    words.resize(bytes / sizeof(uint32_t));
-    return Add(".cudbg", section, {reinterpret_cast<const char*>(words.data()), bytes});
+    section.sh_entsize = row_bytes;
+    words.resize(rows * row_bytes / sizeof(uint32_t));
+    return Add(".cudbg." + name, section,
+               {reinterpret_cast<const char*>(words.data()), rows * row_bytes});
+  }
+
+  uint32_t AddStrings(const std::string& strings) {
+    Elf64_Shdr section{};
+    section.sh_type = SHT_STRTAB;
+    return Add(".strtab", section, '\0' + strings + '\0');
   }
 
   std::string Finish(uint16_t type) {
+    constexpr uint32_t kFlagsOfSm90 = 0x5a055a;
     Elf64_Shdr names{};
     names.sh_type = SHT_STRTAB;
     Elf64_Ehdr header{};
-    header.e_shstrndx = Add("", names, std::string(names_));
-    std::memcpy(header.e_ident, ELFMAG "\2\1\1", SELFMAG + 3);
+    header.e_shstrndx = Add(".shstrtab", names, names_ + ".shstrtab" + '\0');
+    std::memcpy(header.e_ident, ELFMAG "\2\1\1\x33\7", SELFMAG + 5);
+    header.e_version = EV_CURRENT;
+    header.e_flags = type == ET_CORE ? 0 : kFlagsOfSm90;
+    header.e_ehsize = sizeof header;
     header.e_type = type;
     header.e_machine = EM_CUDA;
     header.e_shoff = sizeof header + body_.size();
@@ -62,12 +77,16 @@ std::string CubinOf(const DumpedFault& fault) {
   constexpr size_t kCodeBytes = 0x180;
   ElfWriter cubin;
   Elf64_Shdr text{};
+  text.sh_type = SHT_PROGBITS;
   text.sh_flags = SHF_ALLOC | SHF_EXECINSTR;
   text.sh_addr = fault.entry;
   const uint16_t index = cubin.Add(".text." + fault.kernel, text, std::string(kCodeBytes, '\0'));
   Elf64_Shdr symbols{};
   symbols.sh_type = SHT_SYMTAB;
-  const Elf64_Sym kernel{0,         ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0x10, index, fault.entry,
+  symbols.sh_link = cubin.AddStrings(fault.kernel);
+  symbols.sh_info = 1;
+  symbols.sh_entsize = sizeof(Elf64_Sym);
+  const Elf64_Sym kernel{1,         ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0x10, index, fault.entry,
                          kCodeBytes};
   cubin.Add(".symtab", symbols, BytesOf(Elf64_Sym{}) + BytesOf(kernel));
   return cubin.Finish(ET_EXEC);
@@ -82,27 +101,46 @@ void WriteDump(const std::string& path, const DumpedFault& fault) {
   const uint32_t thread = getpid();
   const uint32_t has_pc = fault.exception != kAssert ? 1 : 0;
   const auto& [device_id, grid, block, arguments] = fault.launch;
+  constexpr uint32_t kRegisters = 16;
+  constexpr uint32_t kPredicates = 8;
+  constexpr size_t kSmWords = 12;
 
+  // The rows are those of cuda-gdb's cudacoredump.h. Every name is the one string.
   ElfWriter dump;
-  const uint32_t device = dump.AddRow(9, 0, 88, {0, 0, 0, 0, 0, 0, low(device_id)});
-  const uint32_t context = dump.AddRow(10, device, 40, {1, 0, 0, 0, 0, 0, 0, 0, 0, thread});
+  const uint32_t device = dump.AddTable("devtbl", 9, 0, 88,
+                                        {1, 0, 1, 0, 1, 0, low(device_id), 0, 0, kMultiprocessors,
+                                         64, 32, 255, kPredicates, 9, 0, 16});
+  const uint32_t context =
+      dump.AddTable("ctxtbl", 10, device, 40, {1, 0, 0, 0, 0, 0, 0, 0, 0, thread});
   Elf64_Shdr image{};
   image.sh_type = SHT_LOUSER + 7;
-  image.sh_link = dump.AddRow(16, context, 8, {1});
+  image.sh_link = dump.AddTable("modtbl", 16, context, 8, {1});
   dump.Add(".cudbg.relfimg", image, CubinOf(fault));
-  const uint32_t sm =
-      dump.AddRow(11, device, 48, {0, 0, fault.exception, has_pc, low(fault.pc), high(fault.pc)});
   if (fault.warp_lives) {
-    std::vector<uint32_t> row = {1, 0, 1, 0, 0, 0, low(fault.entry), high(fault.entry)};
-    row.resize(18);
-    row.insert(row.end(), {grid.x, grid.y, grid.z, block.x, block.y, block.z, 0, thread});
-    dump.AddRow(12, device, 136, row);
-    const uint32_t warp = dump.AddRow(14, dump.AddRow(13, sm, 56, {1}), 64,
-                                      {low(fault.pc), high(fault.pc), 0, 1, 1, 0, has_pc});
-    const uint64_t next = fault.pc + 16;
-    dump.AddRow(15, warp, 56, {low(next), high(next), 0, 0, 0, 0, 0, 0, fault.exception});
+    std::vector<uint32_t> row = {1, 0, 1, 0, 1, 0, low(fault.entry), high(fault.entry), 1};
+    row.resize(14);
+    row.insert(row.end(),
+               {2, 0, 2, kRegisters, grid.x, grid.y, grid.z, block.x, block.y, block.z, 0, thread});
+    dump.AddTable("gridtbl", 12, device, 136, row);
   }
-  dump.AddRow(22, 0, 32, {0, 0, 580, 0, 13, 0, fault.flags, low(time(nullptr))});
+  std::vector<uint32_t> sms = {0, 0, fault.exception, has_pc, low(fault.pc), high(fault.pc)};
+  sms.resize(kMultiprocessors * kSmWords);
+  for (int sm = 0; sm < kMultiprocessors; ++sm) sms[sm * kSmWords] = sm;
+  const uint32_t sm =
+      dump.AddTable("smtbl", 11, device, kSmWords * sizeof(uint32_t), sms, kMultiprocessors);
+  if (fault.warp_lives) {
+    const uint32_t warp =
+        dump.AddTable("wptbl", 14, dump.AddTable("ctatbl", 13, sm, 56, {1}), 64,
+                      {low(fault.pc), high(fault.pc), 0, 1, 1, 0, has_pc, 0, kRegisters});
+    const uint64_t next = fault.pc + 16;
+    const uint32_t lane = dump.AddTable(
+        "lntbl", 15, warp, 56,
+        {low(next), high(next), low(next - fault.entry), 0, 0, 0, 0, 0, fault.exception});
+    dump.AddTable("regs", 5, lane, 4, {}, kRegisters);
+    dump.AddTable("pred", 17, lane, 4, {}, kPredicates);
+  }
+  dump.AddTable("meta", 22, 0, 32, {1, 0, 580, 0, 13, 0, fault.flags, low(time(nullptr))});
+  dump.AddStrings("sm_90");
   std::ofstream(path, std::ios::binary) << dump.Finish(ET_CORE);
 }
 
