@@ -79,12 +79,14 @@ bool MayBeOriginalOf(const std::string& path, const Identity& copy) {
   return owner && owner == OwnerOfFile(copy.path);
 }
 
+bool IsOriginalOf(const Identity& log, const Identity& copy) {
+  return log.copy == Copy::kOriginal && log.process() == copy.process();
+}
+
 std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy) {
   if (!MayBeOriginalOf(path, copy)) return std::nullopt;
   std::optional<Glance> original = GlanceAt(path);
-  const bool same = original && original->identity.copy == Copy::kOriginal &&
-                    original->identity.process() == copy.process();
-  return same ? original : std::nullopt;
+  return original && IsOriginalOf(original->identity, copy) ? original : std::nullopt;
 }
 
 int WriteCopy(const std::string& path, std::span<const char> log, CopyMarks marks) noexcept {

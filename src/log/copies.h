@@ -30,6 +30,7 @@ std::string Abstract(std::span<const char> log);
 std::optional<uid_t> OwnerOfFile(const std::string& path);
 // A stranger's copy must not lead to any file but a log of the same owner.
 bool MayBeOriginalOf(const std::string& path, const Identity& copy);
+bool IsOriginalOf(const Identity& log, const Identity& copy);
 // The log at `path`, if it is the live log of the same process.
 std::optional<Glance> GlanceAtOriginal(const std::string& path, const Identity& copy);
 // The log that an interim copy was made of, if that is within reach.

@@ -52,7 +52,7 @@ Identity IdentifyEarlierFormat(const std::string& path) {
   if (log.state != State::kUnknown || !MayBeOriginalOf(log.live_path, log)) return log;
   try {
     const Identity live = IdentityOf(ReadFile(log.live_path, Parts::kWithoutEvents));
-    return live.copy == Copy::kOriginal && live.process() == log.process() ? live : log;
+    return IsOriginalOf(live, log) ? live : log;
   } catch (const ReadError&) {
     return log;
   }
