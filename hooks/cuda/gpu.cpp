@@ -39,6 +39,7 @@ struct Driver {
   int (*get_context)(Address*) = nullptr;
   int (*get_device)(int*) = nullptr;
   int (*get_uuid)(void*, int) = nullptr;
+  int (*get_attribute)(int*, int, int) = nullptr;
   int (*function_name)(const char**, Address) = nullptr;
   int (*kernel_name)(const char**, Address) = nullptr;
   int (*function_parameter)(Address, size_t, size_t*, size_t*) = nullptr;
@@ -88,6 +89,7 @@ const Driver* FindDriver(const Call& call) {
   BindBeside(anchor, "cuCtxGetDevice", driver->get_device);
   // The later form names a MIG instance, and not the card.
   BindBeside(anchor, "cuDeviceGetUuid", driver->get_uuid);
+  BindBeside(anchor, "cuDeviceGetAttribute", driver->get_attribute);
   BindBeside(anchor, "cuFuncGetName", driver->function_name);
   BindBeside(anchor, "cuKernelGetName", driver->kernel_name);
   BindBeside(anchor, "cuKernelGetFunction", driver->function_of_kernel);
@@ -326,6 +328,17 @@ class Cuda final : public preload::Gpu {
       text += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15]};
     }
     return text;
+  }
+
+  log::Capacity CapacityOf(const Call& call, int device) override {
+    const Driver* driver = FindDriver(call);
+    if (driver == nullptr || driver->get_attribute == nullptr) return {};
+    const auto ask = [&](int attribute, int unit = 1) {
+      int value = 0;
+      const bool known = driver->get_attribute(&value, attribute, device) == kSuccess;
+      return static_cast<uint16_t>(known ? (value + unit - 1) / unit : 0);
+    };
+    return {ask(kSmCount), ask(kBlocksPerSm), ask(kThreadsPerSm), ask(kSharedBytesPerSm, 1024)};
   }
 
   bool SharesFaults(const Call& call, int device) override {

@@ -349,6 +349,14 @@ struct alignas(uint64_t) Seal {
   uint32_t checksum = 0;
 };
 
+// How much a GPU can have resident at once; all 0 if unknown. The last three are for each SM.
+struct Capacity {
+  uint16_t multiprocessors = 0;
+  uint16_t blocks = 0;
+  uint16_t threads = 0;
+  uint16_t shared_kib = 0;
+};
+
 struct Header {
   std::array<char, 8> magic{};
   uint32_t version = 0;
@@ -391,6 +399,7 @@ struct Header {
   // The calls that gave a fault after the first, and no echo of it. The unused have sequence 0.
   std::array<Event, 7> later_faults{};
   GpuReport gpu_report;
+  std::array<Capacity, 64> capacities{};  // By CUDA device.
 };
 
 static_assert(sizeof(Header) <= kHeaderSize);

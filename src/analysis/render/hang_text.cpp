@@ -56,6 +56,31 @@ void WriteGroup(FindingWriter& out, const Group& group) {
   out.Site("called at", call);
 }
 
+// A bound, or 0 if unknown: registers and static shared memory can only make it fewer.
+uint64_t MostResidentBlocks(const log::Event& launch, const log::Header& header) {
+  const uint64_t threads = uint64_t{launch.block[0]} * launch.block[1] * launch.block[2];
+  if (launch.op != Op::kLaunch || launch.vendor != Vendor::kCuda || threads == 0 ||
+      launch.device < 0 || launch.device >= std::ssize(header.capacities)) {
+    return 0;
+  }
+  const log::Capacity& gpu = header.capacities[launch.device];
+  const uint64_t by_memory = (uint64_t{gpu.shared_kib} << 10) / std::max<uint64_t>(launch.bytes, 1);
+  return gpu.multiprocessors * std::min({uint64_t{gpu.blocks}, gpu.threads / threads, by_memory});
+}
+
+// Most large grids are harmless, so this is said only of one that is the first in line.
+void AdviseOnResidency(FindingWriter& out, const HangFinding& hang) {
+  if (hang.suspects.empty()) return;
+  const log::Event& launch = hang.suspects[0].calls.shown;
+  const uint64_t blocks = uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
+  const uint64_t most = MostResidentBlocks(launch, out.log().header);
+  if (most == 0 || blocks <= most) return;
+  out.Item(WorkName(launch, out.namer(), kVerdictNameWidth), " has ", blocks,
+           " blocks, and no more than ", most, " can be resident at once.");
+  out.Item("If they wait for each other, that is a deadlock: size the grid with ",
+           "cudaOccupancyMaxActiveBlocksPerMultiprocessor.");
+}
+
 void Advise(FindingWriter& out, const HangFinding& hang) {
   uint64_t launched = 0;
   bool collective = false;
@@ -104,6 +129,7 @@ void Write(FindingWriter& out, const HangFinding& hang) {
     out.Suspects(hang.suspects);
   }
   for (const std::string& caveat : hang.caveats) out.Item(caveat);
+  AdviseOnResidency(out, hang);
   Advise(out, hang);
   if (!hang.watched) {
     out.Item("Slow work looks the same. Without GPUGUARD_HANG, a wait is shown from ",

@@ -36,6 +36,7 @@ class Gpu {
   virtual bool HasLostLastError(const Call& call, int status) = 0;
   // Nothing if it cannot be asked now; empty if it never can.
   virtual std::optional<std::string> Uuid(const Call& call, int device) = 0;
+  virtual log::Capacity CapacityOf(const Call& /*call*/, int /*device*/) { return {}; }
   // Whether another process's fault on the device can come back as an error of this one.
   virtual bool SharesFaults(const Call& call, int device) = 0;
   // The exception to the rule above.

@@ -79,6 +79,18 @@ TEST_F(Hangs, AWavefrontThatMissesABarrierIsNamedOnEveryRuntime) {
   }
 }
 
+// The simulated GPU has 8 SMs, of 2,048 threads each.
+TEST_F(Hangs, AGridThatCannotBeResidentAtOnceIsPointedOut) {
+  for (const std::string blocks : {"32", "33"}) {
+    Command command = Program("grid");
+    command.push_back(blocks);
+    const Process process(command, Preloaded({{"GPUGUARD_HANG", "100ms"}}));
+    AwaitHang("cudaDeviceSynchronize");
+    EXPECT_EQ(Occurrences(Cli({"report"}).out, " blocks, and no more than 32 can be resident"),
+              blocks == "33" ? 1 : 0);
+  }
+}
+
 TEST_F(Hangs, MarkersLeaveOnlyTheKernelThatIsRunning) {
   Process process(Program("barrier"),
                   Preloaded({{"GPUGUARD_HANG", "100ms"}, {"GPUGUARD_MARKERS", "1"}}));

@@ -87,6 +87,9 @@ int main(int argc, char** argv) {
     MissBarrier();
   } else if (mode == "first-launch") {
     LaunchBehindSpinner();
+  } else if (mode == "grid") {
+    spin<<<std::stoi(argv[2]), 512>>>(flag);
+    MUST(GPU(DeviceSynchronize)());
   } else if (mode == "work") {
     Work();
   } else if (mode == "thread-exit") {

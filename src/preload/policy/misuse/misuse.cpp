@@ -39,9 +39,11 @@ void MisusePolicy::MeetGpu(const Call& call, const log::Event& event) {
   const std::optional<std::string> uuid = call.gpu->Uuid(call, event.device);
   if (!uuid) return;
   if (call.gpu->SharesFaults(call, event.device)) NoteUnseenWork(log::kMps);
+  const log::Capacity capacity = call.gpu->CapacityOf(call, event.device);
   const log::Ref text = session_.writer.heap().AddText(*uuid);
   const std::lock_guard lock(session_.mutex);
   uuids[event.device] = text;
+  if (event.vendor == Vendor::kCuda) session_.writer.header().capacities[event.device] = capacity;
   met_gpus_[vendor] |= uint64_t{1} << event.device;
 }
 
