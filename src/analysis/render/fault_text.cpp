@@ -28,6 +28,16 @@ std::string OrderText(const std::vector<diagnose::Suspect>& suspects) {
                                                        : ", and single out none.");
 }
 
+// The suspects whose kernel has the bare name that a failed assert gives. They are the first.
+std::vector<diagnose::Suspect> NamedByAssert(const diagnose::FaultFinding& fault,
+                                             const log::HeapView& heap) {
+  if (!fault.gpu.kernel.empty() || fault.kernel_proof != diagnose::Proof::kNone) return {};
+  const auto others = std::ranges::find_if(fault.suspects, [&](const diagnose::Suspect& suspect) {
+    return fault.gpu.PointsTo(heap.Text(suspect.calls.shown.kernel)) == diagnose::Likeness::kNone;
+  });
+  return {fault.suspects.begin(), others};
+}
+
 void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
   if (fault.proof != diagnose::Proof::kNone || fault.later) return;
   if (!CanRerunSettle(fault, out.log())) return;
@@ -54,6 +64,9 @@ void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
 }  // namespace
 
 void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
+  const auto named = NamedByAssert(fault, out.log().heap);
+  const size_t others = fault.suspects.size() - named.size();
+  const bool brief = !named.empty() && others != 0 && !out.full();
   out.ErrorHeadline(fault.reporter, "");
   if (fault.hardware) {
     const std::string uuid = Printable(GpuUuid(fault.reporter, out.log()));
@@ -66,6 +79,12 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
     out.Item("The kernel is certain, ", ProofText(fault.kernel_proof),
              ", and its launch is not. Its suspect launches", OrderText(fault.suspects));
     out.Suspects(fault.suspects);
+  } else if (brief) {
+    out.Item("The failed assert is in a function of this kernel's name. Its suspect launches",
+             OrderText(named));
+    out.Suspects(named);
+    out.Item("A device function could have the same name, so the full report keeps ",
+             Count(others, "other suspect"), '.');
   } else if (fault.suspects.empty()) {
     out.Item(out.log().damage.empty() ? "No suspect: gpuguard knows of no unfinished work."
                                       : "No suspect can be read from what is left.");
@@ -99,7 +118,7 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
   for (const std::string& line : AdviceOn(fault)) out.Item(line);
   if (fault.hardware) return;
   if (alarmed) out.Item(FaultActionText(fault.alarm.action));
-  WriteNextStep(out, fault);
+  if (!brief) WriteNextStep(out, fault);
 }
 
 void Write(FindingWriter& out, const diagnose::UnfinishedFinding& finding) {

@@ -150,6 +150,15 @@ TEST_F(GpuReports, AnAssertsNameAloneIsAHint) {
   }
 }
 
+TEST_F(GpuReports, AnAssertsNameAloneShortensTheVerdictAndNotTheReport) {
+  const Json fault = PlantedAssert("shifted");
+  EXPECT_THAT(SuspectsOf(fault), Contains("after"));
+  EXPECT_THAT(result_.err, HasSubstr("1. shifted"));
+  EXPECT_THAT(result_.err, HasSubstr("so the full report keeps"));
+  EXPECT_THAT(result_.err, testing::Not(HasSubstr("after   grid")));
+  EXPECT_THAT(Cli({"report"}).out, HasSubstr("after   grid"));
+}
+
 TEST_F(GpuReports, AWaitThatADumpLetSucceedClearsNothing) {
   for (const char* setting :
        {"GPUGUARD_MARKERS", "GPUGUARD_GRAPH_MARKERS", "GPUGUARD_SYNC", "NONE"}) {
