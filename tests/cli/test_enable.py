@@ -122,6 +122,18 @@ def python(code):
     return [sys.executable, "-c", "import gpuguard\n" + textwrap.dedent(code)]
 
 
+def test_enable_sees_functions_that_ctypes_had_fetched(guard, bare):
+    result = bare(
+        *python("""
+            import gpu
+            gpu.driver.cuLaunchKernel, gpu.driver.cuModuleGetFunction, gpu.driver.cuCtxSynchronize
+            gpuguard.enable()
+            gpu.launch("bad"), gpu.wait()
+        """)
+    )
+    assert "Faulting kernel (certain, nothing else was unfinished): bad" in result.stderr
+
+
 def test_enable_gives_the_verdict_and_serves_earlier_callbacks_and_blocks(guard, bare):
     result = bare(
         *python("""

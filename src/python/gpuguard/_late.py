@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import re
 import subprocess
+from _ctypes import CFuncPtr
 from pathlib import Path
 
 _NAME = "libgpuguard.so"
@@ -29,6 +31,18 @@ def _preload_in_children(library: Path) -> None:
     os.environ["LD_PRELOAD"] = ":".join([*others, path])
 
 
+def _fetch_again() -> None:
+    """Gives the functions that ctypes has already fetched the addresses that they would get now."""
+    for function in gc.get_objects():
+        if not issubclass(type(function), CFuncPtr):
+            continue
+        name = getattr(function, "__name__", "")
+        for owner in (function._objects or {}).values() if name.startswith(("cu", "hip")) else ():
+            if isinstance(owner, ctypes.CDLL):
+                address = ctypes.cast(owner[name], ctypes.c_void_p).value
+                ctypes.c_void_p.from_buffer(function).value = address
+
+
 def attach() -> str | None:
     """Gives what is wrong and what to do about it, or None."""
     library = _library()
@@ -43,6 +57,7 @@ def attach() -> str | None:
     entry.restype = ctypes.c_char_p
     reason: bytes | None = entry()
     if reason is None:
+        _fetch_again()
         return None
     return (
         f"it is too late, since {reason.decode()}. Enable it before the first GPU use (in a "
