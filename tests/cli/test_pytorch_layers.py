@@ -103,3 +103,15 @@ def test_whole_stacks_are_asked_for(run, command):
     assert "in _call_impl" in whole
     # A tensor has no native stack.
     assert "libtorch_cuda.so+" in whole or command == ["memory"]
+
+
+def test_the_exception_gives_the_forward_line_of_a_fault_in_backward(run):
+    (blame,) = set(re.findall(r"\[gpuguard: (.*); log: ", run.result.stderr))
+    assert "faulting kernel" in blame and f"(backward of {LAYER})" in blame
+
+
+def test_what_nvcc_adds_to_a_lambda_is_no_hint(guard):
+    script = "import torch; torch.ones(9, device='cuda').pow(2).floor().sum().item()"
+    result = guard.run(guard.python, "-c", script, flags=["--fault", "*floor*"], SIMGPU_PACE=0)
+    assert "pow_tensor_scalar" in result.stderr
+    assert "host memory" not in result.stderr

@@ -66,7 +66,10 @@ std::string NativeTraits(const std::vector<log::NativeFrame>& frames) {
 }
 
 std::string SiteTraits(log::Site site, const log::HeapView& heap, size_t depth = kFramesOfCall) {
-  const std::string python = PythonTraits(heap.Python(site.python).frames, depth);
+  // All of backward has the one line that started it.
+  const log::Ref forward = heap.Origin(site.python).forward;
+  const log::Ref stack = forward != log::kNone ? forward : site.python;
+  const std::string python = PythonTraits(heap.Python(stack).frames, depth);
   return !python.empty() ? python : NativeTraits(heap.Native(site.native).frames);
 }
 

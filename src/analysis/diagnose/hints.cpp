@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/diagnose/ranking.h"
+#include "base/text.h"
 #include "log/usage.h"
 
 namespace gpuguard::diagnose {
@@ -27,7 +28,7 @@ struct Contents {
 
 // Unused parts of a struct hold whatever was on the host's stack, and a large one has many. So a
 // null or a host address needs some sign that the word is meant for the GPU's memory.
-bool IsLitter(const log::Hint& hint, const Contents& all, bool was_in_block, bool same_site) {
+bool IsLeftover(const log::Hint& hint, const Contents& all, bool was_in_block, bool same_site) {
   constexpr size_t kLargeStruct = 128;
   if (hint.in_struct == 0 || hint.kind == kLargeBlock) return false;
   if (hint.before == log::Before::kSame) return true;
@@ -38,6 +39,13 @@ bool IsLitter(const log::Hint& hint, const Contents& all, bool was_in_block, boo
   }
   if (hint.before == log::Before::kDifferent && !was_in_block) return true;
   return hint.offset != 0 && all.block_words == 0 && !(was_in_block && same_site);
+}
+
+// nvcc ends a __host__ __device__ lambda with a pointer to its copy on the host.
+bool MayBeCompilersOwn(const log::Hint& hint, const TypedParameter& parameter) {
+  return hint.kind == kHost && !parameter.is_pointer &&
+         hint.offset + sizeof(uint64_t) == parameter.place.size &&
+         Contains(parameter.type, "{lambda");
 }
 
 bool FollowsTensors(const log::Snapshot& log) {
@@ -242,7 +250,8 @@ std::vector<log::Hint> Examiner::Examine(const log::Event& launch, const log::Ar
         hint.argument = index;
         hint.offset = at;
         hint.in_struct = bytes.size() > sizeof(uint64_t) ? 1 : 0;
-        if (!IsLitter(hint, contents, was_in_block, same_site)) all.push_back(hint);
+        if (!was_in_block && MayBeCompilersOwn(hint, parameter)) continue;
+        if (!IsLeftover(hint, contents, was_in_block, same_site)) all.push_back(hint);
       }
     }
   }

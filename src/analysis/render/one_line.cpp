@@ -6,6 +6,7 @@
 #include "analysis/diagnose/ranking.h"
 #include "analysis/diagnose/summary.h"
 #include "analysis/render/json.h"
+#include "analysis/render/layer_text.h"
 #include "analysis/render/live_text.h"
 #include "analysis/render/suspect_list.h"
 #include "analysis/render/text.h"
@@ -18,13 +19,13 @@ constexpr size_t kLongestJsonLine = 32'000;
 constexpr size_t kMostNamedInBlame = 3;
 
 std::string PlaceAndLabel(const log::Event& event, SiteNamer& namer) {
-  return Shorten(namer.Place(event) + During(event, namer.labels()), 120);
+  return Shorten(PlaceInModel(event, namer) + During(event, namer.labels()), 160);
 }
 
 std::string SuspectsInBrief(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
   const auto named = [&](const diagnose::Suspect& suspect) {
     return Cat(SuspectName(suspect.calls, namer, 40), " at ",
-               Shorten(namer.Lines(suspect.calls.shown, 1)[0].place, 40));
+               Shorten(TellingLine(suspect.calls.shown, namer).place, 40));
   };
   const size_t hinted = diagnose::CountHinted(suspects);
   if (suspects.size() > kMostNamedInBlame && hinted == 0) {

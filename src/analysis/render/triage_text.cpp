@@ -7,6 +7,7 @@
 #include "analysis/diagnose/summary.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/job_text.h"
+#include "analysis/render/layer_text.h"
 #include "base/function_name.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -67,7 +68,7 @@ diagnose::Example ExampleOf(const diagnose::Finding& finding, SiteNamer& namer) 
         ErrorInBrief(fault->reporter) + (fault->hardware ? "" : ", kernel not certain"), {}, {}};
   }
   return {FindingInBrief(finding, namer), namer.KernelName(subject.kernel),
-          subject.site != log::Site() ? namer.Place(subject) : ""};
+          subject.site != log::Site() ? TellingLine(subject, namer).Text() : ""};
 }
 
 std::vector<std::pair<std::string, uint64_t>> CommonestFirst(const diagnose::Tallies& tallies) {
