@@ -1,6 +1,7 @@
 """Usage: layers.py ROOT
 
-Prints each #include that breaks the layering of docs/architecture.md, and fails if there is one.
+Prints each #include that breaks the layering of docs/internals/architecture.md, and fails if there
+is one.
 """
 
 from __future__ import annotations

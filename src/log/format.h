@@ -7,9 +7,10 @@
 
 #include "base/op.h"
 
-// The contract between the writer in the preload and every later reader; see docs/log-format.md.
-// Numbers are little-endian. Nothing here may move or be renumbered without a new kVersion; but
-// sections may be added, and the header and the records of a table may grow at their ends.
+// The contract between the writer in the preload and every later reader; see
+// docs/internals/log-format.md. Numbers are little-endian. Nothing here may move or be renumbered
+// without a new kVersion; but sections may be added, and the header and the records of a table may
+// grow at their ends.
 namespace gpuguard::log {
 
 inline constexpr std::array<char, 8> kMagic = {'G', 'P', 'U', 'G', 'U', 'A', 'R', 'D'};

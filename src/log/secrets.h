@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-// Replaces passwords, tokens and keys with asterisks. docs/log-format.md lists the spellings.
+// Replaces passwords, tokens and keys with asterisks. secret_names.cpp lists the spellings.
 namespace gpuguard::log {
 
 inline constexpr size_t kLongestCommand = 1024;

@@ -5,7 +5,7 @@ import re
 import pytest
 from conftest import ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -26,9 +26,21 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [
-        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
-    ] == []
+    pages = [page.relative_to(ROOT) for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = [ROOT / name for name in ("src", "hooks", "scripts", "tests")]
+    files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
+    named = {
+        (file.relative_to(ROOT), page.decode())
+        for file in files
+        if "__pycache__" not in file.parts
+        for page in re.findall(rb"\bdocs/[a-z/-]+\.md", file.read_bytes())
+    }
+    assert named
+    assert [(file, page) for file, page in named if not (ROOT / page).exists()] == []
 
 
 def test_every_flag_in_the_manual_exists(guard):

@@ -123,7 +123,7 @@ def test_passes_on_a_sound_gpu(selftest, vendor):
     assert selftest.leftovers() == []
     assert not selftest.guard.logs.exists()
 
-    manual = (selftest.guard.root / "docs/selftest.md").read_text()
+    manual = (selftest.guard.root / "docs/reference/selftest.md").read_text()
     assert all(f"`{name}`" in manual for name in checks)
     assert set(checks) - COSTS <= {name for *_, failing in BREAKS for name in failing}
 

@@ -25,7 +25,7 @@ def output(*command, text=""):
 
 
 def settings(_):
-    names = set(re.findall(r"GPUGUARD\w*", (ROOT / "docs/settings.md").read_text()))
+    names = set(re.findall(r"GPUGUARD\w*", (ROOT / "docs/reference/settings.md").read_text()))
     values = (
         "1| 'Off'\r|1.5GiB|250 ms|~/logs|stderr|debug|throw|error|fault,hang|args, redzones poison"
         "|*kernel<float, 4>*,launch:3-9,launch:12-|nth:2-4,over:1M,budget:2G,site:*.py:7"

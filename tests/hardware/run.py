@@ -1,4 +1,4 @@
-"""The hardware suite; see docs/hardware.md. It provokes faults on GPU 0."""
+"""The hardware suite; see docs/reference/hardware.md. It provokes faults on GPU 0."""
 
 from __future__ import annotations
 

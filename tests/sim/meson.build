@@ -1,4 +1,4 @@
-# The simulated GPU. docs/simulator.md describes the variables that tests use.
+# The simulated GPU. scripts/simulate --help lists the variables that tests use.
 
 if get_option('toolkits') == ''
   error('The tests need -Dtoolkits=FOLDER; scripts/test fetches the toolkits and sets it.')

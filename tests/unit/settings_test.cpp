@@ -90,13 +90,14 @@ TEST(Settings, HangsAndExits) {
 }
 
 TEST(Settings, TheManualListsEachOneAndNamesNoOther) {
-  const std::string page = test::ReadFile(test::SourcePath("docs/settings.md"));
+  const std::string page = test::ReadFile(test::SourcePath("docs/reference/settings.md"));
   for (const Setting& setting : AllSettings()) {
     EXPECT_THAT(page, HasSubstr(Cat("| `", setting.name, "` | ", setting.values, " | ",
                                     setting.fallback.empty() ? "unset" : setting.fallback, " |")));
   }
   const std::string manual =
-      test::RunCommand({"sh", "-c", "cat \"$0\"/README.md \"$0\"/docs/*.md", test::SourcePath("")})
+      test::RunCommand(
+          {"sh", "-c", "cd \"$0\" && cat README.md docs/*.md docs/*/*.md", test::SourcePath("")})
           .out;
   const std::regex name(R"(\bGPUGUARD_[A-Z_]+)");
   for (std::sregex_iterator found(manual.begin(), manual.end(), name), end; found != end; ++found) {

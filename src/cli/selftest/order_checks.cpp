@@ -1,4 +1,4 @@
-// The proofs of docs/architecture.md, on the vendor's library alone.
+// The proofs of docs/internals/architecture.md, on the vendor's library alone.
 
 #include <chrono>
 #include <thread>

@@ -168,7 +168,7 @@ namespace gpuguard {
 
 // The layouts in this header are shared with the preload, and never change.
 struct AllocationFailure {
-  std::size_t bytes;  // 0 where the call does not state a size, as for arrays.
+  std::size_t bytes;  // 0 if unknown.
   const char* api;    // The call that failed, such as "cudaMalloc".
   int device;         // -1 if unknown.
   int attempt;        // 1, then one more for each retry that the handler asked for.

@@ -8,7 +8,7 @@
 // GPUGUARD_EXIT_ON: ends a process that can do no more GPU work, so that it gets restarted.
 namespace gpuguard::preload {
 
-// The exit statuses, which docs/hangs.md promises.
+// The exit statuses, which docs/production.md promises.
 enum class Ending { kFault = 86, kHang = 87 };
 
 // Make one before the verdict. Should a full pipe or a dead file server hold that up, the kernel

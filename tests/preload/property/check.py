@@ -2,7 +2,7 @@
 """Runs random programs on the simulated GPU in each of gpuguard's modes, and checks the verdicts.
 
 Exits with 1 if a culprit was not among the suspects, a certain verdict was wrong, or a program
-was harmed. docs/accuracy.md has the method.
+was harmed. docs/reference/accuracy.md has the method.
 """
 
 from __future__ import annotations

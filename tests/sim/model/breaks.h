@@ -10,33 +10,34 @@
 
 namespace gpuguard::sim {
 
-// In the order of kBreakNames. docs/simulator.md says what each does.
+// In the order of kBreakNames. The first four hold for both vendors, and the rest for CUDA unless
+// they say HIP.
 enum class Break {
-  kEarlyFinish,
-  kSilentFaults,
-  kLateFaults,
-  kWipedPins,
-  kLostWrites,
-  kSlowWrites,
-  kLostSets,
-  kBlindQueries,
-  kEarlyCopies,
-  kUnorderedStreams,
-  kNoCurrentDevice,
-  kWrongLayouts,
-  kUnknownVariables,
-  kHugeIsInvalid,
-  kStrictCapture,
-  kOpaqueGraphs,
-  kNoHostSetNodes,
-  kFixedSetNodes,
-  kPairingByAge,
-  kRuntimeSelfCheck,
-  kPrivateRoute,
-  kNoErrorStates,
-  kOtherFunctions,
-  kWrongAddress,
-  kUnclaimedFaults,
+  kEarlyFinish,       // A kernel counts as finished when it first sleeps.
+  kSilentFaults,      // A fault is never reported.
+  kLateFaults,        // A fault is reported only once work behind it has run.
+  kWipedPins,         // A fault zeroes registered host memory.
+  kLostWrites,        // A stream write never lands.
+  kSlowWrites,        // A stream write takes 1 ms.
+  kLostSets,          // A set changes nothing.
+  kBlindQueries,      // A query takes a fault for success.
+  kEarlyCopies,       // A copy to the GPU does not block.
+  kUnorderedStreams,  // The legacy stream and blocking streams do not wait for each other.
+  kNoCurrentDevice,   // cuCtxGetDevice gives 801.
+  kWrongLayouts,      // Every parameter is said to have one byte.
+  kUnknownVariables,  // Pointer queries know no __device__ variable.
+  kHugeIsInvalid,     // A size beyond the GPU's memory gives 1.
+  kStrictCapture,     // A thread's relaxed capture mode is ignored.
+  kOpaqueGraphs,      // cuGraphGetNodes gives 801.
+  kNoHostSetNodes,    // A memset node for host memory cannot be added.
+  kFixedSetNodes,     // A memset node for host memory cannot be updated.
+  kPairingByAge,      // An update pairs nodes in the order of their making.
+  kRuntimeSelfCheck,  // The runtime gives 103 if a pointer that it fetched is not the driver's.
+  kPrivateRoute,      // The runtime fetches its pointers by an export table.
+  kNoErrorStates,     // The driver does not ask the kernel driver about a fault.
+  kOtherFunctions,    // A CUfunction holds a wrong address for its code.
+  kWrongAddress,      // HIP: a fault is reported at address 0.
+  kUnclaimedFaults,   // HIP: a fault aborts though a handler claimed it.
 };
 
 inline constexpr std::string_view kBreakNames[] = {

@@ -8,7 +8,7 @@ namespace gpuguard::sim {
 
 inline constexpr int kMaxDevices = 16;
 
-// Read once, from the SIMGPU_* variables that docs/simulator.md lists.
+// Read once, from the SIMGPU_* variables that scripts/simulate --help lists.
 struct Options {
   std::string fault;
   int fault_code = 0;  // 0 asks for an illegal address.

@@ -16,7 +16,7 @@
 namespace gpuguard::preload {
 
 // Keeps the pointer that a failed allocation has left from reaching a kernel, unless the program
-// may be dealing with the failure; see docs/exceptions.md. Thread-safe.
+// may be dealing with the failure; see docs/reference/exceptions.md. Thread-safe.
 class IgnoredFailures {
  public:
   IgnoredFailures(Session& session, Violations& violations)

@@ -9,7 +9,7 @@
 #include "preload/record/thread_state.h"
 #include "preload/throw/catcher.h"
 
-// When an allocation failure becomes an exception; see docs/exceptions.md.
+// When an allocation failure becomes an exception; see docs/reference/exceptions.md.
 namespace gpuguard::preload {
 
 struct Ruling {
