@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <new>
 
+#include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -95,13 +96,20 @@ File::File(const std::string& folder, const std::string& name, uint64_t size,
 }
 
 int File::CreateWithinRoom(const std::string& folder, uint64_t size, const MakeRoom& make_room) {
+  constexpr uint64_t kPatienceNs = 200'000'000;
+  std::optional<Deadline> patience;
   // A quota, a lack of inodes and other processes that are starting show only in a refusal.
   for (int attempt = 0;; ++attempt) {
     if (attempt < 2) make_room(folder, attempt == 1);
     const std::optional<Volume> volume = VolumeOf(folder);
     const uint64_t fitting = volume ? volume->LogSize(size) : size;
     const int error = fitting != 0 ? Create(folder, fitting) : ENOSPC;
-    if (!MeansNoRoom(error) || (attempt > 0 && fitting <= kMinLogSize)) return error;
+    if (!MeansNoRoom(error)) return error;
+    if (attempt > 0 && fitting <= kMinLogSize) {
+      // Those may have filled the volume with reservations that they are about to give back.
+      if (!patience) patience.emplace(kPatienceNs);
+      if (!patience->Pause()) return error;
+    }
     if (attempt > 0) size = std::max(std::bit_floor(fitting / 2), kMinLogSize);
   }
 }
