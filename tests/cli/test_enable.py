@@ -182,7 +182,8 @@ def test_a_runtime_that_has_counted_the_gpus_is_seen_from_beneath(guard, bare):
         *python("""
             import ctypes
             runtime = ctypes.CDLL("libcudart.so.12")
-            unseen_malloc = runtime.cudaMalloc
+            address = ctypes.cast(runtime.cudaMalloc, ctypes.c_void_p).value
+            unseen_malloc = type(runtime.cudaMalloc)(address)  # As native code would keep it.
             runtime.cudaGetDeviceCount(ctypes.byref(ctypes.c_int()))
             print(gpuguard.enable(), unseen_malloc(ctypes.byref(ctypes.c_void_p()), 1000))
         """)
@@ -265,7 +266,7 @@ def test_pytorchs_exception_names_the_kernel_after_a_late_enable(guard, bare):
     result = bare(guard.python, *python(code)[1:], **settings)
     assert re.search(
         r"Error: CUDA error: an illegal memory access was encountered \[gpuguard: faulting kernel "
-        rf".*Gelu.*, launched at train.py:18 in forward; log: {guard.log_files()[0]}\]\n",
+        rf".*Gelu.*, launched at train.py:18 in forward \(.*\); log: {guard.log_files()[0]}\]\n",
         result.stderr,
     )
     assert guard.report()["processes"][0]["notices"] == []

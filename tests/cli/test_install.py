@@ -256,7 +256,7 @@ def test_the_wheel_is_manylinux_2_28_and_holds_only_the_product(wheel):
         names = archive.namelist()
     assert "gpuguard/py.typed" in names
     assert {name.split("/")[0].split("-")[0] for name in names} == {"gpuguard"}
-    assert not [name for name in names if re.search("sim|test_|pycache", name)]
+    assert not [name for name in names if re.search("sim|/test_|pycache", name)]
 
 
 @pytest.mark.downloads

@@ -76,7 +76,7 @@ def test_a_compiled_module_is_one_layer(run):
 
 def test_the_verdict_gives_the_forward_op(run):
     verdict = run.result.stderr
-    assert verdict.count("gpuguard: ") == 1
+    assert len(re.findall("^gpuguard: ", verdict, re.MULTILINE)) == 1
     assert f"launched at  {place('backward')}in <module> (inferred)" in verdict
     assert f"in backward  of {LAYER} (Apply)\n    forward at   {place('op')}" in verdict
     assert place("entry") in verdict

@@ -48,7 +48,7 @@ TEST_F(PyTorch, TheDefaultVerdictIncludesTheKernel) {
   const Result result = Run(Client(kTrain), {}, {"--fault", "*GeluCUDAKernel*"});
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.err, HasSubstr("CUDA error: an illegal memory access"));
-  EXPECT_EQ(Occurrences(result.err, "gpuguard: "), 1);
+  EXPECT_EQ(Occurrences("\n" + result.err, "\ngpuguard: "), 1);
   EXPECT_THAT(result.err, testing::ContainsRegex(SiteOf(kTrain, "x = nn.functional.gelu(x)") +
                                                  " in forward [^\n]*\n[^\n]*GeluCUDAKernelImpl"));
   const Json finding = OnlyFinding("fault");

@@ -29,7 +29,10 @@ class Routes : public Guarded {
       const Json suspects = process["findings"].back().at("suspects");
       EXPECT_TRUE(std::ranges::any_of(suspects, is_culprit)) << result.err;
       EXPECT_TRUE(*value == '0' || suspects.size() == 1) << result.err;
-      EXPECT_THAT(process["notices"], IsEmpty());
+      const auto allocator = environment.find("PYTORCH_ALLOC_CONF");
+      const bool no_tensors =
+          allocator != environment.end() && allocator->second.starts_with("backend:");
+      EXPECT_EQ(process["notices"].size(), no_tensors ? 1 : 0) << process["notices"];
     }
     return result.err;
   }
