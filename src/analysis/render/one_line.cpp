@@ -25,7 +25,7 @@ std::string PlaceAndLabel(const log::Event& event, SiteNamer& namer) {
 std::string SuspectsInBrief(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer) {
   const auto named = [&](const diagnose::Suspect& suspect) {
     return Cat(SuspectName(suspect.calls, namer, 40), " at ",
-               Shorten(TellingLine(suspect.calls.shown, namer).place, 40));
+               Shorten(std::string(BaseName(TellingLine(suspect.calls.shown, namer).place)), 40));
   };
   const size_t hinted = diagnose::CountHinted(suspects);
   if (suspects.size() > kMostNamedInBlame && hinted == 0) {
