@@ -85,6 +85,7 @@ TEST_F(Hangs, AGridThatCannotBeResidentAtOnceIsPointedOut) {
     Command command = Program("grid");
     command.push_back(blocks);
     const Process process(command, Preloaded({{"GPUGUARD_HANG", "100ms"}}));
+    ASSERT_TRUE(process.WaitForError("cudaDeviceSynchronize has not returned"));
     AwaitHang("cudaDeviceSynchronize");
     EXPECT_EQ(Occurrences(Cli({"report"}).out, " blocks, and no more than 32 can be resident"),
               blocks == "33" ? 1 : 0);
