@@ -107,7 +107,7 @@ def test_live_processes_get_smaller_logs_and_leave_room(volume):
             assert process.stdout.readline() == "idle\n"
         assert len(volume.log_files()) == 8
         assert volume.free() > 6 * MIB
-    assert "there was room for a log of only" in volume.cli("report", volume.logs).stdout
+    assert "there was room for a log of only" in volume.cli("report", "--all", volume.logs).stdout
 
 
 def use_up_inodes(volume):
