@@ -135,6 +135,8 @@ class Redactor {
       return Range{begin, goes_on ? WordEnd(at) : closing};
     }
     if (syntax_ == Syntax::kSource) {
+      // A look-up in the environment may have a default.
+      if (From(at).starts_with("os.")) return Range{at, Find(at, kLineEnds)};
       const bool has_literal = Is(at, "([{") && Find(at, kQuotes) < BracketsEnd(at);
       return has_literal ? std::optional(Range{at, BracketsEnd(at)}) : std::nullopt;
     }
@@ -232,7 +234,9 @@ class Redactor {
   std::optional<Range> ByName(Range name) const {
     const size_t sign = Skip(Skip(name.end + QuoteAt(name.end).size(), "]"), " \t");
     // A line on a stack computes what it assigns, and `key` and `token` are everyday variables.
-    if (syntax_ == Syntax::kSource && name.begin == 0 && sign != name.end) return std::nullopt;
+    if (syntax_ == Syntax::kSource && name.begin == 0 && sign != name.end &&
+        QuoteAt(Skip(sign + 1, " \t")).empty())
+      return std::nullopt;
     if (Is(sign, "=:")) return From(sign).starts_with("==") ? std::nullopt : Assigned(name, sign);
     // yacs and `aws configure set` take a key and its value as two words.
     const std::string_view word = Of(name);
