@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <string>
 
@@ -33,12 +34,19 @@ __attribute__((no_sanitize("address"))) const ErrorTextRow* FindTextRow(const Lo
        at + sizeof(ErrorTextRow) <= begin + fixed->p_memsz; at += alignof(ErrorTextRow)) {
     const auto* row = reinterpret_cast<const ErrorTextRow*>(at);
     if (row->code == static_cast<uint64_t>(status) && object.Maps(row->name, name.size() + 1) &&
-        std::memcmp(reinterpret_cast<void*>(row->name), name.c_str(), name.size() + 1) == 0 &&
-        object.Maps(row->text)) {
+        std::memcmp(reinterpret_cast<void*>(row->name), name.c_str(), name.size() + 1) == 0) {
       return row;
     }
   }
   return nullptr;
+}
+
+// The vendor's own text, even if an earlier fault's verdict has taken its place; or null.
+const char* VendorsText(const LoadedObject& object, const ErrorTextRow& row) {
+  static auto& originals = *new std::map<const ErrorTextRow*, uintptr_t>;
+  uintptr_t& original = originals[&row];
+  if (object.Maps(row.text)) original = row.text;
+  return reinterpret_cast<const char*>(original);
 }
 
 }  // namespace
@@ -47,16 +55,23 @@ void AddVerdictToStaticRuntime(uintptr_t caller, int status) noexcept {
   // Every later call returns the error too.
   static constinit std::atomic<uintptr_t> done = 0;
   static constinit std::mutex mutex;
-  if (*preload::WithVerdict(Vendor::kCuda, status, "") == '\0') return;
+  const char* note = preload::WithVerdict(Vendor::kCuda, status, "");
+  if (*note == '\0') return;
   const auto object = ObjectAt(caller);
   if (!object) return;
-  const uintptr_t key = reinterpret_cast<uintptr_t>(object->segments.data()) + status;
+  const uintptr_t key =
+      reinterpret_cast<uintptr_t>(object->segments.data()) + reinterpret_cast<uintptr_t>(note);
   if (done == key) return;
   const ErrorTextRow* row = nullptr;
-  preload::Shielded([&] { row = FindTextRow(*object, status); });
-  if (row != nullptr) {
-    const char* text =
-        preload::WithVerdict(Vendor::kCuda, status, reinterpret_cast<const char*>(row->text));
+  const char* original = nullptr;
+  preload::Shielded([&] {
+    row = FindTextRow(*object, status);
+    const ForkDelay delay;
+    const std::lock_guard lock(mutex);
+    if (row != nullptr) original = VendorsText(*object, *row);
+  });
+  if (original != nullptr) {
+    const char* text = preload::WithVerdict(Vendor::kCuda, status, original);
     preload::Shielded([&] {
       const ForkDelay delay;
       const std::lock_guard lock(mutex);
