@@ -66,8 +66,9 @@ AutogradNode IdentifyNode(const uint64_t* node, const void* autograd) {
   const uint64_t* fields = node + PlaceOfNumber(autograd);
   const uint64_t number = fields[0];
   const uint64_t maker = fields[kFromNumberToMaker];
-  // That of AccumulateGrad, which no op made.
-  const bool numbered = number != UINT64_MAX;
+  // That of AccumulateGrad, which no op made; and the one with which programs make a node run
+  // first.
+  const bool numbered = number != UINT64_MAX && number != INT32_MAX;
   if (numbered && (maker == 0 || maker > highest_maker || number > highest_number)) {
     preload::autograd_state = AutogradState::kUnknownLayout;
     return AutogradNode::kNone;
