@@ -448,3 +448,8 @@ def test_the_job_inherits_signals_as_if_run_were_not_there(guard):
     show = ["grep", "^Sig[BI]", "/proc/self/status"]
     wrapped = guard.execute([*start, guard.command, "run", *show])
     assert (wrapped.returncode, wrapped.stdout) == (0, guard.execute([*start, *show]).stdout)
+
+
+def test_a_keyword_is_a_flags_value_even_without_the_dashes(guard):
+    assert guard.cli("run", "--check", "races", "printenv", "GPUGUARD_CHECK").stdout == "races\n"
+    assert guard.cli("run", "--check", "printenv", "GPUGUARD_CHECK").stdout == "1\n"

@@ -321,3 +321,9 @@ def test_run_says_when_a_restart_has_succeeded(guard, script, succeeded):
         assert news[0].endswith(succeeded)
     else:
         assert news == []
+
+
+def test_a_folder_without_logs_is_no_good_news(guard):
+    result = guard.cli("triage", guard.folder)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.count("no logs here") == 1

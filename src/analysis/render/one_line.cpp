@@ -91,9 +91,10 @@ std::string BlameText(const diagnose::FaultFinding& fault, SiteNamer& namer) {
   }
   const bool one_site = !kernel_certain || (suspects.size() == 1 && fault.caveats.empty());
   return Cat(text, one_site ? ", " : ", perhaps as ",
-             calls.nodes != 0           ? "put in a graph"
-             : IsLaunch(calls.shown.op) ? "launched"
-                                        : "called",
+             calls.nodes != 0                         ? "put in a graph"
+             : ForwardSite(calls.shown, namer.heap()) ? "launched for the op"
+             : IsLaunch(calls.shown.op)               ? "launched"
+                                                      : "called",
              " at ", PlaceAndLabel(calls.shown, namer));
 }
 

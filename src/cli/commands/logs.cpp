@@ -145,7 +145,7 @@ std::vector<std::string> Logs::Find(const std::vector<std::string>& paths, Defau
     if (files.size() == before && !had_errors_ && !may_be_empty && !missed_.contains(folder)) {
       Complain(folder,
                "no logs here. A process leaves one if it makes a GPU call under "
-               "LD_PRELOAD=libgpuguard.so; give a file or a folder, or set GPUGUARD_DIR");
+               "gpuguard; give a file or the folder that --dir named, or set GPUGUARD_DIR");
     }
     had_errors_ = had_errors_ || had_errors;
   };

@@ -44,7 +44,11 @@ int Triage(const Options& options) {
   symbols::Symbolizer symbolizer;
   const diagnose::Fleet fleet = GroupFindings(logs, symbolizer);
   // "No finding" would pass for good news.
-  if (fleet.logs.processes == 0 && logs.had_errors()) return kCouldNotRun;
+  if (fleet.logs.processes == 0) {
+    if (!logs.had_errors())
+      std::cerr << "gpuguard: no logs here; give a folder, or set GPUGUARD_DIR\n";
+    return kCouldNotRun;
+  }
   if (page) {
     const auto read = [&](const std::string& path, const render::html::LogVisitor& visit) {
       logs.Read(path, [&](const log::Snapshot& log) {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/values.h"
 #include "cli/run/run.h"
+#include "cli/subprocess.h"
 
 namespace gpuguard::cli {
 namespace {
@@ -45,6 +46,13 @@ bool StartsWithValue(std::span<const std::string> rest) {
          std::ranges::count(rest, "--") != 0;
 }
 
+// So it has in `--check races python`, where the setting takes only certain words.
+bool StartsWithKeyword(std::span<const std::string> rest, const Setting& setting) {
+  Settings scratch;
+  return rest.size() > 1 && !setting.apply("anything", scratch) &&
+         setting.apply(rest[0], scratch) && FindProgram(rest[0]).empty();
+}
+
 }  // namespace
 
 std::string FlagFor(const Setting& setting) {
@@ -73,7 +81,7 @@ RunRequest ParseRunFlags(std::span<const std::string> words) {
     if (equals != std::string::npos) {
       value = word.substr(equals + 1);
     } else if (ValueIsOptional(setting)) {
-      if (StartsWithValue(words)) value = take();
+      if (StartsWithValue(words) || StartsWithKeyword(words, setting)) value = take();
     } else if (words.empty() || words[0].starts_with("--")) {
       throw std::runtime_error(Cat(word, " needs a value: ", setting.values));
     } else {
