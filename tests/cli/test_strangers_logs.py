@@ -62,7 +62,7 @@ def test_source_is_quoted_from_the_copy_in_a_network_folder(guard):
 
 def test_a_log_that_comes_back_changed_quotes_no_local_file(guard):
     secret = guard.folder / "token.py"
-    secret.write_text("\n\nTOKEN = 'do-not-paste-this'\n")
+    secret.write_text("\n\nPLAN = 'do-not-paste-this'\n")
     original = record_python(guard)
     path = send(guard, layout.replace_in_heap(original.read_bytes(), b"/train.py", b"/token.py"))
     printed = all_that_is_printed(guard, path)
