@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "log/heap_roots.h"
 #include "log/shared_memory.h"
