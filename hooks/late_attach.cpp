@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <map>
 #include <new>
 #include <span>
 
@@ -12,8 +11,8 @@
 #include "base/forks.h"
 #include "base/imports.h"
 #include "base/late_load.h"
-#include "base/readable.h"
 #include "base/status.h"
+#include "hooks/kept_functions.h"
 #include "hooks/library.h"
 #include "hooks/lookup.h"
 #include "hooks/provider.h"
@@ -97,58 +96,6 @@ void RebindImports(const Objects& objects, const link_map& object) {
   }
 }
 
-using DriverFunctions = std::map<Address, const Row*>;
-
-__attribute__((no_sanitize("address", "thread"))) void WrapPointersIn(
-    uintptr_t begin, uintptr_t end, const DriverFunctions& functions) {
-  const Address lowest = functions.begin()->first;
-  const Address highest = functions.rbegin()->first;
-  for (uintptr_t at = begin; at + sizeof(Address) <= end; at += sizeof(Address)) {
-    if ((at == begin || at % kSmallestPageSize == 0) && !IsPageReadable(at)) return;
-    auto* word = reinterpret_cast<Address*>(at);
-    const Address value = *word;
-    const auto known = value < lowest || value > highest ? functions.end() : functions.find(value);
-    if (known == functions.end()) continue;
-    const Api& api = known->second->api;
-    Call fetched{.api = &api};
-    fetched.name = api.name;
-    fetched.out = word;
-    WrapFetched(fetched);
-  }
-}
-
-// A runtime that has only counted the GPUs has already fetched all the driver's functions, and
-// keeps them in its variables. They become what cuGetProcAddress would have given under a preload.
-void WrapFetchedFunctions() {
-  const auto driver = ObjectAt(reinterpret_cast<uintptr_t>(InAnyLibrary("cuInit", "")));
-  if (!driver) return;
-  DriverFunctions functions;
-  const DynamicSection exports(driver->bias, driver->Dynamic());
-  for (const Row* row : CudaDriverRows()) {
-    if (const auto found = exports.Find(row->api.name, "")) {
-      functions.emplace(reinterpret_cast<Address>(found->address), row);
-    }
-  }
-  if (functions.empty()) return;
-  // Wrapping pins the driver, which must not be done while the objects are held.
-  Pin(reinterpret_cast<void*>(functions.begin()->first));
-  HoldObjects([&](const LinkMaps& maps) {
-    for (const link_map* map = maps.First(); map != nullptr; map = maps.After(map)) {
-      const auto object = ObjectAt(reinterpret_cast<uintptr_t>(map->l_ld));
-      if (!object || map == late_library || map->l_ld == driver->Dynamic()) continue;
-      const auto fixed = std::ranges::find(object->segments, PT_GNU_RELRO, &Elf64_Phdr::p_type);
-      const uintptr_t fixed_end =
-          fixed != object->segments.end() ? fixed->p_vaddr + fixed->p_memsz : 0;
-      for (const Elf64_Phdr& segment : object->segments) {
-        if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
-        const uintptr_t begin = object->bias + std::max<uintptr_t>(segment.p_vaddr, fixed_end);
-        WrapPointersIn((begin + sizeof(Address) - 1) & -sizeof(Address),
-                       object->bias + segment.p_vaddr + segment.p_memsz, functions);
-      }
-    }
-  });
-}
-
 // False if another thread has begun to load a library, which the loader may still be relocating.
 bool TakePlaceOfPreload() {
   const uint64_t stamp = LoaderStamp();
@@ -180,7 +127,7 @@ const char* Attach() {
   for (const Deadline deadline(kPatienceNs); !TakePlaceOfPreload();) {
     if (!deadline.Pause()) return "another thread keeps loading libraries";
   }
-  WrapFetchedFunctions();
+  WrapKeptFunctions();
   if (cuda_started) {
     // A second call changes nothing for the driver, and its hook does what the first one missed.
     reinterpret_cast<int (*)(unsigned)>(WrapSymbol("cuInit", InAnyLibrary("cuInit", "")))(0);
@@ -197,4 +144,12 @@ extern "C" [[gnu::visibility("default")]] const char* gpuguard_attach() noexcept
   return late_library != nullptr && preload::IsEnabled() ? hooks::Attach() : nullptr;
 } catch (const std::bad_alloc&) {
   return "there is not enough memory";
+}
+
+// Follows gpuguard_attach, once Python has replaced the functions that ctypes keeps.
+extern "C" [[gnu::visibility("default")]] void gpuguard_search_heap() noexcept {
+  using namespace gpuguard;
+  if (late_library != nullptr && preload::IsEnabled()) {
+    preload::Shielded(hooks::LookForKeptFunctions);
+  }
 }

@@ -1,14 +1,12 @@
 #include "hooks/cuda/kernel_code.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <mutex>
 #include <unordered_map>
 
 #include "base/forks.h"
+#include "base/readable.h"
 
 namespace gpuguard::hooks {
 namespace {
@@ -41,10 +39,7 @@ static_assert(offsetof(MemoryRecord, address) == 0x60 && offsetof(MemoryRecord, 
 template <class Record>
 std::optional<Record> Peek(Address address) {
   Record record{};
-  const iovec to{&record, sizeof record};
-  const iovec from{reinterpret_cast<void*>(address), sizeof record};
-  const bool whole = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof record;
-  return whole ? std::optional(record) : std::nullopt;
+  return CopyIfReadable(&record, address, sizeof record) ? std::optional(record) : std::nullopt;
 }
 
 bool IsBorneOut(const FunctionRecord& function) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -19,6 +20,13 @@ inline bool IsPageReadable(uintptr_t address) noexcept {
                         errno == EINVAL;
   errno = saved_errno;
   return readable;
+}
+
+// For memory that may be unmapped at any moment. It sets errno.
+inline bool CopyIfReadable(void* to, uintptr_t from, size_t size) noexcept {
+  const iovec local{to, size};
+  const iovec remote{reinterpret_cast<void*>(from), size};
+  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
 }
 
 }  // namespace gpuguard

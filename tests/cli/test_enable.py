@@ -76,6 +76,18 @@ int allocate(long bytes) {
 }
 """
 
+KEEPER = """
+#include <dlfcn.h>
+#include <stdlib.h>
+typedef int (*Launch)(void*, int, int, int, int, int, int, int, void*, void*, void*);
+static Launch variable, *kept;
+void keep(int on_heap) {
+  kept = on_heap ? malloc(sizeof *kept) : &variable;
+  *kept = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernel");
+}
+int launch(void* kernel) { return (*kept)(kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0); }
+"""
+
 HIP = """
 #include <hip/hip_runtime.h>
 #include <cstdio>
@@ -132,6 +144,36 @@ def test_enable_sees_functions_that_ctypes_had_fetched(guard, bare):
         """)
     )
     assert "Faulting kernel (certain, nothing else was unfinished): bad" in result.stderr
+
+
+@pytest.mark.parametrize("keeper", ["heap", "variable"])
+def test_a_launch_function_that_native_code_has_kept_accuses_no_other_kernel(guard, bare, keeper):
+    Path("keeper.c").write_text(KEEPER)
+    subprocess.run(["gcc", "-shared", "-fPIC", "keeper.c", "-o", "keeper.so"], check=True)
+    result = bare(
+        *python(f"""
+            import ctypes, gpu
+            keeper = ctypes.CDLL("./keeper.so")
+            keeper.keep({keeper == "heap"})
+            gpuguard.enable()
+            gpu.launch("good")
+            kernel = ctypes.c_void_p()
+            gpu.driver.cuModuleGetFunction(ctypes.byref(kernel), gpu.module, b"bad")
+            keeper.launch(kernel)
+            gpu.wait()
+        """)
+    )
+    (process,) = guard.report()["processes"]
+    (fault,) = process["findings"]
+    kernels = sorted(suspect["kernel"] for suspect in fault["suspects"])
+    assert not fault["certain"], result.stderr
+    if keeper == "heap":
+        assert kernels == ["good"]
+        assert process["notices"] == [
+            "cuLaunchKernel was fetched before gpuguard.enable(); calls through it are not recorded"
+        ]
+    else:
+        assert (kernels, process["notices"]) == (["bad", "good"], [])
 
 
 def test_enable_gives_the_verdict_and_serves_earlier_callbacks_and_blocks(guard, bare):

@@ -1,11 +1,9 @@
 #include "preload/stacks/python_heap.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
+#include "base/readable.h"
 #include "preload/stacks/python_objects.h"
 
 namespace gpuguard::stacks {
@@ -33,11 +31,7 @@ void PythonHeap::Copy(void* to, PythonPointer object, int64_t offset, size_t siz
   auto* out = static_cast<char*>(to);
   for (uintptr_t at = reinterpret_cast<uintptr_t>(object) + offset; size != 0;) {
     const auto [block, fresh] = blocks_.try_emplace(at - at % kBlock);
-    if (fresh) {
-      const iovec local{block->second.data(), kBlock};
-      const iovec remote{reinterpret_cast<void*>(block->first), kBlock};
-      process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
-    }
+    if (fresh) CopyIfReadable(block->second.data(), block->first, kBlock);
     const size_t part = std::min(size, kBlock - at % kBlock);
     out = std::copy_n(&block->second[at % kBlock], part, out);
     at += part;

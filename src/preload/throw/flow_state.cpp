@@ -1,9 +1,8 @@
 #include "preload/throw/flow_state.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "base/readable.h"
 
 namespace gpuguard::unwind {
 namespace {
@@ -14,9 +13,7 @@ constexpr uintptr_t kLargestArray = 4096;
 // Any address may come, and another thread may unmap it meanwhile.
 Value ReadNow(uintptr_t address) {
   Value value{Value::kKnown};
-  const iovec to{&value.number, sizeof value.number};
-  const iovec from{reinterpret_cast<void*>(address), sizeof value.number};
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof value.number ? value : Value();
+  return CopyIfReadable(&value.number, address, sizeof value.number) ? value : Value();
 }
 
 bool MayBePointer(const Value& value) { return value.kind >= Value::kMaybeFailedPointer; }

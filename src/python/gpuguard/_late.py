@@ -51,13 +51,14 @@ def attach() -> str | None:
     otherwise = "start the program with `gpuguard run -- python ...`."
     try:
         _preload_in_children(library)
-        entry = ctypes.PyDLL(str(library)).gpuguard_attach
+        loaded = ctypes.PyDLL(str(library))
     except (OSError, subprocess.CalledProcessError) as error:
         return f"{error}. Enable it before other imports, or {otherwise}"
-    entry.restype = ctypes.c_char_p
-    reason: bytes | None = entry()
+    loaded.gpuguard_attach.restype = ctypes.c_char_p
+    reason: bytes | None = loaded.gpuguard_attach()
     if reason is None:
         _fetch_again()
+        loaded.gpuguard_search_heap()
         return None
     return (
         f"it is too late, since {reason.decode()}. Enable it before the first GPU use (in a "

@@ -80,7 +80,7 @@ TEST(Preload, RegistersNoStaticDestructor) {
 TEST(Preload, ExportsOnlyTheRowsAndTheLoaderHooks) {
   std::set<std::string> expected = HookedSymbols();
   expected.insert({"dlsym", "dlclose", "dlerror", "gpuguard_preload", "gpuguard_relinked"});
-  expected.insert({"gpuguard_calls", "gpuguard_attach"});
+  expected.insert({"gpuguard_calls", "gpuguard_attach", "gpuguard_search_heap"});
   expected.insert({"dup2", "dup3", "freopen", "freopen64"});
   expected.insert({"_exit", "_Exit", "quick_exit", "execl", "execle", "execlp", "execv", "execve",
                    "execveat", "execvp", "execvpe", "fexecve"});
