@@ -91,10 +91,13 @@ class DetailsWriter {
     }
     span.next += size;
     span.left -= size;
+    ExpectWrite(span.next, kUsualEntry);
     return std::exchange(span.position, span.position + size);
   }
 
  private:
+  static constexpr size_t kUsualEntry = 256;
+
   DetailsSpan Reserve(uint64_t size);
 
   const std::span<char> ring_;

@@ -19,9 +19,9 @@ EventRing::EventRing(std::span<char> log)
       held_(Records<Event>(log.data(), header_.sections[kHeld])),
       streams_(Records<Stream>(log.data(), header_.sections[kStreams])),
       chunk_size_(std::clamp<size_t>(ring_.size() / kChunks, 1, kLargestChunk)),
-      given_back_at_(ring_.size() / chunk_size_),
+      chunks_(ring_.size() / chunk_size_),
       held_locks_(held_.size()),
-      hand_(given_back_at_.size()) {}
+      hand_(chunks_.size()) {}
 
 EventRing::~EventRing() {
   for (ThreadBuffer* buffer = buffers_; buffer != nullptr;) {
@@ -40,8 +40,9 @@ ThreadBuffer& EventRing::TakeBuffer() {
 
 void EventRing::GiveBack(ThreadBuffer& buffer) {
   if (buffer.end == nullptr) return;
-  given_back_at_[(buffer.end - ring_.data()) / chunk_size_ - 1].store(hand_,
-                                                                      std::memory_order_release);
+  Chunk& chunk = chunks_[(buffer.end - ring_.data()) / chunk_size_ - 1];
+  chunk.newest = buffer.newest->sequence;
+  chunk.given_back_at.store(hand_, std::memory_order_release);
   buffer.next = buffer.end = buffer.newest = nullptr;
   --owned_;
 }
@@ -58,23 +59,22 @@ void EventRing::TakeIdleChunks() {
 // False if every chunk holds the open call of some thread.
 bool EventRing::TakeChunk(ThreadBuffer& buffer) {
   GiveBack(buffer);
-  const size_t chunks = given_back_at_.size();
+  const size_t chunks = chunks_.size();
   for (size_t tries = 0; tries < 2 * chunks; ++tries) {
     const uint64_t hand = hand_++;
     const size_t chunk = hand % chunks;
     if (chunk == 0 && owned_ > chunks / 2) TakeIdleChunks();
     // A slow thread may have just filled it.
-    uint64_t since = given_back_at_[chunk];
+    uint64_t since = chunks_[chunk].given_back_at;
     if (since == kOwned || since + chunks / 2 > hand ||
-        !given_back_at_[chunk].compare_exchange_strong(since, kOwned)) {
+        !chunks_[chunk].given_back_at.compare_exchange_strong(since, kOwned)) {
       continue;
     }
     ++owned_;
     const std::span<Event> slots = ring_.subspan(chunk * chunk_size_, chunk_size_);
     buffer.next = slots.data();
     buffer.end = slots.data() + slots.size();
-    if (since != 0)
-      RaiseTo(section_.dropped, std::ranges::max(slots, {}, &Event::sequence).sequence);
+    RaiseTo(section_.dropped, chunks_[chunk].newest);
     return true;
   }
   return false;

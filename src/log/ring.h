@@ -53,6 +53,11 @@ class EventRing {
  private:
   static constexpr uint64_t kOwned = UINT64_MAX;
 
+  struct Chunk {
+    std::atomic<uint64_t> given_back_at = 0;  // Where the hand was.
+    uint64_t newest = 0;                      // The highest sequence number in it then.
+  };
+
   // A reader takes a slot only if it saw the same sequence number before and after copying it.
   static void StoreBody(Event& slot, const Event& event) {
     constexpr size_t kBody = sizeof event.sequence;
@@ -76,7 +81,7 @@ class EventRing {
   const std::span<Event> held_;
   const std::span<const Stream> streams_;
   const size_t chunk_size_;
-  std::vector<std::atomic<uint64_t>> given_back_at_;  // For each chunk: where the hand was.
+  std::vector<Chunk> chunks_;
   std::vector<SpinLock> held_locks_;
   std::atomic<ThreadBuffer*> buffers_ = nullptr;
 
@@ -94,6 +99,7 @@ inline void EventRing::Append(ThreadBuffer& buffer, Event& event) {
   if (MustKeep(slot)) Hold(slot);
   StoreBody(slot, event);
   Publish(slot.sequence, event.sequence = NextSequence());
+  ExpectWrite(buffer.next, sizeof(Event));
   NoteTime(event.start_ns);
 }
 

@@ -30,6 +30,15 @@ inline void RaiseTo(uint64_t& field, uint64_t value) {
   }
 }
 
+// Starts to fetch what the next call will write. The rings are larger than a core's caches, and an
+// atomic instruction waits for every store before it.
+inline void ExpectWrite(const void* start, size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t at = 0; at < bytes; at += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + at, 1);
+  }
+}
+
 // Keeps the accesses to a record's body between those to its sequence number. The other side is
 // another process, which ThreadSanitizer cannot see; it refuses to compile fences.
 inline void Fence() {

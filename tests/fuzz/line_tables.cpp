@@ -54,7 +54,7 @@ void Run(std::string_view input) {
   const auto first = Take<int32_t>(input);
   const auto offset = Take<int32_t>(input);
   const auto state = Take<uint8_t>(input);
-  const auto layouts = stacks::PythonLayouts();
+  const std::span layouts = stacks::kPythonLayouts;
   for (const PythonLayout& layout : layouts) DecodeLine(layout, first, offset, input);
   DecodeText(layouts[(state >> 5) % layouts.size()], state, input);
 }

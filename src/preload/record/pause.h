@@ -21,7 +21,7 @@ class Pause {
 
  private:
   std::unique_lock<std::mutex> order_;
-  std::unique_lock<std::mutex> ledger_;
+  std::unique_lock<SpinLock> ledger_;
   log::ThreadBuffer* first_ = nullptr;
   log::ThreadBuffer* waiting_for_ = nullptr;
 };

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/settings.h"
+#include "base/spin_lock.h"
 #include "log/file.h"
 #include "log/image.h"
 #include "log/markers.h"
@@ -62,7 +63,7 @@ struct Session {
   LabelTable labels{writer};
   std::optional<log::MarkerFile> marker_file;
 
-  alignas(64) std::mutex ledger_mutex;  // Taken after the other.
+  alignas(64) SpinLock ledger_mutex;  // Taken after the other.
   FreedBlocks history;
   Ledger ledger;
   TensorLedger tensors{writer, ledger, history};

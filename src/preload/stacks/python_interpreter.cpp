@@ -89,7 +89,7 @@ std::unique_ptr<PythonInterpreter> Examine(const Scope& scope) {
       scope.Find<int (*)()>(minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
   if (!code_type || !type_type || !text_type || !bytes_type || !thread_state || !is_finalizing)
     return python;
-  for (const PythonLayout& layout : PythonLayouts()) {
+  for (const PythonLayout& layout : kPythonLayouts) {
     if (layout.minor != minor || !Matches(layout, code_type, type_type)) continue;
     python->layout = &layout;
     python->code_type = code_type;

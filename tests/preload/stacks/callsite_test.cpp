@@ -181,7 +181,7 @@ void ExpectLayoutOf(const std::string& name, Command compile = {"cc"}) {
   OutputOf(compile);
   const std::string row = WithoutSpaces(OutputOf({folder / "layout"}));
   ASSERT_THAT(row, HasSubstr(".minor="));
-  EXPECT_THAT(WithoutSpaces(ReadFile(SourcePath("src/preload/stacks/python_layout.cpp"))),
+  EXPECT_THAT(WithoutSpaces(ReadFile(SourcePath("src/preload/stacks/python_layout.h"))),
               HasSubstr(row));
 }
 

@@ -1,4 +1,4 @@
-// Prints the row of src/preload/stacks/python_layout.cpp for the CPython whose headers it is built
+// Prints the row of src/preload/stacks/python_layout.h for the CPython whose headers it is built
 // with:
 //   cc -I PREFIX/include/python3.N python_layout.c && ./a.out
 #define Py_BUILD_CORE
