@@ -9,6 +9,7 @@
 
 #include "hooks/library.h"
 #include "hooks/pytorch/real.h"
+#include "log/shared_memory.h"
 #include "preload/record/host_thread.h"
 
 namespace gpuguard::hooks {
@@ -18,14 +19,8 @@ using preload::AutogradNode;
 using preload::AutogradState;
 
 // No node that has been seen made has a higher thread or number.
-constinit std::atomic<uint64_t> highest_maker = 0;
-constinit std::atomic<uint64_t> highest_number = 0;
-
-void RaiseTo(std::atomic<uint64_t>& highest, uint64_t value) {
-  uint64_t old = highest.load(std::memory_order_relaxed);
-  while (old < value && !highest.compare_exchange_weak(old, value)) {
-  }
-}
+constinit uint64_t highest_maker = 0;
+constinit uint64_t highest_number = 0;
 
 // Each thread numbers its nodes from 0.
 AutogradNode NodeOf(uint64_t maker, uint64_t number) {
@@ -43,7 +38,7 @@ uint64_t ThisMaker(const void* autograd) {
     ask = found != nullptr ? found : reinterpret_cast<void*>(none);
   }
   maker = reinterpret_cast<uint64_t (*)()>(ask.load())();
-  RaiseTo(highest_maker, maker);
+  log::RaiseTo(highest_maker, maker);
   return maker;
 }
 
@@ -69,7 +64,8 @@ AutogradNode IdentifyNode(const uint64_t* node, const void* autograd) {
   // That of AccumulateGrad, which no op made; and the one with which programs make a node run
   // first.
   const bool numbered = number != UINT64_MAX && number != INT32_MAX;
-  if (numbered && (maker == 0 || maker > highest_maker || number > highest_number)) {
+  if (numbered && (maker == 0 || maker > log::Acquire(highest_maker) ||
+                   number > log::Acquire(highest_number))) {
     preload::autograd_state = AutogradState::kUnknownLayout;
     return AutogradNode::kNone;
   }
@@ -95,7 +91,7 @@ PYTORCH_HOOK(uint64_t, NextNodeNumber, "_ZN2at15sequence_number17get_and_increme
   const uint64_t number = real();
   if (!preload::IsEnabled()) return number;
   // Rounded up, so that threads seldom write to it.
-  RaiseTo(highest_number, number | 0xff);
+  log::RaiseTo(highest_number, number | 0xff);
   if (const uint64_t maker = ThisMaker(reinterpret_cast<void*>(real))) {
     preload::OnAutogradNode(NodeOf(maker, number));
   }

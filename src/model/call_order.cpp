@@ -1,5 +1,7 @@
 #include "model/call_order.h"
 
+#include <bit>
+
 #include "base/status.h"
 
 namespace gpuguard {
@@ -10,15 +12,15 @@ using enum Op;
 bool UsesStream(const Call& call) { return call.has_stream || IsWork(call.api->op); }
 bool HasSideEvents(const Call& call) { return (call.side_events[0] | call.side_events[1]) != 0; }
 
-// No handle has these bits.
-uint64_t ContextKey(Vendor vendor, Address handle) {
-  return handle | uint64_t{vendor == Vendor::kHip} << 63;
+Address StreamHandle(const Call& call) { return UsesStream(call) ? StreamOf(call) : 0; }
+
+// No handle has the highest bit.
+Address ContextHandle(const Call& call, Context context) {
+  return context.handle | uint64_t{call.api->vendor == Vendor::kHip} << 63;
 }
-uint64_t StreamKey(const Call& call, ContextId context) {
-  const Address handle = StreamOf(call);
-  const bool is_default = handle == kLegacyStream || handle == kPerThreadStream;
-  return ContextKey(call.api->vendor,
-                    is_default ? uint64_t{1} << 62 | uint64_t{context} << 2 | handle : handle);
+
+uint64_t KeyOf(Address context, Address stream) {
+  return (context ^ std::rotl(stream, 24)) | uint64_t{1} << 62;
 }
 
 void Adopt(StreamState* stream, const Call& call, OpenCall& open) {
@@ -124,14 +126,18 @@ void Succeed(StreamOrder& order, const Call& call, OpenCall& open) {
 
 bool Recall(const StreamOrder& order, const Call& call, Context context, OpenCall& open) {
   if (open.context_generation != order.context_generation()) return false;
-  const auto* known = open.contexts.Find(ContextKey(call.api->vendor, context.handle));
-  if (known == nullptr || (context.device >= 0 && context.device != known->second)) return false;
-  open.context = known->first;
-  open.event.device = static_cast<int16_t>(call.device >= 0 ? call.device : known->second);
-  if (!UsesStream(call)) return true;
-  const auto* stream = open.streams.Find(StreamKey(call, open.context));
-  if (stream == nullptr || stream->first->reachable_as != stream->second) return false;
-  Adopt(stream->first, call, open);
+  const Address context_handle = ContextHandle(call, context);
+  const Address stream_handle = StreamHandle(call);
+  const KnownHandles* known = open.handles.Find(KeyOf(context_handle, stream_handle));
+  if (known == nullptr || known->context_handle != context_handle ||
+      known->stream_handle != stream_handle ||
+      (context.device >= 0 && context.device != known->device) ||
+      (known->stream != nullptr && known->stream->reachable_as != known->stream_id)) {
+    return false;
+  }
+  open.context = known->context;
+  open.event.device = static_cast<int16_t>(call.device >= 0 ? call.device : known->device);
+  if (stream_handle != 0) Adopt(known->stream, call, open);
   return true;
 }
 
@@ -139,17 +145,20 @@ void Locate(StreamOrder& order, const Call& call, Context context, OpenCall& ope
   const Vendor vendor = call.api->vendor;
   if (std::exchange(open.context_generation, order.context_generation()) !=
       order.context_generation()) {
-    open.contexts.Clear();
+    open.handles.Clear();
   }
   open.context = order.Identify(vendor, context);
   const int device = context.device >= 0 ? context.device : order.DeviceOf(vendor, context.handle);
-  if (open.context != 0)
-    open.contexts.Add(ContextKey(vendor, context.handle), {open.context, device});
   open.event.device = static_cast<int16_t>(call.device >= 0 ? call.device : device);
-  if (!UsesStream(call)) return;
-  Adopt(order.Use(vendor, StreamOf(call), open.context, context.device, open.serial), call, open);
-  if (open.stream != nullptr)
-    open.streams.Add(StreamKey(call, open.context), {open.stream, open.stream->id});
+  KnownHandles known{ContextHandle(call, context), StreamHandle(call), open.context, device};
+  if (known.stream_handle != 0) {
+    known.stream =
+        order.Use(vendor, known.stream_handle, open.context, context.device, open.serial);
+    Adopt(known.stream, call, open);
+    if (known.stream == nullptr) return;
+    known.stream_id = known.stream->id;
+  }
+  if (open.context != 0) open.handles.Add(KeyOf(known.context_handle, known.stream_handle), known);
 }
 
 void Begin(StreamOrder& order, const Call& call, OpenCall& open) {

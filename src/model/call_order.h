@@ -11,6 +11,16 @@ namespace gpuguard {
 // What the return of a copy proves about its stream.
 enum class Waited : uint8_t { kForNothing, kForEarlierWork, kForItself };
 
+// What a pair of a context's and a stream's handles stands for.
+struct KnownHandles {
+  Address context_handle = 0;
+  Address stream_handle = 0;  // 0 for calls that use no stream.
+  ContextId context = 0;
+  int device = -1;
+  StreamState* stream = nullptr;
+  uint32_t stream_id = 0;
+};
+
 // One thread's call, from its entry to its return.
 struct OpenCall {
   log::Event event;
@@ -23,8 +33,7 @@ struct OpenCall {
 
   // The handles that the thread has used.
   uint64_t context_generation = 0;
-  ThreadCache<std::pair<ContextId, int>> contexts;
-  ThreadCache<std::pair<StreamState*, uint32_t>> streams;
+  ThreadCache<KnownHandles> handles;
 };
 
 // These need no lock.

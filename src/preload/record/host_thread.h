@@ -91,7 +91,7 @@ class NoCancellation {
 // start because a signal handler has interrupted our own code. `work` must hold a NoCancellation
 // around any system call.
 template <class Work>
-bool ShieldedButCancellable(Work work) noexcept {
+[[gnu::always_inline]] inline bool ShieldedButCancellable(Work work) noexcept {
   ThreadLocals& locals = Locals();
   if (locals.in_engine) return false;
   locals.in_engine = true;

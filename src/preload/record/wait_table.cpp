@@ -57,16 +57,12 @@ WaitTable::WaitTable(log::Writer& writer)
   return nullptr;
 }
 
-void WaitTable::Open(log::Wait*& slot, size_t& likely, const log::Event& call, uint64_t since_ns,
+void WaitTable::Open(log::Wait*& slot, log::Wait* spare, const log::Event& call, uint64_t since_ns,
                      uint64_t polls, uint64_t longest_pause_ns) {
   Close(slot);
-  if (likely != 0 && Claim(slots_[likely - 1])) [[likely]] {
-    slot = &slots_[likely - 1];
-  } else {
-    slot = FindFree();
-    if (slot == nullptr) return;
-    likely = slot - slots_.data() + 1;
-  }
+  slot = spare != nullptr ? spare : FindFree();
+  if (slot == nullptr) return;
+  log::Fence();
   slot->since_ns = since_ns;
   log::Publish(slot->watched_ns, 0);
   slot->polls = polls;
@@ -77,18 +73,27 @@ void WaitTable::Open(log::Wait*& slot, size_t& likely, const log::Event& call, u
   log::Publish(slot->id, since_ns);
 }
 
+// Claiming a slot takes an atomic instruction, so idle threads may keep an eighth of them.
+void WaitTable::CloseCall(ThreadWaits& waits) {
+  if (waits.call == nullptr || waits.spare != nullptr || waits.call >= &slots_[slots_.size() / 8]) {
+    return Close(waits.call);
+  }
+  waits.spare = std::exchange(waits.call, nullptr);
+  log::Publish(waits.spare->id, log::Wait::kBeingWritten);
+}
+
 [[gnu::flatten]] void WaitTable::Enter(ThreadState& thread) {
   ThreadWaits& waits = thread.waits;
   waits.held_back = !waits.pending.empty() && HoldBack(waits, thread.event);
   if (!waits.held_back) writer_.ring().Append(*thread.buffer, thread.event);
-  Open(waits.call, waits.last_slot, thread.event, thread.event.start_ns);
+  Open(waits.call, std::exchange(waits.spare, nullptr), thread.event, thread.event.start_ns);
 }
 
 void WaitTable::Return(ThreadState& thread) {
   if (!thread.waits.pending.empty() || thread.event.status != kSuccess)
     return ReturnAmidPolls(thread);
   log::EventRing::Update(*thread.buffer, thread.event);
-  Close(thread.waits.call);
+  CloseCall(thread.waits);
 }
 
 void WaitTable::EndLoop(ThreadWaits& waits) {
@@ -101,6 +106,7 @@ void WaitTable::EndLoop(ThreadWaits& waits) {
 
 void WaitTable::EndThread(ThreadState& thread) {
   Close(thread.waits.call);
+  Close(thread.waits.spare);
   EndLoop(thread.waits);
 }
 
@@ -116,8 +122,7 @@ void WaitTable::EndThread(ThreadState& thread) {
 void WaitTable::OpenUnrecorded(log::Wait*& slot, log::Event call) {
   call.start_ns = Now(CLOCK_REALTIME);
   call.flags &= ~log::kReturned;
-  size_t likely = 0;
-  Open(slot, likely, call, call.start_ns);
+  Open(slot, nullptr, call, call.start_ns);
 }
 
 // A repeat reaches the ring only if its answer is news.
@@ -168,8 +173,7 @@ void WaitTable::CountPoll(ThreadState& thread) {
   const uint64_t pause = loop != nullptr ? now - std::min(now, loop->polled_ns) : 0;
   const uint64_t longest = loop != nullptr ? std::max(loop->longest_pause_ns, pause) : 0;
   if (loop == nullptr || moved || IsBreak(*loop, pause)) {
-    size_t likely = 0;
-    return Open(waits.loop, likely, event, now, 1, moved ? 0 : longest);
+    return Open(waits.loop, nullptr, event, now, 1, moved ? 0 : longest);
   }
   ++loop->polls;
   loop->polled_ns = now;
@@ -182,7 +186,7 @@ void WaitTable::CountPoll(ThreadState& thread) {
   ThreadWaits& waits = thread.waits;
   const log::Event& event = thread.event;
   Record(thread);
-  Close(waits.call);
+  CloseCall(waits);
   const bool not_ready = event.status == kNotReady;
   if (IsQuery(event.op) && not_ready) {
     CountPoll(thread);

@@ -23,8 +23,8 @@ struct ThreadWaits {
 
   bool counted = false;  // By the watchdog.
   log::Wait* call = nullptr;
-  size_t last_slot = 0;    // From 1.
-  bool held_back = false;  // The call in progress is not in the ring.
+  log::Wait* spare = nullptr;  // Closed, but kept for its next call.
+  bool held_back = false;      // The call in progress is not in the ring.
 
   // The rest is of its polling loop, and empty outside one.
   log::Wait* loop = nullptr;
@@ -64,8 +64,9 @@ class WaitTable {
     return (log::Acquire(section_.used) - sizeof summary_) / sizeof(log::Wait);
   }
   // The wait begins at `since_ns`, and is a loop if it has `polls`.
-  void Open(log::Wait*& slot, size_t& likely, const log::Event& call, uint64_t since_ns,
+  void Open(log::Wait*& slot, log::Wait* spare, const log::Event& call, uint64_t since_ns,
             uint64_t polls = 0, uint64_t longest_pause_ns = 0);
+  void CloseCall(ThreadWaits& waits);
   bool HoldBack(ThreadWaits& waits, log::Event& event);
   void ReturnAmidPolls(ThreadState& thread);
   void EndLoop(ThreadWaits& waits);
