@@ -59,6 +59,7 @@ BREAKS = [
     ("fixed-set-nodes", "cuda", {"graph-update": "cuGraphExecUpdate_v2 gave"}),
     ("no-error-states", "cuda", {"gpu-report": "was not seen", "fault-address": "no address"}),
     ("other-functions", "cuda", {"gpu-report": "verdict"}),
+    ("lost-dumps", "cuda", {"coredump": "one fault was due"}),
     ("pairing-by-age", "cuda", {"graph-pairing": "did not pair"}),
     # On HIP, only what goes another way there: a fault ends the process.
     ("silent-faults", "hip", {"waits-at-fault": "succeeded"}),
@@ -68,7 +69,7 @@ BREAKS = [
     ("unclaimed-faults", "hip", {"fault-as-error": "aborted"}),
 ]
 NEEDS_HIP6 = ["capture", "graph", "graph-markers", "graph-update"]
-COSTS = {"cost-recording", "cost-markers", "cost-sync"}
+COSTS = {"cost-recording", "cost-markers", "cost-sync", "cost-coredump"}
 
 
 class Selftest:
@@ -118,7 +119,7 @@ def test_passes_on_a_sound_gpu(selftest, vendor):
     checks = selftest.checks(status=0, vendor=vendor)
     skipped = set(NEEDS_HIP6) if vendor == "hip" else set()
     assert names_with(checks, "skipped") == skipped
-    assert names_with(checks, "measured") == COSTS
+    assert names_with(checks, "measured") == COSTS - ({"cost-coredump"} if vendor == "hip" else set())
     assert names_with(checks, "passed") == set(checks) - skipped - COSTS
     assert selftest.leftovers() == []
     assert not selftest.guard.logs.exists()
@@ -159,6 +160,12 @@ def test_markers_that_are_off_have_no_cost_to_show(selftest):
     assert "markers are off" in checks["cost-markers"]["detail"]
     assert "guarded" not in checks["cost-markers"]
     assert "cuMemHostRegister_v2 gave" in checks["marker-writes"]["detail"]
+
+
+def test_a_dump_that_cannot_be_armed_is_skipped(selftest):
+    checks = selftest.checks("recording", "cost-coredump", "coredump", status=0, SIMGPU_MPS=1)
+    assert names_with(checks, "skipped") == {"cost-coredump", "coredump"}
+    assert "under MPS" in checks["coredump"]["detail"]
 
 
 def test_a_marker_that_never_lands_proves_nothing(selftest):

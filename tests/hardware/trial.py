@@ -19,6 +19,8 @@ MODES = {
     "graph-markers": {"GPUGUARD_GRAPH_MARKERS": 1},
     "sync": {"GPUGUARD_SYNC": 1},
 }
+# With these, correct work must give the same bits, and its cost is measured.
+EVERY_MODE = MODES | {"coredump": {"GPUGUARD_COREDUMP": 1}}
 # For the CUDA programs, which make few calls. There are many of them to keep.
 SMALL_LOG = {"GPUGUARD_LOG_SIZE": "1M"}
 

@@ -49,6 +49,7 @@ Cost CostIn(const Evidence& run) {
 Judgement JudgeCost(std::span<const Evidence> runs) {
   const Json report = runs[1].ReadReport();
   ExpectNoFinding(report);
+  SkipIfNoDumpIsArmed(report);
   if (report.at("calls").get<uint64_t>() < std::stoull(runs[1].Noted("launches")))
     Fail("not every launch was recorded");
   for (const std::string& notice : Fields(report.at("notices"), "")) {
@@ -58,8 +59,13 @@ Judgement JudgeCost(std::span<const Evidence> runs) {
 }
 
 // Each has a bare run of its own just before it, since a GPU's clocks drift.
-Check CostOf(std::string_view name, std::string_view claim, std::vector<std::string> settings) {
-  return {name, claim, {Bare(TimeLaunches), Guarded(TimeLaunches, std::move(settings))}, JudgeCost};
+Check CostOf(std::string_view name, std::string_view claim, std::vector<std::string> settings,
+             std::optional<Vendor> only = {}) {
+  return {.name = name,
+          .claim = claim,
+          .runs = {Bare(TimeLaunches), Guarded(TimeLaunches, std::move(settings))},
+          .judge = JudgeCost,
+          .only = only};
 }
 
 }  // namespace
@@ -67,7 +73,9 @@ Check CostOf(std::string_view name, std::string_view claim, std::vector<std::str
 std::vector<Check> CostChecks() {
   return {CostOf("cost-recording", "What recording adds to a launch", {}),
           CostOf("cost-markers", "What markers add", {"GPUGUARD_MARKERS=1"}),
-          CostOf("cost-sync", "What sync mode adds", {"GPUGUARD_SYNC=1"})};
+          CostOf("cost-sync", "What sync mode adds", {"GPUGUARD_SYNC=1"}),
+          CostOf("cost-coredump", "What an armed core dump adds", {"GPUGUARD_COREDUMP=1"},
+                 Vendor::kCuda)};
 }
 
 }  // namespace gpuguard::selftest

@@ -53,6 +53,12 @@ void ExpectNoFinding(const Json& process) {
   if (!kinds.empty()) Fail("the report found ", Listed(kinds), " in a correct program");
 }
 
+void SkipIfNoDumpIsArmed(const Json& process) {
+  for (const std::string& notice : Fields(process.at("notices"), "")) {
+    if (Contains(notice, "arms no dump")) Skip(notice);
+  }
+}
+
 Json SuspectNamed(const Json& finding, std::string_view kernel) {
   for (const Json& suspect : finding.at("suspects")) {
     if (KernelOf(suspect) == kernel) return suspect;

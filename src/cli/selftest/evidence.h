@@ -25,6 +25,8 @@ std::string SuspectsOf(const Json& finding);
 // These take a process of a report, and fail the check if its findings are any others.
 Json OnlyFinding(const Json& process, std::string_view kind);
 void ExpectNoFinding(const Json& process);
+// As under MPS, or with an old driver.
+void SkipIfNoDumpIsArmed(const Json& process);
 // Fails unless this kernel is among the suspects.
 Json SuspectNamed(const Json& finding, std::string_view kernel);
 // Fails unless there are events of these kinds in this order, among others, on this GPU.

@@ -89,6 +89,18 @@ Judgement JudgeGpuReport(std::span<const Evidence> runs) {
   return {};
 }
 
+Judgement JudgeDump(std::span<const Evidence> runs) {
+  const Json process = runs[0].ReadReport();
+  SkipIfNoDumpIsArmed(process);
+  const Json fault = OnlyFinding(process, "fault");
+  if (fault.at("dump").is_null()) Fail("the driver wrote no dump");
+  if (fault.at("kernel_certain") != true || KernelOf(fault.at("suspects").at(0)) != kCrash.name) {
+    Fail("the dump left ", SuspectsOf(fault), " suspect, and ", kCrash.name, " faulted");
+  }
+  if (!Contains(runs[0].output, kCrash.name)) Fail("the process printed no verdict");
+  return {};
+}
+
 void OutliveFault(const Job& job) {
   const Gpu gpu(job);
   CrashAmongOthers(gpu);
@@ -130,6 +142,12 @@ std::vector<Check> FaultChecks() {
        .claim = "The GPU's own report gives the exception, and on driver 580 the kernel",
        .runs = {Guarded(CrashMisaligned)},
        .judge = JudgeGpuReport,
+       .ending = Ending::kFault,
+       .only = Vendor::kCuda},
+      {.name = "coredump",
+       .claim = "GPUGUARD_COREDUMP names the kernel behind a bad address",
+       .runs = {Guarded(CrashAtOnce, {"GPUGUARD_COREDUMP=1"})},
+       .judge = JudgeDump,
        .ending = Ending::kFault,
        .only = Vendor::kCuda},
       {.name = "fault-as-error",

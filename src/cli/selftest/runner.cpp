@@ -32,7 +32,7 @@ bool IsLeftOut(std::string_view variable) {
   return StartsWithAny(
       variable, {"GPUGUARD", "CUDA_LAUNCH_BLOCKING=", "HIP_LAUNCH_BLOCKING=", "AMD_SERIALIZE_",
                  "CUDA_DEVICE_WAITS_ON_EXCEPTION=", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=",
-                 "HSA_ENABLE_DEBUG=", "HIP_SKIP_ABORT_ON_GPU_ERROR="});
+                 "CUDA_COREDUMP_", "HSA_ENABLE_DEBUG=", "HIP_SKIP_ABORT_ON_GPU_ERROR="});
 }
 
 // The user's other preloads stay, since their programs run with those too.
@@ -87,10 +87,11 @@ void JudgeEnding(const Check& check, const Exit& exit, uint64_t limit_ns, Eviden
   if (evidence.notes.contains(kArmed)) {
     if (check.ending == Ending::kKilled && exit.number == SIGKILL) return;
     // Beneath gpuguard, the verdict has to show that it was the fault. Otherwise ROCm's words do.
-    evidence.aborted =
-        check.ending == Ending::kFault && evidence.job.vendor == Vendor::kHip &&
-        exit.number == SIGABRT &&
-        (check.runs[evidence.job.run].guarded || Contains(evidence.output, "emory access fault"));
+    const selftest::Run& run = check.runs[evidence.job.run];
+    const bool is_due = evidence.job.vendor == Vendor::kHip
+                            ? run.guarded || Contains(evidence.output, "emory access fault")
+                            : std::ranges::count(run.settings, "GPUGUARD_COREDUMP=1") != 0;
+    evidence.aborted = check.ending == Ending::kFault && exit.number == SIGABRT && is_due;
     if (evidence.aborted) return;
   }
   Fail("the process died", when, " (", strsignal(exit.number), ')', LastLineOf(evidence.output));

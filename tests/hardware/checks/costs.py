@@ -9,7 +9,7 @@ from statistics import median
 
 from child import Child
 from outcome import NOT_RUN, SKIPPED, Stop, expect
-from trial import MODES, Check, Trial
+from trial import EVERY_MODE, Check, Trial
 
 # The second bare process shows the noise.
 BASELINES = {"bare": {}, "bare-again": {}, "launch-blocking": {"CUDA_LAUNCH_BLOCKING": 1}}
@@ -53,7 +53,7 @@ def measure(trial: Trial, command: list, works: tuple[str, ...], others: dict[st
         raise Stop(SKIPPED, "the GPU admits one process at a time, so none can take turns")
     variants = {name: (command, settings) for name, settings in BASELINES.items()}
     variants |= {name: (other, {}) for name, other in others.items()}
-    variants |= {mode: (trial.under_gpuguard(command), MODES[mode]) for mode in MODES}
+    variants |= {mode: (trial.under_gpuguard(command), EVERY_MODE[mode]) for mode in EVERY_MODE}
     workers = {}
     with contextlib.ExitStack() as stack:
         for name, (words, settings) in variants.items():
@@ -66,7 +66,7 @@ def measure(trial: Trial, command: list, works: tuple[str, ...], others: dict[st
     for worker in workers.values():
         worker.expect_status(0)
     notices = {}
-    for mode in MODES:
+    for mode in EVERY_MODE:
         process = trial.report(workers[mode])
         shutil.rmtree(workers[mode].folder / "logs")
         expect(process["calls"] >= 100 * FEWEST_ROUNDS, f"{mode} mode did not record the calls")

@@ -8,7 +8,7 @@ from functools import partial
 from child import Child
 from needs import RUNTIMES
 from outcome import NOT_RUN, Stop, expect
-from trial import MODES, SMALL_LOG, Check, Trial
+from trial import EVERY_MODE, SMALL_LOG, Check, Trial
 from verdict import our_lines
 
 TORCH = ("client/torch",)
@@ -20,7 +20,7 @@ def compare(trial: Trial, command: list, modes: tuple[str, ...], settings: dict)
     """Returns the guarded runs."""
     bare, *guarded = trial.together(
         partial(trial.bare, "bare", command),
-        *(partial(trial.guarded, mode, command, MODES[mode] | settings) for mode in modes),
+        *(partial(trial.guarded, mode, command, EVERY_MODE[mode] | settings) for mode in modes),
     )
     if bare.status != 0 or not bare.stdout:
         raise Stop(NOT_RUN, f"it fails without gpuguard too: {bare.last_words}")
@@ -43,7 +43,7 @@ def launches(events: list[dict]) -> list[dict]:
 
 
 def native(trial: Trial, runtime: str) -> str:
-    for run in compare(trial, [trial.program("healthy", runtime)], tuple(MODES), SMALL_LOG):
+    for run in compare(trial, [trial.program("healthy", runtime)], tuple(EVERY_MODE), SMALL_LOG):
         made = int(run.stdout.split()[-1])
         names = [event.get("kernel") or "" for event in launches(trial.events(run, "launch"))]
         expect(len(names) == made, f"{len(names)} launches were recorded, of {made}")
@@ -53,7 +53,7 @@ def native(trial: Trial, runtime: str) -> str:
 
 def client(trial: Trial, script: tuple[str, ...]) -> str:
     # Graph markers imply markers, so that mode adds the most to the GPU's work.
-    modes = ("default",) if trial.machine.simulated else ("default", "graph-markers")
+    modes = ("default",) if trial.machine.simulated else ("default", "graph-markers", "coredump")
     run = compare(trial, trial.script(*script), modes, {})[0]
     events = trial.events(run, "launch,graph-launch")
     expect(events, "no launch was recorded")

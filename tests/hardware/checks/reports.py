@@ -7,7 +7,7 @@ from functools import partial
 
 from needs import RUNTIMES
 from outcome import NOT_RUN, SKIPPED, Stop, expect
-from trial import MODES, SMALL_LOG, Check, Trial
+from trial import EVERY_MODE, MODES, SMALL_LOG, Check, Trial
 from verdict import Culprit, judge_suspects, only_finding
 
 # What cuDriverGetVersion gives on the branches whose kernels gpuguard can locate.
@@ -81,7 +81,7 @@ def swallowed(trial: Trial, due: Due, mode: str) -> str:
 
 
 def dumped(trial: Trial, due: Due, runtime: str) -> str:
-    finding, stderr = fault_of(trial, due, runtime, {"GPUGUARD_COREDUMP": 1})
+    finding, stderr = fault_of(trial, due, runtime, EVERY_MODE["coredump"])
     expect(finding["dump"], f"no dump was written: {stderr[-300:]}")
     expect(finding["aborts"], "a call returned the error before the driver aborted")
     expect(stderr.count("Core dump: ") == 1, "the verdict was not printed once")

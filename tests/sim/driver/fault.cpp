@@ -157,7 +157,7 @@ int EndKernel(const Engine& engine, const Kernel& kernel, const Launch& launch,
     fault.assertion = "planted.cu:7: " + GetOptions().fault_assert +
                       ": block: [0,0,0], thread: [0,0,0] Assertion `planted` failed.\n";
   }
-  if (fault.swallowed && !DumpPath().empty()) {
+  if (fault.swallowed && !DumpPath().empty() && !Broken(Break::kLostDumps)) {
     // A warp does not wait for its write, and has often ended by the time that it faults.
     const bool ended = code == CUDA_ERROR_ILLEGAL_ADDRESS && !outcome.was_read;
     const uint32_t flags = AbortIsSkipped() ? CU_COREDUMP_SKIP_ABORT : 0;

@@ -36,6 +36,7 @@ enum class Break {
   kPrivateRoute,      // The runtime fetches its pointers by an export table.
   kNoErrorStates,     // The driver does not ask the kernel driver about a fault.
   kOtherFunctions,    // A CUfunction holds a wrong address for its code.
+  kLostDumps,         // A core dump that is armed is never written.
   kWrongAddress,      // HIP: a fault is reported at address 0.
   kUnclaimedFaults,   // HIP: a fault aborts though a handler claimed it.
 };
@@ -46,8 +47,8 @@ inline constexpr std::string_view kBreakNames[] = {
     "early-copies",      "unordered-streams", "no-current-device", "wrong-layouts",
     "unknown-variables", "huge-is-invalid",   "strict-capture",    "opaque-graphs",
     "no-host-set-nodes", "fixed-set-nodes",   "pairing-by-age",    "runtime-self-check",
-    "private-route",     "no-error-states",   "other-functions",   "wrong-address",
-    "unclaimed-faults",
+    "private-route",     "no-error-states",   "other-functions",   "lost-dumps",
+    "wrong-address",     "unclaimed-faults",
 };
 
 inline int ChosenBreak() {
