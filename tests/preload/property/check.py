@@ -29,6 +29,7 @@ BUILD = Path(os.environ.get("BUILD_DIR", ROOT / "build")).resolve()
 PRELOAD = os.environ.get("TEST_PRELOAD", str(BUILD / "libgpuguard.so"))
 CLI = os.environ.get("TEST_CLI", str(BUILD / "gpuguard"))
 RERUN = "rerun_with"
+NO_DUMP = "GPUGUARD_COREDUMP=1 under MPS, which arms none"
 MODES = {
     "default": "",
     "markers": "GPUGUARD_MARKERS=1",
@@ -167,6 +168,9 @@ def check(cases: list[tuple[int, Path | None]], modes: list[str]) -> list[tuple[
     ]
     if reruns:
         perform(reruns)
+    for run in runs:
+        if run.mode == "coredump" and "SIMGPU_MPS=1" in run.program.text:
+            run.mode = NO_DUMP
     return [(run.mode, run.outcome, run.details) for run in runs + reruns]
 
 

@@ -31,6 +31,8 @@ TEST(Property, TheCulpritIsASuspectAndCertainIsRightInEveryMode) {
   EXPECT_EQ(result.status, 0) << result.out << result.err;
   EXPECT_THAT(result.out, HasSubstr("| `GPUGUARD_GRAPH_MARKERS=1` | 120 | 0 |"));
   EXPECT_THAT(result.out, HasSubstr("| `rerun_with` |"));
+  // Every dump names its kernel.
+  EXPECT_THAT(result.out, testing::ContainsRegex("COREDUMP=1` [^\n]* 100\\.0% \\|\n"));
 }
 
 TEST(Property, HoldsForProgramsThatAreEasyToMisjudge) {
