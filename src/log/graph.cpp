@@ -128,6 +128,19 @@ std::optional<Graph> DecodeOutline(std::string_view bytes) {
   return graph;
 }
 
+Event AsLaunched(const NodeRecord& node, Event launch) {
+  launch.op = node.op;
+  launch.kernel = node.kernel;
+  launch.grid = node.grid;
+  launch.block = node.block;
+  launch.bytes = node.shared_bytes;
+  launch.site = node.site;
+  launch.flags = (launch.flags & kReturned) | node.flags;
+  launch.details = 0;
+  if (node.device >= 0) launch.device = node.device;
+  return launch;
+}
+
 std::optional<Graph> GraphOf(const Event& launch, const Snapshot& log) {
   GraphLink link{.details = launch.details};
   if (const auto entry = log.details.At(launch.details, launch.address, DetailsKind::kGraphLink)) {

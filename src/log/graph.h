@@ -60,6 +60,9 @@ struct GraphLink {
   uint32_t details = 0;  // Of its nodes in full, or 0.
 };
 
+// The launch of a graph, with what one of its nodes runs.
+Event AsLaunched(const NodeRecord& node, Event launch);
+
 // The fullest account that is left of what `launch` ran.
 std::optional<Graph> GraphOf(const Event& launch, const Snapshot& log);
 

@@ -64,19 +64,6 @@ std::vector<bool> MayBeRunning(const log::Graph& graph, std::span<const char> ma
   return running;
 }
 
-log::Event AsLaunched(const log::NodeRecord& node, log::Event launch) {
-  launch.op = node.op;
-  launch.kernel = node.kernel;
-  launch.grid = node.grid;
-  launch.block = node.block;
-  launch.bytes = node.shared_bytes;
-  launch.site = node.site;
-  launch.flags = (launch.flags & log::kReturned) | node.flags;
-  launch.details = 0;
-  if (node.device >= 0) launch.device = node.device;
-  return launch;
-}
-
 log::Unfinished OneCall(const log::Event& work) {
   return {.shown = work,
           .count = 1,
@@ -218,7 +205,7 @@ void Search::AddNodes(const Replays& replays) {
     const log::Node& node = graph->nodes[i];
     calls.node += IsWork(node.record.op) ? 1 : 0;
     if (!running[i]) continue;
-    calls.shown = AsLaunched(node.record, launch);
+    calls.shown = log::AsLaunched(node.record, launch);
     calls.node_flags = node.record.node_flags;
     Add({calls, node.arguments}, replays.oldest, node.record.sequence);
   }

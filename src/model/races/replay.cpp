@@ -29,17 +29,11 @@ bool Replay::IsSelfContained() const {
 }
 
 Work Replay::WorkOf(uint32_t index, const Work& launch) const {
-  const log::NodeRecord& record = nodes[index].node.record;
-  Work work{launch.event, {launch.event.site, launch.event.flags}, launch.mark};
-  log::Event& event = work.event;
-  event.op = record.op;
-  event.kernel = record.kernel;
-  event.site = record.site;
-  event.grid = record.grid;
-  event.block = record.block;
-  event.bytes = record.shared_bytes;
-  event.flags = record.flags | log::kReturned;
-  log::SetNode(event, index + 1, nodes.size());
+  Work work{log::AsLaunched(nodes[index].node.record, launch.event),
+            {launch.event.site, launch.event.flags},
+            launch.mark};
+  work.event.flags |= log::kReturned;
+  log::SetNode(work.event, index + 1, nodes.size());
   return work;
 }
 
