@@ -75,6 +75,7 @@ constexpr Setting kSettings[] = {
     {"GPUGUARD_TRACE", "stderr, stdout or a file", "",
      "Print one line for each call, with its site",
      [](std::string_view value, Settings& s) {
+       if (value == "-") value = "stdout";
        if (!value.empty() && !IsTraceFile(Lower(value))) return Set(s.trace, {Lower(value)});
        const std::optional<bool> on = ParseSwitch(value);
        return Set(s.trace, {!on ? Path(value) : *on ? "stderr" : ""});

@@ -83,6 +83,7 @@ void Exec(std::vector<std::string> command, std::vector<std::string> variables) 
   if (error == ENOENT) {
     why = FindProgram(command[0]).empty() ? "command not found" : "its interpreter is missing";
   }
+  if (command[0].ends_with(".py")) why += "; put python before it";
   WriteAll(STDERR_FILENO,
            Cat("gpuguard: cannot run ", Printable(ShellQuote(command[0])), ": ", why, '\n'));
   _exit(error == ENOENT ? 127 : 126);

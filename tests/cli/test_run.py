@@ -160,6 +160,7 @@ def test_a_relative_folder_holds_wherever_the_job_goes(guard, monkeypatch):
     [
         (["--oom", "maybe", "echo", "ran"], "--oom maybe is not valid: use auto, throw or return"),
         (["--synk", "echo", "ran"], "did you mean --sync?"),
+        (["--races", "echo", "ran"], "did you mean --check races?"),
         (["--hang", "--", "echo", "ran"], "--hang needs a value"),
         (["--sync", "--"], "run needs a command"),
     ],
@@ -174,6 +175,7 @@ def test_a_command_that_cannot_run_ends_as_in_a_shell(guard):
     missing = guard.cli("run", "--", "no-such\x1b")
     assert missing.returncode == 127
     assert "no-such\\x1b': command not found" in missing.stderr
+    assert "put python before it" in guard.cli("run", "train.py").stderr
     script = guard.folder / "script"
     script.write_text("#!/no/such/shell\n")
     assert guard.cli("run", script).returncode == 126

@@ -21,9 +21,14 @@ const Setting& SettingFor(const std::string& flag) {
   };
   const Setting& nearest = *std::ranges::min_element(AllSettings(), {}, distance);
   if (distance(nearest) == 0) return nearest;
+  const std::string word = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+  const bool is_check = !ParseSwitch(word).has_value() && CheckList::Parse(word);
+  const std::string meant = is_check                 ? "--check " + word
+                            : distance(nearest) <= 2 ? FlagFor(nearest)
+                                                     : "";
   throw std::runtime_error(
       Cat("run has no flag ", Shorten(flag, 64), "; ",
-          distance(nearest) <= 2 ? Cat("did you mean ", FlagFor(nearest), '?') : "see run --help"));
+          meant.empty() ? "see run --help" : Cat("did you mean ", meant, '?')));
 }
 
 // Paths become absolute, since the job's processes may start in other folders.
