@@ -52,6 +52,14 @@ def test_nvidias_static_runtime_gives_it_too(guard, flags):
     assert after.startswith(f"{VENDORS_WORDS} [gpuguard: faulting kernel bad, launched at ")
 
 
+def test_an_assert_that_gives_only_a_name_is_told_as_that(start):
+    host = start(SIMGPU_FAULT_CODE=710, SIMGPU_FAULT_ASSERT="bad")
+    host(ERROR_TEXT)
+    host("launch('one', 'bad', 'two', 'bad'), wait()")
+    blame = "not certain, but the assert's function has the name of bad, launched at live_host.py:"
+    assert f"[gpuguard: {blame}" in host("error_text(710)")
+
+
 def test_quiet_leaves_the_text_alone_but_still_calls_back(guard, server):
     result = guard.run(server, "log", GPUGUARD_VERBOSITY="quiet", GPUGUARD_FORMAT="json")
     assert f"\n{VENDORS_WORDS}\n" in result.stdout
@@ -169,6 +177,7 @@ def test_a_trace_goes_to_stdout(guard, monkeypatch):
     program = guard.scenario("every_kind_cuda")
     for result in (
         guard.run(program, GPUGUARD_TRACE="STDOUT"),
+        guard.run(program, GPUGUARD_TRACE="-"),
         guard.run(guard.command, "run", "--trace=stdout", "--", program, LD_PRELOAD=""),
     ):
         assert "cudaMalloc" in result.stdout

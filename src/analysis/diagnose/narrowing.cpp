@@ -71,4 +71,12 @@ void FavourNamed(FaultFinding& fault, const log::HeapView& heap) {
   }
 }
 
+std::vector<Suspect> NamedByAssert(const FaultFinding& fault, const log::HeapView& heap) {
+  if (!fault.gpu.kernel.empty() || fault.kernel_proof != Proof::kNone) return {};
+  const auto others = std::ranges::find_if(fault.suspects, [&](const Suspect& suspect) {
+    return fault.gpu.PointsTo(heap.Text(suspect.calls.shown.kernel)) == Likeness::kNone;
+  });
+  return {fault.suspects.begin(), others};
+}
+
 }  // namespace gpuguard::diagnose

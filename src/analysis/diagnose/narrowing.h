@@ -12,4 +12,7 @@ bool Narrow(FaultFinding& fault, const log::Snapshot& log);
 // Moves up the ranked suspects that the evidence points to without proof.
 void FavourNamed(FaultFinding& fault, const log::HeapView& heap);
 
+// The suspects whose kernel has the bare name that a failed assert gives. They are the first.
+std::vector<Suspect> NamedByAssert(const FaultFinding& fault, const log::HeapView& heap);
+
 }  // namespace gpuguard::diagnose

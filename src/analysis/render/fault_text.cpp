@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/diagnose/narrowing.h"
 #include "analysis/diagnose/ranking.h"
 #include "analysis/render/advice.h"
 #include "analysis/render/alarm_text.h"
@@ -28,16 +29,6 @@ std::string OrderText(const std::vector<diagnose::Suspect>& suspects) {
                                                        : ", and single out none.");
 }
 
-// The suspects whose kernel has the bare name that a failed assert gives. They are the first.
-std::vector<diagnose::Suspect> NamedByAssert(const diagnose::FaultFinding& fault,
-                                             const log::HeapView& heap) {
-  if (!fault.gpu.kernel.empty() || fault.kernel_proof != diagnose::Proof::kNone) return {};
-  const auto others = std::ranges::find_if(fault.suspects, [&](const diagnose::Suspect& suspect) {
-    return fault.gpu.PointsTo(heap.Text(suspect.calls.shown.kernel)) == diagnose::Likeness::kNone;
-  });
-  return {fault.suspects.begin(), others};
-}
-
 void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
   if (fault.proof != diagnose::Proof::kNone || fault.later) return;
   if (!CanRerunSettle(fault, out.log())) return;
@@ -64,7 +55,7 @@ void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
 }  // namespace
 
 void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
-  const auto named = NamedByAssert(fault, out.log().heap);
+  const auto named = diagnose::NamedByAssert(fault, out.log().heap);
   const size_t others = fault.suspects.size() - named.size();
   const bool brief = !named.empty() && others != 0 && !out.full();
   out.ErrorHeadline(fault.reporter, "");

@@ -1,8 +1,10 @@
 #include "analysis/render/one_line.h"
 
+#include <algorithm>
 #include <variant>
 #include <vector>
 
+#include "analysis/diagnose/narrowing.h"
 #include "analysis/diagnose/ranking.h"
 #include "analysis/diagnose/summary.h"
 #include "analysis/render/json.h"
@@ -76,11 +78,13 @@ std::string BlameText(const diagnose::FaultFinding& fault, SiteNamer& namer) {
   const std::vector<diagnose::Suspect>& suspects = fault.suspects;
   if (suspects.empty()) return "no suspect";
   const bool kernel_certain = fault.kernel_proof != diagnose::Proof::kNone;
-  if (!kernel_certain && diagnose::SingledOut(suspects) == nullptr) {
+  const auto named = diagnose::NamedByAssert(fault, namer.heap());
+  if (!kernel_certain && named.empty() && diagnose::SingledOut(suspects) == nullptr) {
     return SuspectsInBrief(suspects, namer);
   }
   const log::Unfinished& calls = suspects[0].calls;
-  std::string text = kernel_certain ? "faulting kernel "
+  std::string text = kernel_certain   ? "faulting kernel "
+                     : !named.empty() ? "not certain, but the assert's function has the name of "
                      : suspects.size() == 1
                          ? "not certain, but the only suspect is "
                          : Cat("the likeliest of ", suspects.size(), " suspects is ");
@@ -89,7 +93,12 @@ std::string BlameText(const diagnose::FaultFinding& fault, SiteNamer& namer) {
     const log::KernelFrame& frame = fault.gpu.site[0];
     text += Cat(" (", Shorten(Printable(BaseName(frame.file)), 40), ':', frame.line, ')');
   }
-  const bool one_site = !kernel_certain || (suspects.size() == 1 && fault.caveats.empty());
+  const auto is_beside_first = [&](const diagnose::Suspect& one) {
+    return PlaceAndLabel(one.calls.shown, namer) == PlaceAndLabel(calls.shown, namer);
+  };
+  const bool one_site =
+      kernel_certain ? fault.caveats.empty() && std::ranges::all_of(suspects, is_beside_first)
+                     : std::ranges::all_of(named, is_beside_first);
   return Cat(text, one_site ? ", " : ", perhaps as ",
              calls.nodes != 0                         ? "put in a graph"
              : ForwardSite(calls.shown, namer.heap()) ? "launched for the op"
