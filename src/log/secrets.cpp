@@ -306,10 +306,14 @@ std::string RedactCommand(std::string_view command) {
 
 std::string RedactSource(std::string_view line) {
   const std::string code = Redactor(line, Syntax::kSource).Run(kLongestCommand);
-  // A literal may hold a command, or a connection string.
+  // A literal or a comment may hold a command, or a connection string.
   std::string out;
   for (std::string_view rest = code; !rest.empty();) {
     const size_t opening = rest.find_first_of(kQuotes);
+    if (const size_t comment = rest.find('#'); comment < opening) {
+      return out.append(rest.substr(0, comment + 1))
+          .append(RedactCommand(rest.substr(comment + 1)));
+    }
     if (opening == std::string_view::npos) return out.append(rest);
     const size_t closing = std::min(rest.find(rest[opening], opening + 1), rest.size());
     out.append(rest.substr(0, opening + 1))

@@ -109,7 +109,8 @@ TEST(Secrets, InSourceOnlyLiteralsAreHidden) {
   for (const char* code :
        {R"(f("host=h password=S3"))", R"(run("a --token S3"))", R"(get(url, auth=("me", "S3")))",
         R"(f(token=env.get("HF_TOKEN", "S3")))", R"(password = "S3"; f())",
-        R"(f(api_key=os.getenv("K") or "S3"))", R"(add(("Authorization", "Basic S3")))"}) {
+        R"(f(api_key=os.getenv("K") or "S3"))", R"(add(("Authorization", "Basic S3")))",
+        "f('#')  # token=S3", "f()  # it's --password S3"}) {
     EXPECT_THAT(log::RedactSource(code), Not(HasSubstr("S3")));
   }
   for (const char* code : {"token = sample(logits)", "key = self.key(x[a:b]) @ q", "if key == 'a'",
