@@ -77,6 +77,10 @@ const CachingAllocator* FindCachingAllocator(std::string_view path) {
   return nullptr;
 }
 
+bool IsPyTorchsKernelLibrary(const log::NativeFrame& frame) {
+  return frame.module && ContainsAny(frame.module->path, {"/libtorch_cuda", "/libtorch_hip"});
+}
+
 bool IsPyTorchAllocator(std::string_view path) {
   const CachingAllocator* allocator = FindCachingAllocator(path);
   return allocator != nullptr && allocator->name == PyTorch("").name;

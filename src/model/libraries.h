@@ -20,6 +20,7 @@ struct CachingAllocator {
 };
 const CachingAllocator* FindCachingAllocator(std::string_view path);
 bool IsPyTorchAllocator(std::string_view path);
+bool IsPyTorchsKernelLibrary(const log::NativeFrame& frame);
 
 // Reports a failed allocation as an error of its own.
 struct MaskingLibrary {

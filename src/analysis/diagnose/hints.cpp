@@ -6,6 +6,7 @@
 #include "analysis/diagnose/ranking.h"
 #include "base/text.h"
 #include "log/usage.h"
+#include "model/libraries.h"
 
 namespace gpuguard::diagnose {
 namespace {
@@ -41,11 +42,19 @@ bool IsLeftover(const log::Hint& hint, const Contents& all, bool was_in_block, b
   return hint.offset != 0 && all.block_words == 0 && !(was_in_block && same_site);
 }
 
-// nvcc ends a __host__ __device__ lambda with a pointer to its copy on the host.
-bool MayBeCompilersOwn(const log::Hint& hint, const TypedParameter& parameter) {
-  return hint.kind == kHost && !parameter.is_pointer &&
-         hint.offset + sizeof(uint64_t) == parameter.place.size &&
-         Contains(parameter.type, "{lambda");
+// nvcc ends a __host__ __device__ lambda with a pointer to its copy on the host. PyTorch's functors
+// hold numbers, and a float with the stale padding behind it often lies in its huge libraries.
+bool IsHarmlessHostWord(const log::Hint& hint, const TypedParameter& parameter) {
+  if (hint.kind != kHost || parameter.is_pointer) return false;
+  return Contains(parameter.type, "at::native::") ||
+         (hint.offset + sizeof(uint64_t) == parameter.place.size &&
+          Contains(parameter.type, "{lambda"));
+}
+
+// Its kernels take nulls for masks, biases and the like.
+bool IsPyTorchs(const log::Event& launch, const log::HeapView& heap) {
+  const std::vector<log::NativeFrame> frames = heap.Native(launch.site.native).frames;
+  return !frames.empty() && IsPyTorchsKernelLibrary(frames[0]);
 }
 
 bool FollowsTensors(const log::Snapshot& log) {
@@ -250,7 +259,8 @@ std::vector<log::Hint> Examiner::Examine(const log::Event& launch, const log::Ar
         hint.argument = index;
         hint.offset = at;
         hint.in_struct = bytes.size() > sizeof(uint64_t) ? 1 : 0;
-        if (!was_in_block && MayBeCompilersOwn(hint, parameter)) continue;
+        if (!was_in_block && IsHarmlessHostWord(hint, parameter)) continue;
+        if (!was_in_block && hint.kind == kNull && IsPyTorchs(launch, log_.heap)) continue;
         if (!IsLeftover(hint, contents, was_in_block, same_site)) all.push_back(hint);
       }
     }

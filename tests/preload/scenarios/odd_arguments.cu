@@ -36,6 +36,16 @@ __global__ void scatter_rows(char* rows, int row, unsigned width) {
   rows[static_cast<int>(row * width)] = 1;
 }
 
+struct Functor {
+  const void* padded_number;
+  long other;
+};
+namespace at::native {
+struct Functor : ::Functor {};
+}  // namespace at::native
+__global__ void apply_mine(Functor) {}
+__global__ void apply_pytorchs(at::native::Functor) {}
+
 int* UsesAnotherGpu(bool with_access) {
   MUST(GPU(SetDevice)(1));
   void* foreign = nullptr;
@@ -68,6 +78,12 @@ int main(int argc, char** argv) {
   std::vector<int> on_host(4);
   if (mode == "peer" || mode == "allowed-peer") other = UsesAnotherGpu(mode != "peer");
   if (mode == "host") other = on_host.data();
+  if (mode == "functors") {
+    apply_pytorchs<<<1, 1>>>({{on_host.data(), 0}});
+    apply_mine<<<1, 1>>>({on_host.data(), 0});
+    gather<<<2, 1>>>(data, 1 << 20);
+    return GPU(DeviceSynchronize)() != 0;
+  }
 
   for (int step = mode == "shape" ? 1000 : 1; step >= 0; --step) {
     const bool last = step == 0;
