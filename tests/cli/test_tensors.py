@@ -111,6 +111,26 @@ def test_a_search_for_the_batch_size_costs_one_line(guard):
     assert [(f["count"], f["caught"]) for f in findings(guard, "oom")] == [(3, True), (1, True)]
 
 
+def test_a_repeat_of_a_caught_failure_is_caught_too(guard):
+    command = [guard.command, "run", "--", guard.python, SCRIPT, "fails_twice"]
+    result = guard.execute(guard.simulated(*command, flags=("--memory", "1G")))
+    assert len(result.stderr.splitlines()) == 1
+    (oom,) = findings(guard, "oom")
+    assert (oom["count"], oom["caught"], oom["tensor_bytes"]) == (2, True, 3000 * MIB)
+
+
+def test_one_line_that_leaks_through_several_layers_is_one_leak(guard):
+    run(guard, "sums_its_losses")
+    (leak,) = findings(guard, "leak")
+    assert leak["site"]["summary"].startswith(place("total"))
+    assert leak["bytes"] >= 120 * MIB
+
+
+def test_the_optional_nulls_of_pytorchs_kernels_are_no_hint(guard):
+    run(guard, "optional_nulls", FAULT, SIMGPU_PACE=0)
+    assert suspect_named(guard, "softmax")["clues"] == []
+
+
 def test_fragmentation_is_measured(guard):
     result = run(guard, "fragments")
     assert "450 MiB in 15 tensors, 0 B cached, 450 MiB lost to fragmentation" in result.stderr

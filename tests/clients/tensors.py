@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import contextlib
 import json
 import os
 import signal
@@ -108,6 +109,27 @@ def searches() -> None:
         torch.empty(1500 * MIB, device="cuda")
     except torch.cuda.OutOfMemoryError:
         print("found")
+
+
+def fails_twice() -> None:
+    kept = megabytes(2)
+    for size in (4000, 3000):
+        with contextlib.suppress(torch.cuda.OutOfMemoryError):
+            megabytes(size)
+    kept += 1
+
+
+def sums_its_losses() -> torch.Tensor:
+    model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.GELU(), torch.nn.Tanh()).cuda()
+    batch, total = torch.ones(512, 512, device="cuda"), 0
+    for _ in range(60):
+        total += model(batch).mean()  # site: total
+    return total
+
+
+def optional_nulls() -> None:
+    torch.ones(8, 64, device="cuda").softmax(-1).sigmoid()
+    torch.cuda.synchronize()
 
 
 def fragments() -> None:

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <optional>
 #include <span>
+#include <tuple>
 
+#include "analysis/symbols/telling_frames.h"
 #include "base/text.h"
 #include "model/libraries.h"
 
@@ -97,9 +99,7 @@ bool PiledUp(const LeakFinding& leak, const log::HeapView& heap) {
 }
 
 bool CalledFromPyTorch(const log::HeapView& heap, log::Site site) {
-  return std::ranges::any_of(heap.Native(site.native).frames, [](const log::NativeFrame& frame) {
-    return frame.module && ContainsAny(frame.module->path, {"/libtorch_cuda", "/libtorch_hip"});
-  });
+  return std::ranges::any_of(heap.Native(site.native).frames, IsPyTorchsKernelLibrary);
 }
 
 std::optional<LeakFinding> FindLeak(const log::AccountRecord& record,
@@ -154,7 +154,29 @@ std::vector<LeakFinding> FindLeaks(const log::Usage& usage, const log::HeapView&
 
 std::vector<LeakFinding> FindLeaks(const log::Snapshot& log) {
   const auto usage = log::ReadUsage(log);
-  return usage ? FindLeaks(*usage, log.heap) : std::vector<LeakFinding>();
+  std::vector<LeakFinding> leaks;
+  if (!usage) return leaks;
+  // Tensors that one line makes through several of PyTorch's functions are one leak.
+  const auto lines_of = [&log](const LeakFinding& leak) {
+    const log::Account& account = leak.account;
+    const auto frames = log.heap.Python(account.site.python).frames;
+    return std::tuple(account.holding, account.device, account.site.native,
+                      symbols::TellingFrames(frames, frames.size()));
+  };
+  std::vector<decltype(lines_of({}))> lines;
+  for (const LeakFinding& leak : FindLeaks(*usage, log.heap)) {
+    const auto own = lines_of(leak);
+    const size_t place = std::ranges::find(lines, own) - lines.begin();
+    if (place == lines.size() || leak.account.holding != log::Holding::kTensor) {
+      lines.push_back(own);
+      leaks.push_back(leak);
+      continue;
+    }
+    leaks[place].account.held.bytes += leak.bytes();
+    leaks[place].account.held.blocks += leak.blocks();
+    leaks[place].bytes_then += leak.bytes_then;
+  }
+  return leaks;
 }
 
 bool HoldsSegments(const log::Account& account, const log::Usage& usage,

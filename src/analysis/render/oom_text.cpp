@@ -175,11 +175,12 @@ void Write(FindingWriter& out, const diagnose::OomFinding& finding) {
   Holders(out, finding);
   Libraries(out, finding);
   if (oom.call.memory != log::Memory::kPinned) Cache(out, finding);
+  if (!finding.raised_by_pytorch() || own_limit) {
+    const Explanation explanation = Explain(oom, out.log().heap);
+    out.Item(explanation.what);
+    out.Item(explanation.remedy);
+  }
   if (finding.has_tensors()) AdviseOnCache(out, finding);
-  if (finding.raised_by_pytorch() && !own_limit) return;
-  const Explanation explanation = Explain(oom, out.log().heap);
-  out.Item(explanation.what);
-  out.Item(explanation.remedy);
 }
 
 }  // namespace gpuguard::render

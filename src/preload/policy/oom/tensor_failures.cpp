@@ -56,9 +56,12 @@ bool TensorFailures::Add(ThreadState& thread) {
   const auto slots = session_.writer.ooms();
   Accounts& accounts = session_.ledger.accounts();
   log::Shortage shortage{.sequence = oom.call.sequence};
-  if (log::Oom* slot = pending->slot;
-      slot != nullptr && slot->state == kPending && slot->call.sequence == oom.call.sequence) {
-    const log::Shortage& asked = accounts.ShortageIn(slot - slots.data());
+  // It stays in the slot of the driver's failure, since each slot has its own figures.
+  auto slot = std::ranges::find_if(slots, [&oom](const log::Oom& one) {
+    return one.state == kPending && one.call.sequence == oom.call.sequence;
+  });
+  if (slot != slots.end()) {
+    const log::Shortage& asked = accounts.ShortageIn(slot - slots.begin());
     shortage.free_bytes = asked.free_bytes;
     shortage.total_bytes = asked.total_bytes;
     log::Publish(slot->state, kEmpty);
@@ -66,15 +69,14 @@ bool TensorFailures::Add(ThreadState& thread) {
   const std::vector<log::Holder> holders = accounts.FindHolders(oom, shortage);
 
   // It takes the place of an earlier one from its line, since it is the last that a job dies of.
-  auto slot = std::ranges::find_if(slots, [&oom](const log::Oom& earlier) {
+  const auto repeated = std::ranges::find_if(slots, [&oom](const log::Oom& earlier) {
     return earlier.state == kUnrecovered && earlier.outcome == oom.outcome &&
            earlier.call.site == oom.call.site && earlier.call.device == oom.call.device;
   });
-  const bool repeats = slot != slots.end();
-  if (repeats) {
-    oom.count += slot->count;
-  } else {
-    slot = std::ranges::find(slots, kEmpty, &log::Oom::state);
+  const bool repeats = repeated != slots.end();
+  if (repeats) oom.count += repeated->count;
+  if (slot == slots.end()) {
+    slot = repeats ? repeated : std::ranges::find(slots, kEmpty, &log::Oom::state);
   }
   oom.state = kUnrecovered;
   log::Section& section = session_.writer.header().sections[log::kOoms];
@@ -87,6 +89,7 @@ bool TensorFailures::Add(ThreadState& thread) {
     hidden.state = slot->state;
     *slot = hidden;
     log::Publish(slot->state, kUnrecovered);
+    if (repeats && repeated != slot) log::Publish(repeated->state, kEmpty);
     if (!repeats) log::Publish(section.used, section.used + 1);
   }
   newest_ = oom;
