@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace gpuguard {
 
@@ -14,6 +15,15 @@ struct Module {
 
   bool operator==(const Module&) const = default;
 };
+
+// torch.compile writes its code to files such as 5k/c5k...py, named by a hash, in any folder.
+inline bool IsInductorsFile(std::string_view file) {
+  constexpr std::string_view kSuffix = ".py";
+  constexpr size_t kName = 52 + kSuffix.size();
+  if (file.size() < kName + 3 || !file.ends_with(kSuffix)) return false;
+  const std::string_view end = file.substr(file.size() - kName - 3);
+  return end.substr(2, 2) == "/c" && end.substr(0, 2) == end.substr(4, 2);
+}
 
 struct PythonFrame {
   std::string file;  // UTF-8, as in co_filename.

@@ -74,6 +74,27 @@ def test_a_compiled_module_is_one_layer(run):
     assert launches(run, r"\belu_backward")[-1]["forward_site"]["summary"].startswith("layers.py:")
 
 
+def test_inductors_files_are_not_the_users_wherever_they_lie(guard):
+    generated = guard.folder / "5k" / f"c5k{'a' * 49}.py"
+    generated.parent.mkdir()
+    generated.write_text(
+        "import torch\n"
+        "class Region(torch.autograd.Function):\n"
+        "    forward = staticmethod(lambda context, x: x.sin())\n"
+        "    backward = staticmethod(lambda context, x: x.cos())\n"
+    )
+    script = guard.folder / "compiled.py"
+    script.write_text(
+        f"import runpy, torch; Region = runpy.run_path({str(generated)!r})['Region']\n"
+        "loss = Region.apply(torch.ones(8, device='cuda', requires_grad=True)).sum()\n"
+        "loss.backward()\n"
+    )
+    assert guard.run(guard.python, script).stderr == ""
+    for kernel, line in (("*sin_kernel*", 2), ("*cos_kernel*", 3)):
+        (launch,) = guard.events("--kernel", kernel)
+        assert launch["site"]["summary"].startswith(f"compiled.py:{line} ")
+
+
 def test_the_verdict_gives_the_forward_op(run):
     verdict = run.result.stderr
     assert len(re.findall("^gpuguard: ", verdict, re.MULTILINE)) == 1

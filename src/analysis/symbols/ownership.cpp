@@ -1,5 +1,6 @@
 #include "analysis/symbols/ownership.h"
 
+#include "base/frames.h"
 #include "base/function_name.h"
 #include "base/text.h"
 
@@ -15,8 +16,8 @@ Owner OwnerOfPython(std::string_view file) {
                  : Owner::kPackage;
     }
   }
-  return ContainsAny(file, {"/lib/python3", "/lib64/python3", "<frozen ", "/torchinductor_",
-                            "<eval_with_key>"})
+  return IsInductorsFile(file) || ContainsAny(file, {"/lib/python3", "/lib64/python3", "<frozen ",
+                                                     "/torchinductor_", "<eval_with_key>"})
              ? Owner::kFramework
              : Owner::kUser;
 }
@@ -73,7 +74,8 @@ bool IsVendorEntry(const SourceFrame& frame) {
 bool IsPlumbing(const SourceFrame& frame) {
   return frame.function == "_start" ||
          StartsWithAny(WithoutTemplates(frame.function),
-                       {"std::", "__gnu_cxx::", "__libc_", "thrust::", "cub::", "pybind11::"}) ||
+                       {"std::", "__gnu_cxx::", "__libc_", "thrust::", "cub::", "pybind11::",
+                        "__pyx_pf_4cuda_", "__pyx_pw_4cuda_", "__pyx_f_4cuda_"}) ||
          ContainsAny(frame.file, {"/include/c++/", "/include/hip/", "/include/crt/",
                                   "cuda_runtime.h", ".cudafe1.stub.c"});
 }

@@ -35,6 +35,17 @@ bool IsInCheckpoint(std::span<const PythonFrame> frames) {
       [](const auto& frame) { return frame.file.ends_with("torch/utils/checkpoint.py"); });
 }
 
+// On the autograd thread, a compiled region has frames of its own, which say less than the line of
+// backward() does.
+bool IsCompiledBackward(std::span<const PythonFrame> frames) {
+  const auto is_generated = [](const PythonFrame& frame) { return IsInductorsFile(frame.file); };
+  return RunningNode() != AutogradNode::kNone && std::ranges::any_of(frames, is_generated) &&
+         std::ranges::all_of(frames, [&](const PythonFrame& frame) {
+           return is_generated(frame) || frame.file == "<string>" ||
+                  ContainsAny(frame.file, {"-packages/torch/", "-packages/triton/"});
+         });
+}
+
 log::Ref StoreFrame(log::HeapWriter& heap, const PythonFrame& frame, log::Ref outer) {
   constexpr size_t kLongestLine = 200;
   std::string body(log::BytesIn(log::PythonRecord{outer, heap.AddText(frame.file),
@@ -102,6 +113,7 @@ log::Ref SiteTable::StoreNative(std::span<const uintptr_t> frames) {
 
 PythonSite SiteTable::StorePython() {
   std::vector<PythonFrame> frames = stacks::PythonStack(log::kMaxFrames + 1);
+  if (IsCompiledBackward(frames)) return {};
   PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
                   !frames.empty() && StartsBackward(frames[0]), IsInCheckpoint(frames)};
   frames.resize(std::min(frames.size(), log::kMaxFrames));
