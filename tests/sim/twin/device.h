@@ -2,6 +2,7 @@
 // vendor's runtime header, whose empty definitions of the qualifiers it replaces.
 #pragma once
 
+#include <algorithm>
 #include <cassert>
 #include <cmath>
 #include <cstdio>
@@ -14,6 +15,7 @@
 #undef __shared__
 #undef __host__
 #undef __forceinline__
+#undef __noinline__
 #undef __launch_bounds__
 
 // `retain` marks a function's section in the assembly, which is how the build finds the kernels.
@@ -25,6 +27,8 @@
 #define __shared__ static thread_local
 #define __host__
 #define __forceinline__ inline
+// Empty, since the standard library has an attribute of that name.
+#define __noinline__
 #define __launch_bounds__(...)
 
 namespace gpuguard::sim {
@@ -35,6 +39,9 @@ extern constinit thread_local TwinState twin_state;
 #define blockDim (::gpuguard::sim::twin_state.block)
 #define blockIdx (::gpuguard::sim::twin_state.block_index)
 #define threadIdx (::gpuguard::sim::twin_state.thread_index)
+
+using std::max;
+using std::min;
 
 void __syncthreads();
 void __nanosleep(unsigned nanoseconds);
