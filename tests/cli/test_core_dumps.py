@@ -167,6 +167,24 @@ def test_the_users_own_dump_finds_its_log(guard, flags):
     assert guard.report(dump)["processes"][0]["log"] is None
 
 
+@pytest.mark.parametrize("setting", ["CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "GPUGUARD_COREDUMP"])
+def test_run_gives_the_verdict_from_a_dump_that_the_user_has_placed(guard, setting):
+    own = {setting: 1, "CUDA_COREDUMP_FILE": guard.folder / "core_%h.%p.%t"} | PACED
+    command = [guard.command, "run", "--", guard.scenario("gpu_reports_cuda"), "freed"]
+    result = guard.run(*command, LD_PRELOAD="", **own)
+    assert "Faulting kernel (certain, by the GPU's own report): reads" in result.stderr
+    assert "vanished" not in result.stderr
+    assert "run gpuguard report DUMP" in guard.cli("report").stdout
+
+
+def test_a_dump_of_another_kernel_does_not_overrule_the_first_fault(guard):
+    crash(guard, "freed", GPUGUARD_COREDUMP=1, CUDA_COREDUMP_GENERATION_FLAGS="skip_abort")
+    crash(guard, "misaligned", GPUGUARD_COREDUMP=1, CUDA_COREDUMP_GENERATION_FLAGS="skip_abort")
+    other, own = (log.with_suffix(".cudacore") for log in guard.log_files())
+    other.replace(own)
+    assert set(kernels(fault_in(guard.report(guard.log_files()[1])))) == {"shifted"}
+
+
 def test_no_dump_is_armed_without_the_library_that_writes_it(guard):
     libraries = guard.folder / "libraries"
     libraries.mkdir()

@@ -21,7 +21,8 @@ constexpr std::pair<log::BlindSpot, std::string_view> kBlindSpots[] = {
      "The program uses dynamic parallelism, so the fault may be in a kernel that a suspect "
      "launched."},
     {log::kDumpArmed,
-     "The driver was set to write a core dump. Waits and markers then succeed behind a fault, so "
+     "While the driver is set to write a core dump, waits and markers can succeed behind a fault, "
+     "so "
      "the cause may be work that seemed finished."},
     {log::kOptix, "OptiX is loaded, and its launches are out of gpuguard's sight."},
     {log::kGraphicsContext,
@@ -47,6 +48,9 @@ std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log
   std::vector<std::string> caveats;
   if (!log.damage.empty()) {
     caveats.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
+  } else if (lost != 0 && log.header.sections[log::kEvents].dropped == 0) {
+    caveats.push_back(Cat("The process ended while ",
+                          Count(lost, "more call was", "more calls were"), " being recorded."));
   } else if (lost != 0) {
     caveats.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
                           "; a larger GPUGUARD_LOG_SIZE keeps more."));

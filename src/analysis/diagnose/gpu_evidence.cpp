@@ -92,6 +92,9 @@ GpuEvidence EvidenceInLog(const log::Snapshot& log) {
 
 void AddDump(const log::Dump& dump, GpuEvidence& evidence) {
   evidence.dump = dump.path;
+  // If the abort is skipped, a later fault can write the dump again.
+  const bool has_culprit = !evidence.kernel.empty() && !evidence.may_be_bystander;
+  if (has_culprit && !dump.aborts && evidence.kernel != dump.kernel) return;
   // The kernel driver's reply tells shared memory from the stack, and the dump does not.
   const Exception exception = CodeOf(dump).exception;
   const bool knows_better =

@@ -5,7 +5,7 @@ namespace gpuguard::render {
 std::string Line::Text() const {
   constexpr size_t kPropertyColumn = 9;
   constexpr size_t kFieldColumn = 17;
-  if (kind == Kind::kHeadline) return Cat("gpuguard: ", text, ", ", aside);
+  if (kind == Kind::kHeadline) return Cat("gpuguard: ", text, aside.empty() ? "" : ", ", aside);
   std::string lead(2 * depth, ' ');
   if (kind == Kind::kProperty) lead = Padded(Cat(lead, label, ": "), kPropertyColumn);
   if (kind == Kind::kField) lead = Padded(Cat(lead, label, ' '), kFieldColumn);

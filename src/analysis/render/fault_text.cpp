@@ -38,11 +38,13 @@ void WriteNextStep(FindingWriter& out, const diagnose::FaultFinding& fault) {
     const bool in_graph = std::ranges::any_of(fault.suspects, IsInGraph);
     const bool blind = out.log().header.fault.blind != 0;
     const bool has_kernel = fault.kernel_proof != diagnose::Proof::kNone;
+    const bool can_dump =
+        !in_graph && !blind && !has_kernel && fault.reporter.vendor == Vendor::kCuda;
     out.NextStep(in_graph     ? "To find the node"
                  : blind      ? "To narrow the suspects down"
                  : has_kernel ? "To find the launch"
                               : "To name the kernel for certain",
-                 ", rerun with ", settings);
+                 can_dump ? ", keep GPUGUARD_COREDUMP=1 on, or" : ",", " rerun with ", settings);
   } else if (std::ranges::any_of(fault.suspects, IsInGraph)) {
     out.NextStep(
         "Markers cannot tell these nodes apart; rerun without graphs and with GPUGUARD_SYNC=1");
@@ -68,11 +70,12 @@ void Write(FindingWriter& out, const diagnose::FaultFinding& fault) {
              fault.suspects[0]);
   } else if (fault.kernel_proof != diagnose::Proof::kNone) {
     out.Item("The kernel is certain, ", ProofText(fault.kernel_proof),
-             ", and its launch is not. Its suspect launches", OrderText(fault.suspects));
+             ", but its launch is not. These are its suspect launches", OrderText(fault.suspects));
     out.Suspects(fault.suspects);
   } else if (brief) {
-    out.Item("The failed assert is in a function of this kernel's name. Its suspect launches",
-             OrderText(named));
+    out.Item(
+        "The failed assert is in a function of this kernel's name. These are its suspect launches",
+        OrderText(named));
     out.Suspects(named);
     out.Item("A device function could have the same name, so the full report keeps ",
              Count(others, "other suspect"), '.');
@@ -126,6 +129,11 @@ void Write(FindingWriter& out, const diagnose::UnfinishedFinding& finding) {
     out.Item("It was killed or crashed.");
   }
   out.lines.back().text += " No GPU error had been seen.";
+  if ((header.fault.blind & log::kDumpArmed) != 0) {
+    out.Item(
+        "At a fault, the driver was set to write a core dump and abort. If there is one, run "
+        "gpuguard report DUMP.");
+  }
   for (const log::Event& call : finding.open_calls) {
     out.Item("Thread ", call.thread, " was inside ", out.Api(call));
     out.Site("called at", call);

@@ -1,5 +1,7 @@
 #include "cli/commands/dumps.h"
 
+#include <glob.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +10,7 @@
 #include <optional>
 
 #include "analysis/coredump/dump.h"
+#include "base/clock.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands/read_limits.h"
@@ -118,6 +121,30 @@ std::vector<log::Dump> JoinDumps(std::vector<std::string>& paths) {
     }
   }
   return alone;
+}
+
+void JoinUsersDumps(std::vector<std::string> logs) {
+  uint64_t start_ns = UINT64_MAX;
+  for (const std::string& log : logs) {
+    if (const auto seen = log::GlanceAt(log))
+      start_ns = std::min(start_ns, seen->identity.start_ns);
+  }
+  const char* chosen = getenv("CUDA_COREDUMP_FILE");
+  // The driver puts in the host, the pid and the time.
+  std::string pattern = chosen != nullptr ? chosen : "core_%t_%h_%p.nvcudmp";
+  for (size_t at = 0; (at = pattern.find('%', at)) != std::string::npos;)
+    pattern.replace(at, 2, "*");
+  glob_t found{};
+  glob(pattern.c_str(), 0, nullptr, &found);
+  for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
+    struct stat file {};
+    if (stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
+        Nanoseconds(file.st_mtim) + kSecondNs >= start_ns) {
+      logs.emplace_back(path);
+    }
+  }
+  globfree(&found);
+  JoinDumps(logs);
 }
 
 void AttachDump(log::Snapshot& log) {

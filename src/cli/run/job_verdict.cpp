@@ -205,6 +205,11 @@ std::string JobVerdict(const std::vector<diagnose::ManifestEntry>& manifest, int
   if (processes.empty() && verbosity != Verbosity::kWarn) {
     return "gpuguard: the job left no log; if it used a GPU, see gpuguard doctor PROGRAM\n";
   }
+  if (status != 0) {
+    std::vector<std::string> logs;
+    std::ranges::transform(processes, std::back_inserter(logs), &Process::file);
+    JoinUsersDumps(std::move(logs));
+  }
   Judge judge(status);
   if (format == OutputFormat::kJson) {
     std::string lines;

@@ -57,7 +57,8 @@ void ArmDumpIfWanted(const std::function<std::string(const std::string& path)>& 
   if (!obstacle.empty()) return session.Notice("GPUGUARD_COREDUMP arms no dump, since " + obstacle);
   NoteUnseenWork(log::kDumpArmed);
   if (getenv("CUDA_COREDUMP_FILE") != nullptr) {
-    return session.Notice("the dump goes to CUDA_COREDUMP_FILE; gpuguard report reads it there");
+    return session.Notice(
+        "the dump goes to CUDA_COREDUMP_FILE; after a fault, give it to gpuguard report");
   }
   dump_path = new std::string(path);
   struct sigaction action {};

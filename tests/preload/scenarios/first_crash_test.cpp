@@ -57,7 +57,9 @@ class Arguments : public FirstCrash {
 TEST_F(Arguments, AShapeThatAKernelNeverHadPutsItFirst) {
   const std::string verdict = ExpectFirst("shape", "gather", "");
   EXPECT_THAT(verdict, HasSubstr("first launch with this grid"));
-  EXPECT_THAT(verdict, EndsWith("GPUGUARD_SYNC=after,before,gather\n"));
+  EXPECT_THAT(
+      verdict,
+      EndsWith("GPUGUARD_COREDUMP=1 on, or rerun with GPUGUARD_SYNC=after,before,gather\n"));
   const Json settled = Rerun({Scenario("odd_arguments_cuda"), "shape"}, verdict);
   EXPECT_EQ(settled["certain"], true);
   EXPECT_THAT(SuspectsOf(settled), ElementsAre("gather"));
@@ -88,6 +90,10 @@ TEST_F(Arguments, AFreedBlockAlsoInsideAStruct) {
 
 TEST_F(Arguments, HostMemory) {
   EXPECT_THAT(ExpectFirst("host", "gather", "host"), HasSubstr("host memory that is not pinned"));
+}
+
+TEST_F(Arguments, AHostAddressInAFunctorOfPytorchsIsNoHint) {
+  EXPECT_THAT(ExpectFirst("functors", "apply_mine", "host"), HasSubstr("and to no other"));
 }
 
 TEST_F(Arguments, ANullThatWasAlwaysThereCountsForLittle) {

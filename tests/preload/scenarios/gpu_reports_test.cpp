@@ -50,7 +50,7 @@ TEST_F(GpuReports, TheKernelCanBeCertainWhereItsLaunchIsNot) {
   EXPECT_EQ(fault["certain"], false);
   EXPECT_EQ(fault["kernel_certain"], true);
   EXPECT_THAT(SuspectsOf(fault), ElementsAre("shifted", "shifted"));
-  EXPECT_THAT(result_.err, HasSubstr("and its launch is not"));
+  EXPECT_THAT(result_.err, HasSubstr("but its launch is not"));
   EXPECT_THAT(result_.err, HasSubstr("To find the launch, rerun with GPUGUARD_SYNC=shifted"));
 }
 
