@@ -358,6 +358,40 @@ def test_pytest_does_so_in_a_worker_of_xdist(bare):
     assert "faulting kernel bad" in cases["test_culprit"].get("message")
 
 
+def outcomes(bare, suite, **variables):
+    Path("test_more.py").write_text("import pytest, unittest\nfrom gpu import *\n" + suite)
+    options = ["-p", "no:cacheprovider", "--gpuguard", "--junitxml=junit.xml", "test_more.py"]
+    bare(sys.executable, "-m", "pytest", *options, **variables)
+    cases = ElementTree.parse("junit.xml").iter("testcase")
+    return [[part.tag for part in case] for case in cases]
+
+
+@pytest.mark.parametrize(
+    "culprit",
+    [
+        "@pytest.mark.xfail\ndef test_culprit(): launch('bad')",
+        "class Test(unittest.TestCase):\n def test_it(self): launch('bad'), self.skipTest('')",
+        "@pytest.fixture(autouse=True)\ndef waits(): yield; wait()\ndef test_it(): launch('bad')",
+    ],
+    ids=["xfail", "skip", "teardown"],
+)
+@pytest.mark.parametrize("verbosity", ["warn", "quiet"])
+def test_pytest_lets_no_fault_pass_and_blames_no_later_test(bare, culprit, verbosity):
+    suite = f"{culprit}\ndef test_innocent(): launch('good'), wait()"
+    assert outcomes(bare, suite, GPUGUARD_VERBOSITY=verbosity) == [["failure"], ["skipped"]]
+
+
+def test_pytest_fails_each_repeat_of_a_checks_finding(bare):
+    suite = """
+@pytest.mark.parametrize("size", [2000, 2000, 1000, 2000])
+def test_sets(size):
+    launch("good")
+    driver.cuMemAlloc_v2(ctypes.byref(block := ctypes.c_void_p()), 1000)
+    driver.cuMemsetD8_v2(block, 0, size)
+"""
+    assert outcomes(bare, suite, GPUGUARD_CHECK="args") == [["failure"]] * 2 + [[], ["failure"]]
+
+
 def test_pytest_blames_no_test_for_a_fault_at_import(bare):
     result, cases = run_suite(bare, sys.executable, "\nlaunch('bad_import')", "--gpuguard")
     assert result.returncode == 2
@@ -384,7 +418,7 @@ def run_notebook(guard, bare, *cells):
 
 @pytest.mark.downloads
 def test_a_notebook_is_told_the_cell_that_launched_the_culprit(guard, bare):
-    cells = ["from gpu import *", "%load_ext gpuguard", "launch('bad')", "wait()"]
+    cells = ["%load_ext gpuguard", "%reload_ext gpuguard\nfrom gpu import *", "launch('bad')", "wait()"]
     shown = run_notebook(guard, bare, *cells, "import time; time.sleep(0.5)")
     assert shown[:3] == ["", "", ""]
     assert re.search(r'\[gpuguard: faulting kernel bad, .* during "In \[3\]"', shown[3])

@@ -38,6 +38,7 @@ _Callback = TypeVar("_Callback", bound="Callable[[Finding], object]")
 _callbacks: list[Callable[[Finding], object]] = []
 # What the library calls, kept alive.
 _entries: dict[str, object] = {}
+_cell_hooks: dict[str, Callable[..., None]] = {}
 
 
 # Pytest imports this package in every run, so ctypes is left until it is needed.
@@ -263,5 +264,13 @@ def load_ipython_extension(shell: Any) -> None:
         if cells:
             cells.pop().__exit__()
 
-    shell.events.register("pre_run_cell", begin)
-    shell.events.register("post_run_cell", end)
+    _cell_hooks.update(pre_run_cell=begin, post_run_cell=end)
+    for event, hook in _cell_hooks.items():
+        shell.events.register(event, hook)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """Ends the labelling of cells. The recording goes on."""
+    _cell_hooks["post_run_cell"]()
+    for event, hook in _cell_hooks.items():
+        shell.events.unregister(event, hook)

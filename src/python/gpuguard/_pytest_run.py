@@ -3,16 +3,17 @@ found then is that test's doing."""
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from . import Finding, _calls, _enable, _gpus, label, log_path, on_finding
+from . import Finding, _calls, _enable, _gpus, findings, label, log_path, on_finding
 
 # A test may provoke the other kinds on purpose, such as "oom", and is told of them by an error.
-_FAILING = {"fault", "bad-argument", "overrun", "race", "failed-launch"}
+_CHECKS = {"bad-argument", "overrun", "race"}
+_FAILING = {"fault", *_CHECKS}
 
 
 def start(config: pytest.Config) -> None:
@@ -37,6 +38,8 @@ class Watcher:
     def __init__(self) -> None:
         self._arrived: deque[Finding] = deque()
         self._lost_in: str | None = None  # The test whose fault killed a context.
+        self._error_words = ""  # Of that fault, as in "illegal memory access".
+        self._counts: Counter[str] = Counter()  # Of the checks' findings, by fingerprint.
         on_finding(self._arrived.append)
 
     def _new_findings(self) -> list[Finding]:
@@ -44,7 +47,18 @@ class Watcher:
         if calls is not None and log_path() is not None:
             _gpus.wait()
             calls.settle(False, False)
-        return [self._arrived.popleft() for _ in range(len(self._arrived))]
+        found = [self._arrived.popleft() for _ in range(len(self._arrived))]
+        if self._lost_in is None and (self._counts or any(one.kind in _CHECKS for one in found)):
+            return [*self._counted_anew(), *(one for one in found if one.kind not in _CHECKS)]
+        return found
+
+    def _counted_anew(self) -> list[Finding]:
+        """No callback is told of a repeat."""
+        checks = [one for one in findings() if one.kind in _CHECKS]
+        before, self._counts = self._counts, Counter()
+        for one in checks:
+            self._counts[one.details["fingerprint"]] += one.details["count"]
+        return [one for one in checks if one.details["fingerprint"] in self._counts - before]
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -68,23 +82,28 @@ class Watcher:
         if failing and (call.excinfo is None or call.excinfo.errisinstance(pytest.skip.Exception)):
             _fail(call, _headline(failing[0]))
         report = (yield).get_result()
+        if failing and not report.failed:
+            # An xfail mark, or unittest's skip, has had the last word.
+            report.outcome, report.longrepr = "failed", _headline(failing[0])
+            vars(report).pop("wasxfail", None)
         if not report.failed:
             return
         if found:
             self._explain(report, found, failing)
-            if any(finding.kind == "fault" for finding in found):
+            for fault in (finding for finding in found if finding.kind == "fault"):
                 self._lost_in = item.nodeid
-        elif self._lost_in is not None and self._is_echo(call):
+                self._error_words = fault.details["message"].partition(" (")[0]
+        elif self._is_echo(call) and call.when == "teardown":
+            report.outcome, report.longrepr = "passed", None
+        elif self._is_echo(call):
             report.outcome = "skipped"
             reason = f"gpuguard: the GPU's context was lost to the fault in {self._lost_in}"
             report.longrepr = (str(item.path), (item.location[1] or 0) + 1, reason)
 
-    @staticmethod
-    def _is_echo(call: pytest.CallInfo[None]) -> bool:
-        """Only the error that killed a context has the verdict in its text."""
-        path = log_path()
+    def _is_echo(self, call: pytest.CallInfo[None]) -> bool:
+        """The error that killed a context has the verdict in its text, unless gpuguard is quiet."""
         text = call.excinfo.exconly() if call.excinfo is not None else ""
-        return path is not None and " [gpuguard: " in text and path.name in text
+        return self._lost_in is not None and (" [gpuguard: " in text or self._error_words in text)
 
     @staticmethod
     def _explain(report: Any, found: list[Finding], failing: list[Finding]) -> None:
