@@ -84,6 +84,7 @@ void Exec(std::vector<std::string> command, std::vector<std::string> variables) 
     why = FindProgram(command[0]).empty() ? "command not found" : "its interpreter is missing";
   }
   if (command[0].ends_with(".py")) why += "; put python before it";
+  if (error == ENOENT && Contains(command[0], "=")) why += "; set variables before gpuguard";
   WriteAll(STDERR_FILENO,
            Cat("gpuguard: cannot run ", Printable(ShellQuote(command[0])), ": ", why, '\n'));
   _exit(error == ENOENT ? 127 : 126);

@@ -175,6 +175,7 @@ def test_a_command_that_cannot_run_ends_as_in_a_shell(guard):
     missing = guard.cli("run", "--", "no-such\x1b")
     assert missing.returncode == 127
     assert "no-such\\x1b': command not found" in missing.stderr
+    assert "set variables before" in guard.cli("run", "A=1", "true").stderr
     assert "put python before it" in guard.cli("run", "train.py").stderr
     script = guard.folder / "script"
     script.write_text("#!/no/such/shell\n")
