@@ -124,6 +124,21 @@ def test_an_assert_is_one_bug_whatever_ran_before_it(guard):
     assert [group["count"] for group in triage(guard)["groups"]] == [2]
 
 
+def test_uncertain_faults_show_their_line_and_that_their_suspects_vary(guard):
+    play(guard, "warm_up", "scatter", "sync")
+    assert "several bugs" not in guard.cli("triage").stdout
+    play(guard, "warm_up", "scatter", "add", "sync")
+    text = guard.cli("triage").stdout
+    assert "kernel not certain, in the work from fleet_job.py:" in text
+    assert "warm_up | scatter, every time; others in some, so this may be several bugs" in text
+
+
+def test_a_copy_of_a_log_counts_once(guard):
+    play(guard, "scatter", "sync")
+    shutil.copytree(guard.logs, guard.folder / "copy")
+    assert "1 process in 1 run" in guard.cli("triage", guard.logs, guard.folder / "copy").stdout
+
+
 def test_a_kernel_that_is_certain_once_is_not_blamed_for_all(guard, fleet):
     fleet.add(play(guard, "scatter", "add", "sync"), 5)
     fleet.add(play(guard, "scatter", "sync"))
@@ -315,10 +330,12 @@ def test_the_page_fits_a_phone_and_keeps_names_as_text(guard):
 def test_run_says_when_a_restart_has_succeeded(guard, script, succeeded):
     job = ["sh", "-c", script, "sh", sys.executable, "-S", SCRIPT, *CRASH]
     lines = guard.execute(guard.simulated(guard.command, "run", "--", *job)).stderr.splitlines()
-    news = [line for line in lines if "restart succeeded" in line]
+    news = [line for line in lines if " succeeded: " in line]
     if succeeded:
         assert news == lines[-1:]
         assert news[0].endswith(succeeded)
+        # Only a launcher's count proves that it was one.
+        assert ("the restart succeeded" in news[0]) == ("RESTART_COUNT" in script)
     else:
         assert news == []
 

@@ -77,8 +77,9 @@ void Triage::Learn(Entry& entry, const Finding& finding, const log::Snapshot& lo
         bug.common_suspects.push_back(kernel);
       }
     }
-    std::erase_if(bug.common_suspects,
-                  [&](const auto& kernel) { return !kernels.contains(kernel); });
+    const size_t gone = std::erase_if(
+        bug.common_suspects, [&](const auto& kernel) { return !kernels.contains(kernel); });
+    if (gone != 0 || kernels.size() != bug.common_suspects.size()) bug.suspects_vary = true;
   }
   const int certainty = certain ? 2 : knows_kernel ? 1 : 0;
   if (certainty <= entry.certainty) return;

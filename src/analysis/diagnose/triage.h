@@ -59,6 +59,7 @@ struct Bug {
   Example example;
   // Mangled: of a fault whose kernel is not certain, those that were suspects every time.
   std::vector<std::string> common_suspects;
+  bool suspects_vary = false;
   uint64_t unproved = 0;  // Of its faults, how many left the kernel uncertain.
 
   Tally total;

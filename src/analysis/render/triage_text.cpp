@@ -4,6 +4,7 @@
 #include <functional>
 #include <variant>
 
+#include "analysis/diagnose/anchor.h"
 #include "analysis/diagnose/summary.h"
 #include "analysis/render/event_text.h"
 #include "analysis/render/job_text.h"
@@ -45,7 +46,8 @@ void AddCommonSuspects(Document& out, const Bug& bug) {
     names.push_back(Printable(ShortName(Demangle(kernels[i]), kBugNameWidth)));
   }
   out.Field("suspects", names.empty() ? Count(kernels.size(), "kernel") : Join(names, " | "),
-            bug.total.processes > 1 ? ", every time" : "");
+            bug.total.processes > 1 ? ", every time" : "",
+            bug.suspects_vary ? "; others in some, so this may be several bugs" : "");
 }
 
 std::string HotspotNote(const Bug& bug, const diagnose::Hotspot& spot, std::string_view noun) {
@@ -64,8 +66,13 @@ diagnose::Example ExampleOf(const diagnose::Finding& finding, SiteNamer& namer) 
   // The call that reports a fault is innocent, and differs from one crash to the next.
   const auto* fault = std::get_if<diagnose::FaultFinding>(&finding);
   if (fault != nullptr && fault->kernel_proof == diagnose::Proof::kNone) {
-    return {
-        ErrorInBrief(fault->reporter) + (fault->hardware ? "" : ", kernel not certain"), {}, {}};
+    std::string summary = ErrorInBrief(fault->reporter);
+    if (!fault->hardware) summary += ", kernel not certain";
+    if (!fault->suspects.empty()) {
+      const log::Event first = diagnose::AnchorOf(fault->suspects, fault->reporter, namer.heap());
+      summary += Cat(", in the work from ", TellingLine(first, namer).Text(), " on");
+    }
+    return {summary, {}, {}};
   }
   return {FindingInBrief(finding, namer), namer.KernelName(subject.kernel),
           subject.site != log::Site() ? TellingLine(subject, namer).Text() : ""};

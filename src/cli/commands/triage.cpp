@@ -2,6 +2,7 @@
 
 #include <iostream>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "analysis/diagnose/diagnose.h"
@@ -21,9 +22,12 @@ diagnose::Fleet GroupFindings(Logs& logs, symbols::Symbolizer& symbolizer) {
   diagnose::Triage triage;
   ProgressLine progress("reading", logs.size());
   for (const log::Run& run : logs.runs()) {
+    // Logs get copied between hosts.
+    std::set<std::pair<decltype(log::Identity().process()), uint64_t>> seen;
     for (const size_t i : run) {
       progress.Step();
       logs.Read(logs.files()[i], [&](const log::Snapshot& log) {
+        if (!seen.emplace(log::IdentityOf(log).process(), log.header.last_ns).second) return;
         triage.Add(log, diagnose::Diagnose(log), [&](const diagnose::Finding& finding) {
           render::SiteNamer namer(symbolizer, log);
           return render::ExampleOf(finding, namer);
@@ -56,7 +60,7 @@ int Triage(const Options& options) {
         visit(log, namer);
       });
     };
-    page->Write(render::html::TriagePage(fleet, fleet.logs.processes < logs.size(), read));
+    page->Write(render::html::TriagePage(fleet, logs.had_errors(), read));
     page->Finish();
   } else if (options.json) {
     std::cout << render::Dump(render::FleetJson(fleet), 2) << '\n';
