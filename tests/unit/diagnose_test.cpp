@@ -55,6 +55,13 @@ TEST_F(Diagnosis, NotIfUnfinishedWorkHasFallenOutOfTheLog) {
                                                        " more unfinished calls"))));
 }
 
+TEST_F(Diagnosis, AKillAmidTheRecordingOfACallIsNotBlamedOnTheLogsSize) {
+  Submit(stream, "kernel");
+  stream.BeginWork();
+  EXPECT_THAT(diagnose::DiagnoseInFlight(Read()).caveats,
+              ElementsAre("The process ended while 1 more call was being recorded."));
+}
+
 TEST_F(Diagnosis, NotIfACopyIsUnfinishedToo) {
   Submit(stream, "copy", Op::kCopy);
   Submit(stream, "kernel");

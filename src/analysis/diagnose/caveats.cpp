@@ -48,7 +48,8 @@ std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log
   std::vector<std::string> caveats;
   if (!log.damage.empty()) {
     caveats.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
-  } else if (lost != 0 && log.header.sections[log::kEvents].dropped == 0) {
+  } else if (lost != 0 && log.header.fault.frozen == 0 &&
+             log.header.sections[log::kEvents].dropped == 0) {
     caveats.push_back(Cat("The process ended while ",
                           Count(lost, "more call was", "more calls were"), " being recorded."));
   } else if (lost != 0) {

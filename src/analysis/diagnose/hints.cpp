@@ -51,12 +51,6 @@ bool IsHarmlessHostWord(const log::Hint& hint, const TypedParameter& parameter) 
           Contains(parameter.type, "{lambda"));
 }
 
-// Its kernels take nulls for masks, biases and the like.
-bool IsPyTorchs(const log::Event& launch, const log::HeapView& heap) {
-  const std::vector<log::NativeFrame> frames = heap.Native(launch.site.native).frames;
-  return !frames.empty() && IsPyTorchsKernelLibrary(frames[0]);
-}
-
 bool FollowsTensors(const log::Snapshot& log) {
   const auto usage = log::ReadUsage(log);
   return usage && usage->header.tensors == log::Tensors::kFollowed;
@@ -75,6 +69,16 @@ Examiner::Examiner(const log::Snapshot& log, int status, const HostMemory& host)
 bool Examiner::IsHost(uint64_t address) const {
   const auto range = std::ranges::upper_bound(host_, address, {}, &HostMemory::value_type::second);
   return range != host_.end() && range->first <= address;
+}
+
+// Its kernels take nulls for masks, biases and the like.
+bool Examiner::IsPyTorchs(log::Ref stack) {
+  const auto [known, fresh] = is_pytorchs_.try_emplace(stack);
+  if (fresh) {
+    const std::vector<log::NativeFrame> frames = log_.heap.Native(stack).frames;
+    known->second = !frames.empty() && IsPyTorchsKernelLibrary(frames[0]);
+  }
+  return known->second;
 }
 
 // For a word that no block held when it was launched.
@@ -260,7 +264,7 @@ std::vector<log::Hint> Examiner::Examine(const log::Event& launch, const log::Ar
         hint.offset = at;
         hint.in_struct = bytes.size() > sizeof(uint64_t) ? 1 : 0;
         if (!was_in_block && IsHarmlessHostWord(hint, parameter)) continue;
-        if (!was_in_block && hint.kind == kNull && IsPyTorchs(launch, log_.heap)) continue;
+        if (!was_in_block && hint.kind == kNull && IsPyTorchs(launch.site.native)) continue;
         if (!IsLeftover(hint, contents, was_in_block, same_site)) all.push_back(hint);
       }
     }

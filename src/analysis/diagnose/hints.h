@@ -42,6 +42,7 @@ class Examiner {
   std::optional<log::Hint> Stray(const Word& word) const;
   void Compare(std::vector<log::Hint>& hints, const Word& now, const Word& before) const;
   bool IsHost(uint64_t address) const;
+  bool IsPyTorchs(log::Ref stack);
 
   const log::Snapshot& log_;
   const int status_;
@@ -50,6 +51,7 @@ class Examiner {
   const Blocks tensors_;
   const bool follows_tensors_;
   std::map<std::pair<log::Ref, log::Ref>, std::vector<TypedParameter>> parameters_;
+  std::map<log::Ref, bool> is_pytorchs_;
 };
 
 }  // namespace gpuguard::diagnose

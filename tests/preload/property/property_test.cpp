@@ -49,6 +49,11 @@ TEST(Property, HoldsForProgramsThatAreEasyToMisjudge) {
   EXPECT_THAT(result.out, HasSubstr("| `rerun_with` | " + runs + " | 0 | 100.0% |"));
 }
 
+TEST(Property, MoreSuspectsThanASmallLogHoldsAskForALargerOne) {
+  const Result result = Check({"--seed", "487", "--count", "1", "--mode", "default"});
+  EXPECT_EQ(result.status, 0) << result.out << result.err;
+}
+
 TEST(Property, FailsOnFalseCertaintyWithTheSeedAndTheProgram) {
   const Result result = CheckLiar(R"(s/"certain": false/"certain": true/)");
   EXPECT_EQ(result.status, 1) << result.err;
