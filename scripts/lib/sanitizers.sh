@@ -17,7 +17,7 @@ UNSANITIZABLE=(
   # UBSan needs a pipe to check an object's type, and this host has no descriptor to spare.
   'States/AwkwardStderr.*/3'
   # The runtime refuses RTLD_DEEPBIND, and its dlopen loses the caller's $ORIGIN.
-  'Bypass.*Deep*' 'Bypass.ASlot*' 'Bypass.IsInTheReport*' 'Bypass.ADlsym*' 'Bypass.RaisesNo*'
+  'Bypass.*Deep*' 'Bypass.ASlot*' 'Bypass.Is*' 'Bypass.ADlsym*' 'Bypass.RaisesNo*'
   'Scope.APluginFindsItsNeighbours'
   # It must be the first preload, and it calls dlsym before a wrapper in C can run.
   'Orders/SecondPreload.*/2' 'Orders/SecondPreload.*/3' 'Orders/SecondPreload.*/6'
@@ -92,8 +92,8 @@ test_with_asan() {
 
   # These link the product's code, and so are built again.
   if BUILD_DIR=$BUILD_DIR/asan compile tests/unit/unit_test tests/unit/symbols/{symbols_test,symbolize}; then
-    for suite in unit symbols; do
-      sanitizer_suite asan "$BUILD_DIR/asan/tests/$suite/${suite}_test" '*' || status=1
+    for suite in unit/unit unit/symbols/symbols; do
+      sanitizer_suite asan "$BUILD_DIR/asan/tests/${suite}_test" '*' || status=1
     done
   else
     status=1

@@ -2,6 +2,7 @@
 
 #include <csetjmp>
 #include <cstdlib>
+#include <memory>
 
 #include "base/function_name.h"
 #include "base/own_stack.h"

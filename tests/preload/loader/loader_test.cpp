@@ -95,7 +95,13 @@ class Loader : public Guarded {
     return calls;
   }
 
-  Names BlindSpots() const { return ProcessReport().at("notices"); }
+  Names BlindSpots() const {
+    Names notices = ProcessReport().at("notices");
+    // An emulator finds libc in a folder that the command does not know of.
+    std::erase_if(notices,
+                  [](const std::string& one) { return Contains(one, "libc.so.6 is missing"); });
+    return notices;
+  }
 };
 
 using Dlsym = Loader;
