@@ -88,6 +88,8 @@ def test_inductors_files_are_not_the_users_wherever_they_lie(guard):
         f"import runpy, torch; Region = runpy.run_path({str(generated)!r})['Region']\n"
         "loss = Region.apply(torch.ones(8, device='cuda', requires_grad=True)).sum()\n"
         "loss.backward()\n"
+        # PyTorch itself can abort if Python ends while its autograd thread wants the GIL.
+        "import os; os._exit(0)\n"
     )
     assert guard.run(guard.python, script).stderr == ""
     for kernel, line in (("*sin_kernel*", 2), ("*cos_kernel*", 3)):
