@@ -418,7 +418,12 @@ def run_notebook(guard, bare, *cells):
 
 @pytest.mark.downloads
 def test_a_notebook_is_told_the_cell_that_launched_the_culprit(guard, bare):
-    cells = ["%load_ext gpuguard", "%reload_ext gpuguard\nfrom gpu import *", "launch('bad')", "wait()"]
+    cells = [
+        "%load_ext gpuguard",
+        "%reload_ext gpuguard\nfrom gpu import *",
+        "launch('bad')",
+        "wait()",
+    ]
     shown = run_notebook(guard, bare, *cells, "import time; time.sleep(0.5)")
     assert shown[:3] == ["", "", ""]
     assert re.search(r'\[gpuguard: faulting kernel bad, .* during "In \[3\]"', shown[3])

@@ -119,7 +119,9 @@ def test_passes_on_a_sound_gpu(selftest, vendor):
     checks = selftest.checks(status=0, vendor=vendor)
     skipped = set(NEEDS_HIP6) if vendor == "hip" else set()
     assert names_with(checks, "skipped") == skipped
-    assert names_with(checks, "measured") == COSTS - ({"cost-coredump"} if vendor == "hip" else set())
+    assert names_with(checks, "measured") == COSTS - (
+        {"cost-coredump"} if vendor == "hip" else set()
+    )
     assert names_with(checks, "passed") == set(checks) - skipped - COSTS
     assert selftest.leftovers() == []
     assert not selftest.guard.logs.exists()

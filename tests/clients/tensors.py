@@ -1,8 +1,8 @@
 """Usage: tensors.py SCENE. Run it with 1 GiB of GPU memory."""
 
 import collections
-import ctypes
 import contextlib
+import ctypes
 import json
 import os
 import signal

@@ -59,7 +59,7 @@ TEST_F(Diagnosis, AKillAmidTheRecordingOfACallIsNotBlamedOnTheLogsSize) {
   Submit(stream, "kernel");
   stream.BeginWork();
   EXPECT_THAT(diagnose::DiagnoseInFlight(Read()).caveats,
-              ElementsAre("The process ended while 1 more call was being recorded."));
+              ElementsAre("1 more call was still being recorded."));
 }
 
 TEST_F(Diagnosis, NotIfACopyIsUnfinishedToo) {

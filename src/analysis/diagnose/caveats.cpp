@@ -22,8 +22,7 @@ constexpr std::pair<log::BlindSpot, std::string_view> kBlindSpots[] = {
      "launched."},
     {log::kDumpArmed,
      "While the driver is set to write a core dump, waits and markers can succeed behind a fault, "
-     "so "
-     "the cause may be work that seemed finished."},
+     "so the cause may be work that seemed finished."},
     {log::kOptix, "OptiX is loaded, and its launches are out of gpuguard's sight."},
     {log::kGraphicsContext,
      "A context is shared with a graphics API, whose work is out of gpuguard's sight."},
@@ -50,8 +49,8 @@ std::vector<std::string> CaveatsAboutLog(uint64_t lost, const log::Snapshot& log
     caveats.emplace_back("The log is damaged, so work may be missing here or be named wrongly.");
   } else if (lost != 0 && log.header.fault.frozen == 0 &&
              log.header.sections[log::kEvents].dropped == 0) {
-    caveats.push_back(Cat("The process ended while ",
-                          Count(lost, "more call was", "more calls were"), " being recorded."));
+    caveats.push_back(
+        Cat(Count(lost, "more call was", "more calls were"), " still being recorded."));
   } else if (lost != 0) {
     caveats.push_back(Cat("The log has wrapped over ", Count(lost, "more unfinished call"),
                           "; a larger GPUGUARD_LOG_SIZE keeps more."));

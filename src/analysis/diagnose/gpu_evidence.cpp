@@ -72,7 +72,7 @@ GpuEvidence EvidenceInLog(const log::Snapshot& log) {
     evidence.exception = kAssert;
     evidence.site = {{failed->function, failed->file, failed->line}};
     evidence.block = failed->block;
-    evidence.threads = {failed->thread};
+    evidence.threads.push_back(failed->thread);
   }
   if ((fault.alarm.flags & log::kHasAddress) != 0) {
     evidence.exception = kIllegalAddress;

@@ -110,9 +110,12 @@ uint64_t HashOf(const Python& python, PythonPointer object, PythonHash compute) 
 // its strings and its line table.
 uint64_t HashOfPlace(const Python& python, const Frame& frame) {
   const PythonLayout& layout = python.layout;
-  const uint64_t file = HashOf(python, Field(frame.code, layout.code_file), python.runtime.hash_text);
-  const uint64_t name = HashOf(python, Field(frame.code, layout.code_name), python.runtime.hash_text);
-  const uint64_t lines = HashOf(python, Field(frame.code, layout.code_lines), python.runtime.hash_bytes);
+  const uint64_t file =
+      HashOf(python, Field(frame.code, layout.code_file), python.runtime.hash_text);
+  const uint64_t name =
+      HashOf(python, Field(frame.code, layout.code_name), python.runtime.hash_text);
+  const uint64_t lines =
+      HashOf(python, Field(frame.code, layout.code_lines), python.runtime.hash_bytes);
   const uint64_t first_line = Field<uint32_t>(frame.code, layout.code_first_line);
   // The three hashes are random already, and need only be kept from cancelling out.
   return (file ^ std::rotl(name, 21) ^ std::rotl(lines, 42)) + (first_line << 32) +
@@ -167,7 +170,8 @@ template <size_t Row>
 
 constexpr auto kFingerprints = []<size_t... Row>(std::index_sequence<Row...>) {
   return std::array{Fingerprint<Row>...};
-}(std::make_index_sequence<std::size(kPythonLayouts)>());
+}
+(std::make_index_sequence<std::size(kPythonLayouts)>());
 
 const PythonInterpreter* ReadablePython() noexcept {
   try {
@@ -212,7 +216,8 @@ std::vector<PythonScope> PythonScopes() {
   const PythonLayout& layout = *python->layout;
   ForEachFrame({*python, layout}, [&](const Frame& frame) {
     scopes.push_back({Field(frame.code, layout.code_file),
-                      Field(frame.address, layout.frame_globals), FirstArgument({*python, layout}, frame),
+                      Field(frame.address, layout.frame_globals),
+                      FirstArgument({*python, layout}, frame),
                       CalledModule({*python, layout}, frame) != nullptr});
     return python->is_finalizing() == 0;
   });
