@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import struct
+import sys
 from pathlib import Path
 
 import pytest
@@ -173,8 +174,27 @@ def test_run_gives_the_verdict_from_a_dump_that_the_user_has_placed(guard, setti
     command = [guard.command, "run", "--", guard.scenario("gpu_reports_cuda"), "freed"]
     result = guard.run(*command, LD_PRELOAD="", **own)
     assert "Faulting kernel (certain, by the GPU's own report): reads" in result.stderr
-    assert "vanished" not in result.stderr
+    assert result.stderr.count("gpuguard: ") == 1
     assert "run gpuguard report DUMP" in guard.cli("report").stdout
+
+
+@pytest.mark.parametrize("name", ["core", "core_%h.%p.%t.dump"])
+def test_the_preload_gives_the_verdict_wherever_its_dump_is_sent(guard, name):
+    result = crash(guard, "freed", GPUGUARD_COREDUMP=1, CUDA_COREDUMP_FILE=guard.folder / name)
+    (dump,) = guard.folder.glob("core*")
+    assert "Faulting kernel (certain, by the GPU's own report): reads" in result.stderr
+    assert f"Core dump: {dump}\n" in result.stderr
+    assert (result.returncode, dump.stat().st_mode & 0o777) == (-signal.SIGABRT, 0o600)
+
+
+def test_an_abort_is_not_explained_by_the_dump_of_another_process(guard):
+    dump = guard.folder / "core"
+    crash(guard, "freed", GPUGUARD_COREDUMP=1, CUDA_COREDUMP_FILE=dump)
+    code = (
+        f"import ctypes, os; ctypes.CDLL('libcuda.so.1').cuInit(0); os.utime('{dump}'); os.abort()"
+    )
+    result = guard.run(sys.executable, "-c", code, GPUGUARD_COREDUMP=1, CUDA_COREDUMP_FILE=dump)
+    assert (result.returncode, result.stderr) == (-signal.SIGABRT, "")
 
 
 def test_a_dump_of_another_kernel_does_not_overrule_the_first_fault(guard):

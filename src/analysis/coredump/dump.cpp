@@ -269,8 +269,8 @@ std::optional<log::Dump> ReadDumpFile(const std::string& path) {
   return dump;
 }
 
-std::shared_ptr<const log::Dump> DumpBeside(const std::string& log) {
-  std::optional<log::Dump> dump = ReadDumpFile(log::DumpPathOf(log));
+std::shared_ptr<const log::Dump> ArmedDumpAt(const std::string& path) {
+  std::optional<log::Dump> dump = ReadDumpFile(path);
   if (!dump) return nullptr;
   // It was written only because there was one.
   if (dump->exception == 0) dump->exception = log::Dump::kUnknownException;

@@ -13,7 +13,7 @@ namespace gpuguard::coredump {
 // These take any bytes at all, in bounded time and memory. Nothing if they are no such dump.
 std::optional<log::Dump> ReadDump(Source source);
 std::optional<log::Dump> ReadDumpFile(const std::string& path);
-// The one that GPUGUARD_COREDUMP has left beside this log; null if none.
-std::shared_ptr<const log::Dump> DumpBeside(const std::string& log);
+// One that GPUGUARD_COREDUMP has armed; null if there is none.
+std::shared_ptr<const log::Dump> ArmedDumpAt(const std::string& path);
 
 }  // namespace gpuguard::coredump

@@ -149,7 +149,8 @@ void JoinUsersDumps(std::vector<std::string> logs) {
 
 void AttachDump(log::Snapshot& log) {
   const auto joined = Joined().find(log::IdentityOf(log).process());
-  log.dump = joined != Joined().end() ? joined->second : coredump::DumpBeside(log.path);
+  log.dump =
+      joined != Joined().end() ? joined->second : coredump::ArmedDumpAt(log::DumpPathOf(log.path));
 }
 
 }  // namespace gpuguard::cli

@@ -1,5 +1,8 @@
 #include "preload/verdict/fault.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "analysis/coredump/dump.h"
@@ -158,7 +161,15 @@ void OnAlarm(Session& session, ThreadState& thread, const log::Alarm& alarm, int
 }
 
 // Nothing is frozen: the log stays as the abort leaves it, and any reader joins it with the dump.
-void OnAbortAfterDump(Session& session, ThreadState& thread) {
+bool IsOwnDump(const std::string& path) {
+  std::optional<log::Dump> dump;
+  RunOnLargeStack([&] { dump = coredump::ReadDumpFile(path); });
+  return dump && std::ranges::any_of(dump->threads, [](uint32_t id) {
+           return syscall(SYS_tgkill, getpid(), id, 0) == 0;
+         });
+}
+
+void OnAbortAfterDump(Session& session, ThreadState& thread, const std::string& dump) {
   const bool ending = session.settings.exit_on.fault;
   const LastResort last_resort(true);
   // A thread that gets the error or exits from now on waits for this one.
@@ -172,7 +183,7 @@ void OnAbortAfterDump(Session& session, ThreadState& thread) {
     session.MoveMarkersToLog();
   }
   const auto diagnose = [&](log::Snapshot log) {
-    log.dump = coredump::DumpBeside(session.file.live_path());
+    log.dump = coredump::ArmedDumpAt(dump);
     return diagnose::DiagnoseFault(log).value_or(diagnose::FaultFinding());
   };
   PrintVerdict(session, thread, diagnose, log::Parts::kAll);

@@ -1,6 +1,7 @@
 #include "tests/sim/driver/fault.h"
 
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -8,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <map>
 #include <mutex>
 
@@ -78,6 +80,19 @@ std::string& DumpPath() {
   static const char* const chosen = std::getenv("CUDA_COREDUMP_FILE");
   static auto& path = *new std::string;
   if (chosen != nullptr && path != chosen) path = chosen;
+  return path;
+}
+
+// With the specifiers that NVIDIA documents.
+std::string ExpandedDumpPath() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  std::string path = DumpPath();
+  for (const auto& [mark, value] : {std::pair("%h", std::string(host.data())),
+                                    {"%p", std::to_string(getpid())},
+                                    {"%t", std::to_string(time(nullptr))}}) {
+    if (const size_t at = path.find(mark); at != std::string::npos) path.replace(at, 2, value);
+  }
   return path;
 }
 
@@ -161,8 +176,8 @@ int EndKernel(const Engine& engine, const Kernel& kernel, const Launch& launch,
     // A warp does not wait for its write, and has often ended by the time that it faults.
     const bool ended = code == CUDA_ERROR_ILLEGAL_ADDRESS && !outcome.was_read;
     const uint32_t flags = AbortIsSkipped() ? CU_COREDUMP_SKIP_ABORT : 0;
-    WriteDump(DumpPath(), {kernel.name(), entry, entry + kFaultingOffset, ExceptionOf(code), launch,
-                           !ended, flags});
+    WriteDump(ExpandedDumpPath(), {kernel.name(), entry, entry + kFaultingOffset, ExceptionOf(code),
+                                   launch, !ended, flags});
   }
   if (fault.swallowed && !AbortIsSkipped()) {
     PrintInPieces(fault.assertion);
