@@ -9,25 +9,25 @@
 namespace gpuguard::hooks {
 namespace {
 
-const char* ErrorText(Export& symbol, const void* caller, int error, bool is_name) {
+const char* ErrorText(Vendor vendor, const Export& symbol, const void* caller, int error,
+                      bool is_name) {
   preload::AfterErrorText(error);
   void* real = Resolve(symbol, reinterpret_cast<uintptr_t>(caller));
   if (real == nullptr) return "";
   const char* text = reinterpret_cast<const char* (*)(int)>(real)(error);
-  return is_name ? text : preload::WithVerdict(symbol.row->api.vendor, error, text);
+  return is_name ? text : preload::WithVerdict(vendor, error, text);
 }
 
 }  // namespace
 
-#define DEFINE_VERSION(index, version, name, is_name)                                            \
-  static constinit Export export_##name##index{&row_##name, version};                            \
+#define DEFINE_VERSION(index, version, name, vendor, is_name)                                    \
+  static constinit Bindings bindings_##name##index;                                              \
   asm(".symver gpuguard_hook_" #name #index ", " #name "@" version);                             \
   extern "C" [[gnu::visibility("default")]] const char* gpuguard_hook_##name##index(int error) { \
-    return ErrorText(export_##name##index, __builtin_return_address(0), error, is_name);         \
+    return ErrorText(Vendor::vendor, {#name, version, &bindings_##name##index},                  \
+                     __builtin_return_address(0), error, is_name);                               \
   }
-#define TEXT_HOOK(name, vendor, versions, is_name)                                  \
-  static constinit Row row_##name{{#name, {}, Vendor::vendor, {}, {}}, {}, {}, {}}; \
-  versions(DEFINE_VERSION, name, is_name)
+#define TEXT_HOOK(name, vendor, versions, is_name) versions(DEFINE_VERSION, name, vendor, is_name)
 
 TEXT_HOOK(cudaGetErrorName, kCuda, CUDA_ALL, true)
 TEXT_HOOK(cudaGetErrorString, kCuda, CUDA_ALL, false)

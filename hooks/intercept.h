@@ -16,6 +16,7 @@
 #include "hooks/resize.h"
 #include "hooks/row.h"
 #include "preload/engine/engine.h"
+#include "preload/record/autograd.h"
 
 // The code of every hook. The host's exceptions cross these frames, so they hold plain data only.
 namespace gpuguard::hooks {
@@ -46,10 +47,10 @@ template <class... Args>
 inline preload::Gpu& GpuOf(Vendor vendor) { return vendor == Vendor::kHip ? HipGpu() : CudaGpu(); }
 
 // For a call that was made unrecorded, and whose result turns out to matter.
-[[gnu::noinline]] inline int RecordAfterwards(const Row& row, void* real, uintptr_t caller,
+[[gnu::noinline]] inline int RecordAfterwards(const Api& api, void* real, uintptr_t caller,
                                               int status) {
-  preload::AfterQuietCall({.api = &row.api,
-                           .gpu = &GpuOf(row.api.vendor),
+  preload::AfterQuietCall({.api = &api,
+                           .gpu = &GpuOf(api.vendor),
                            .real = real,
                            .caller = caller,
                            .frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)),
@@ -73,14 +74,14 @@ preload::Attempt AttemptOf(int number, int status, [[maybe_unused]] const Target
 template <class... Args>
 [[gnu::noinline]] int Intercept(Target&& target, void (*describe)(Describer, Args...),
                                 Args... args) {
-  if (target.real == nullptr && target.symbol != nullptr) {
-    target.real = Resolve(*target.symbol, target.caller);
+  const Api& api = *target.api;
+  if (target.real == nullptr && target.bindings != nullptr) {
+    target.real = Resolve({api.name, target.version, target.bindings}, target.caller);
   }
   if (target.real == nullptr) return kErrorNotInitialized;
-  const auto real = reinterpret_cast<int (*)(Args...)>(ThroughFence(*target.row, target.real));
+  const auto real = reinterpret_cast<int (*)(Args...)>(ThroughFence(api, target.real));
   if (!preload::IsEnabled() && StickyHipError() == 0) return real(args...);
 
-  const Api& api = target.row->api;
   if (api.op == Op::kProperty || api.op == Op::kInit) {
     const int status = real(args...);
     if (status == 0 && api.op == Op::kInit && api.layer == Layer::kDriver &&
@@ -88,7 +89,7 @@ template <class... Args>
       AfterCudaInit(target.real);
     }
     if (status != 0 || api.op == Op::kInit) {
-      return RecordAfterwards(*target.row, target.real, target.caller, status);
+      return RecordAfterwards(api, target.real, target.caller, status);
     }
     Call call{.api = &api};
     describe(Describer(call), args...);
@@ -98,7 +99,7 @@ template <class... Args>
 
   if (api.op == Op::kLastError && preload::ExpectsNoError() && StickyHipError() == 0) {
     const int status = real(args...);
-    return status == 0 ? 0 : RecordAfterwards(*target.row, target.real, target.caller, status);
+    return status == 0 ? 0 : RecordAfterwards(api, target.real, target.caller, status);
   }
 
   Call call;
@@ -135,7 +136,7 @@ template <class... Args>
             preload::WithVerdict(api.vendor, error, reinterpret_cast<const char*>(*call.out)));
       }
     } else if (api.op == Op::kBackwardHint) {
-      preload::AfterBackwardHint(call.frame);
+      if (!preload::passes_are_announced) preload::AfterBackwardHint(call.frame);
     } else if (api.op != Op::kForgetKernels) {
       preload::Observe(call);
     }
@@ -160,96 +161,89 @@ template <class... Args>
   }
 }
 
-// What is known of a row at compile time.
-struct Traits {
-  Op op;
-  Vendor vendor;
-  bool described;
-};
-
-template <auto Describe, Traits Of>
+// `Described` if its row has a description.
+template <const Api& Of, auto Describe, bool Described>
 struct Entry;
 
-template <class... Args, void (*Describe)(Describer, Args...), Traits Of>
-struct Entry<Describe, Of> {
+template <const Api& Of, class... Args, void (*Describe)(Describer, Args...), bool Described>
+struct Entry<Of, Describe, Described> {
+  static inline constinit Slots slots{};
+
   // Frameworks ask for the device and the last error several times for each launch, and a runtime
   // passes each call on to the driver. None of these needs a description.
   [[gnu::always_inline]] static bool NeedsOnlyItsResult() {
     if (Of.vendor == Vendor::kHip && StickyHipError() != 0) return false;
     if (Of.op == Op::kLastError) return preload::ExpectsNoError();
-    return (Of.op == Op::kProperty && !Of.described) || Of.op == Op::kBackwardHint;
+    return (Of.op == Op::kProperty && !Described) || Of.op == Op::kBackwardHint;
   }
 
-  [[gnu::always_inline]] static int CallQuietly(const Row& row, void* real, uintptr_t caller,
-                                                Args... args) {
-    const int status = reinterpret_cast<int (*)(Args...)>(real)(args...);
+  [[gnu::always_inline]] static int CallQuietly(void* real, uintptr_t caller, Args... args) {
+    const auto call = reinterpret_cast<int (*)(Args...)>(real);
+    if (Of.op == Op::kBackwardHint && preload::passes_are_announced) return call(args...);
+    const int status = call(args...);
     if constexpr (Of.op == Op::kBackwardHint) {
       if (status == 0)
         preload::AfterBackwardHint(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
       return status;
     } else {
-      return status == 0 ? 0 : RecordAfterwards(row, real, caller, status);
+      return status == 0 ? 0 : RecordAfterwards(Of, real, caller, status);
     }
   }
 
   // A fenced block can be freed only through us, also beneath a runtime or once we are off.
-  [[gnu::always_inline]] static void* Callee(const Row& row, void* real) {
+  [[gnu::always_inline]] static void* Callee(void* real) {
     constexpr bool kMayBeFenced =
-        Of.op == Op::kAlloc || Of.op == Op::kFree || (Of.op == Op::kProperty && Of.described);
-    return kMayBeFenced ? ThroughFence(row, real) : real;
+        Of.op == Op::kAlloc || Of.op == Op::kFree || (Of.op == Op::kProperty && Described);
+    return kMayBeFenced ? ThroughFence(Of, real) : real;
   }
 
-  template <Export& Symbol>
+  template <const Export& Symbol>
   static int Exported(Args... args) {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
-    void* const real = Recall(Symbol, caller);
+    void* const real = Recall(*Symbol.bindings, caller);
     if (real != nullptr) [[likely]] {
       if (preload::main_switch == preload::Switch::kOff &&
           (Of.vendor != Vendor::kHip || StickyHipError() == 0)) {
-        return reinterpret_cast<int (*)(Args...)>(Callee(*Symbol.row, real))(args...);
+        return reinterpret_cast<int (*)(Args...)>(Callee(real))(args...);
       }
-      if (NeedsOnlyItsResult()) return CallQuietly(*Symbol.row, real, caller, args...);
+      if (NeedsOnlyItsResult()) return CallQuietly(real, caller, args...);
     }
-    return Intercept<Args...>({Symbol.row, real, false, caller, nullptr, &Symbol}, Describe,
-                              args...);
+    return Intercept<Args...>({&Of, real, false, caller, nullptr, Symbol.bindings, Symbol.version},
+                              Describe, args...);
   }
 
-  template <Row& Hooked, size_t Index>
+  template <size_t Index>
   static int Fetched(Args... args) {
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
-    const uintptr_t slot = Hooked.slots[Index];
-    void* real = reinterpret_cast<void*>(slot & ~Row::kBeneath);
+    const uintptr_t slot = slots[Index];
+    void* real = reinterpret_cast<void*>(slot & ~kBeneath);
     if (real != nullptr) [[likely]] {
       if (Of.vendor == Vendor::kCuda && IsRecorded(Of.op) &&
           preload::IsNested(reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()))) {
         if (Of.op == Op::kAlloc && preload::FailsBeneath()) return kOutOfMemory;
-        return reinterpret_cast<int (*)(Args...)>(Callee(Hooked, real))(args...);
+        return reinterpret_cast<int (*)(Args...)>(Callee(real))(args...);
       }
-      if (NeedsOnlyItsResult()) return CallQuietly(Hooked, real, caller, args...);
+      if (NeedsOnlyItsResult()) return CallQuietly(real, caller, args...);
     }
-    Target target{&Hooked, real, (slot & Row::kBeneath) != 0, caller};
-    if (Of.op == Op::kAlloc) target.thunk = reinterpret_cast<void*>(&Fetched<Hooked, Index>);
+    Target target{&Of, real, (slot & kBeneath) != 0, caller};
+    if (Of.op == Op::kAlloc) target.thunk = reinterpret_cast<void*>(&Fetched<Index>);
     return Intercept<Args...>(Target(target), Describe, args...);
   }
 
-  template <Row& Hooked>
-  static void* Relinked() {
-    if constexpr (Of.op == Op::kAlloc) {
-      return reinterpret_cast<void*>(+[](const relink::Link* link, Args... args) {
-        return Intercept<Args...>({&Hooked, link->real, false, link->caller, link->get_last_error},
-                                  Describe, args...);
-      });
-    } else {
-      return nullptr;
-    }
+  static int Relinked(const relink::Link* link, Args... args) {
+    return Intercept<Args...>({&Of, link->real, false, link->caller, link->get_last_error},
+                              Describe, args...);
   }
 
-  template <Row& Hooked>
-  static std::array<void*, kSlots> Thunks() {
+  static Row::Entries Entries(const std::array<const char*, 3>& versions) {
     static_assert(kSlots == 4);
-    return {
-        reinterpret_cast<void*>(&Fetched<Hooked, 0>), reinterpret_cast<void*>(&Fetched<Hooked, 1>),
-        reinterpret_cast<void*>(&Fetched<Hooked, 2>), reinterpret_cast<void*>(&Fetched<Hooked, 3>)};
+    void* relinked = nullptr;
+    if constexpr (Of.op == Op::kAlloc) relinked = reinterpret_cast<void*>(&Relinked);
+    return {versions,
+            {reinterpret_cast<void*>(&Fetched<0>), reinterpret_cast<void*>(&Fetched<1>),
+             reinterpret_cast<void*>(&Fetched<2>), reinterpret_cast<void*>(&Fetched<3>)},
+            relinked,
+            slots};
   }
 };
 

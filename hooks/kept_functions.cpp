@@ -32,9 +32,9 @@ class VendorFunctions {
     Pin(init);
     dynamic_ = library->Dynamic();
     const DynamicSection exports(library->bias, library->Dynamic());
-    for (const Row* row : cuda ? CudaDriverRows() : HipRows()) {
-      if (const auto found = exports.Find(row->api.name, "")) {
-        rows_.emplace(~reinterpret_cast<Address>(found->address), row);
+    for (const Row& row : cuda ? CudaDriverRows() : HipRows()) {
+      if (const auto found = exports.Find(row.api.name, "")) {
+        rows_.emplace(~reinterpret_cast<Address>(found->address), &row);
       }
     }
     if (rows_.empty()) return;

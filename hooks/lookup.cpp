@@ -13,23 +13,24 @@
 namespace gpuguard::hooks {
 namespace {
 
-std::span<Row* const> RowsFor(std::string_view name) {
+std::span<const Row> RowsFor(std::string_view name) {
   if (StartsWithAny(name, {"cuda", "__cuda"})) return CudaRuntimeRows();
   if (StartsWithAny(name, {"hip", "__hip", "_Z24hip"})) return HipRows();
   const bool driver = name.size() > 2 && name.starts_with("cu") && name[2] >= 'A' && name[2] <= 'Z';
-  return driver ? CudaDriverRows() : std::span<Row* const>();
+  return driver ? CudaDriverRows() : std::span<const Row>();
 }
 
 bool SubmitsWork(std::string_view name) {
   return ContainsAny(name, {"Launch", "Memcpy", "Memset"}) && !Contains(name, "Node");
 }
 
-void* Wrap(Row& row, void* real, bool beneath_runtime) {
-  const uintptr_t claim = reinterpret_cast<uintptr_t>(real) | (beneath_runtime ? Row::kBeneath : 0);
+void* Wrap(const Row& row, void* real, bool beneath_runtime) {
+  const Row::Entries entries = row.entries();
+  const uintptr_t claim = reinterpret_cast<uintptr_t>(real) | (beneath_runtime ? kBeneath : 0);
   for (size_t i = 0; i < kSlots; ++i) {
     uintptr_t seen = 0;
-    if (row.slots[i].compare_exchange_strong(seen, claim)) Pin(real);
-    if (seen == 0 || seen == claim) return row.thunks()[i];
+    if (entries.slots[i].compare_exchange_strong(seen, claim)) Pin(real);
+    if (seen == 0 || seen == claim) return entries.thunks[i];
   }
   NoteUnseen(row.api.vendor, row.api.name, "from more libraries than gpuguard can follow");
   return real;
@@ -37,7 +38,7 @@ void* Wrap(Row& row, void* real, bool beneath_runtime) {
 
 // Whether `real` is this row's function in the library that it comes from.
 bool Exports(const Row& row, void* real) {
-  return std::ranges::any_of(row.versions, [&](const char* version) {
+  return std::ranges::any_of(row.entries().versions, [&](const char* version) {
     const auto found = version != nullptr ? AsExport(real, row.api.name, version) : std::nullopt;
     return found && (found->versioned || *version == '\0');
   });
@@ -60,11 +61,11 @@ bool IsObsolete(Vendor vendor, const char* name, void* real) {
 // stream 0 for any version and flags, future ones included, which a list of versions could not.
 void* WrapByAddress(Vendor vendor, const char* name, void* real) {
   bool hooked = false;
-  Row* match = nullptr;
-  for (Row* row : RowsFor(name)) {
-    if (!IsVariantOf(row->api.name, name)) continue;
+  const Row* match = nullptr;
+  for (const Row& row : RowsFor(name)) {
+    if (!IsVariantOf(row.api.name, name)) continue;
     hooked = true;
-    if (match == nullptr && Exports(*row, real)) match = row;
+    if (match == nullptr && Exports(row, real)) match = &row;
   }
   if (match != nullptr) return Wrap(*match, real, vendor == Vendor::kCuda);
   if (hooked ? !IsObsolete(vendor, name, real) : SubmitsWork(name)) {
@@ -76,8 +77,8 @@ void* WrapByAddress(Vendor vendor, const char* name, void* real) {
 }  // namespace
 
 const Row* FindRow(std::string_view name) noexcept {
-  for (const Row* row : RowsFor(name)) {
-    if (row->api.name == name) return row;
+  for (const Row& row : RowsFor(name)) {
+    if (row.api.name == name) return &row;
   }
   return nullptr;
 }
@@ -100,13 +101,13 @@ bool CanHideWork(std::string_view name) noexcept {
 
 std::optional<Vendor> VendorOfUnknownForm(std::string_view name) noexcept {
   const auto rows = RowsFor(name);
-  if (rows.empty() || !IsOnlyView(*rows[0]) || FindRow(name) != nullptr) return std::nullopt;
+  if (rows.empty() || !IsOnlyView(rows[0]) || FindRow(name) != nullptr) return std::nullopt;
   const std::string_view stem = name.substr(0, name.find("_v"));
   const bool hooked =
-      std::ranges::any_of(rows, [&](const Row* row) { return IsVariantOf(row->api.name, stem); });
+      std::ranges::any_of(rows, [&](const Row& row) { return IsVariantOf(row.api.name, stem); });
   // A plain name whose later forms have rows is obsolete.
   const bool matters = hooked ? stem != name : SubmitsWork(name);
-  return matters ? std::optional(rows[0]->api.vendor) : std::nullopt;
+  return matters ? std::optional(rows[0].api.vendor) : std::nullopt;
 }
 
 void NoteIfUnknownForm(const char* name) noexcept {
@@ -119,19 +120,19 @@ void NoteIfUnknownForm(const char* name) noexcept {
 void* WrapSymbol(const char* name, void* real) noexcept {
   if (IsOurs(real)) return real;
   const auto rows = RowsFor(name);
-  const auto named = [name](const Row* row) { return std::string_view(row->api.name) == name; };
+  const auto named = [name](const Row& row) { return std::string_view(row.api.name) == name; };
   const bool one_signature = std::ranges::count_if(rows, named) == 1;
   // Another preload's dlsym may answer with a function that is no export at all.
   const auto exported = AsExport(real, name, "");
   const bool unversioned = !exported || !exported->versioned;
-  for (Row* row : rows) {
+  for (const Row& row : rows) {
     // A version that we do not know may have another signature under the same name.
-    if (named(row) && (Exports(*row, real) || (one_signature && unversioned))) {
-      return Wrap(*row, real, false);
+    if (named(row) && (Exports(row, real) || (one_signature && unversioned))) {
+      return Wrap(row, real, false);
     }
   }
-  if (IsOnlyView(*rows[0])) {
-    NoteUnseen(rows[0]->api.vendor, name, "in a version that gpuguard does not know");
+  if (IsOnlyView(rows[0])) {
+    NoteUnseen(rows[0].api.vendor, name, "in a version that gpuguard does not know");
   }
   return real;
 }

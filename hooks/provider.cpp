@@ -59,20 +59,20 @@ void* ChooseCopy(const char* name, const char* version, uintptr_t caller) {
 }
 
 // Narrows `binding` to the loaded segment that holds `caller`.
-void NarrowTo(uintptr_t caller, Export::Binding& binding) {
+void NarrowTo(uintptr_t caller, Binding& binding) {
   const auto object = ObjectAt(caller);
   const Elf64_Phdr* segment = object ? object->SegmentAt(caller) : nullptr;
   binding.begin = segment != nullptr ? object->bias + segment->p_vaddr : caller;
   binding.end = binding.begin + (segment != nullptr ? segment->p_memsz : 1);
 }
 
-[[gnu::noinline]] void* Bind(Export& symbol, uintptr_t caller) noexcept {
-  const char* name = symbol.row->api.name;
+[[gnu::noinline]] void* Bind(const Export& symbol, uintptr_t caller) noexcept {
+  const char* name = symbol.name;
   const uint32_t unloads = UnloadCount();
   const Survey survey = SurveyProviders(name, symbol.version);
   // The survey needs memory, and the call has to reach its vendor even without.
   if (survey.first == nullptr) return InAnyLibrary(name, symbol.version);
-  Export::Binding binding{0, UINTPTR_MAX, survey.first, kForGood, nullptr};
+  Binding binding{0, UINTPTR_MAX, survey.first, kForGood, nullptr};
   if (!survey.first_is_for_all) {
     binding.unloads = unloads;
     NarrowTo(caller, binding);
@@ -90,16 +90,16 @@ void NarrowTo(uintptr_t caller, Export::Binding& binding) {
   }
 
   // Another thread may be reading the bindings that an unload has made stale, so they are leaked.
-  const Export::Binding* older = symbol.bindings;
+  const Binding* older = *symbol.bindings;
   if (older != nullptr && older->unloads >= UnloadCount()) binding.next = older;
-  if (const auto* kept = new (std::nothrow) Export::Binding(binding)) symbol.bindings = kept;
+  if (const auto* kept = new (std::nothrow) Binding(binding)) *symbol.bindings = kept;
   return binding.real;
 }
 
 }  // namespace
 
-void* Resolve(Export& symbol, uintptr_t caller) noexcept {
-  if (void* real = Recall(symbol, caller)) return real;
+void* Resolve(const Export& symbol, uintptr_t caller) noexcept {
+  if (void* real = Recall(*symbol.bindings, caller)) return real;
   const int saved_errno = errno;
   void* real = Bind(symbol, caller);
   errno = saved_errno;

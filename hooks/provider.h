@@ -9,8 +9,8 @@
 namespace gpuguard::hooks {
 
 // Null if Resolve has yet to look.
-inline void* Recall(const Export& symbol, uintptr_t caller) noexcept {
-  for (const Export::Binding* known = symbol.bindings; known != nullptr; known = known->next) {
+inline void* Recall(const Bindings& bindings, uintptr_t caller) noexcept {
+  for (const Binding* known = bindings; known != nullptr; known = known->next) {
     if (known->begin <= caller && caller < known->end && known->unloads >= UnloadCount())
         [[likely]] {
       return known->real;
@@ -19,7 +19,7 @@ inline void* Recall(const Export& symbol, uintptr_t caller) noexcept {
   return nullptr;
 }
 // Null if no loaded library defines it.
-void* Resolve(Export& symbol, uintptr_t caller) noexcept;
+void* Resolve(const Export& symbol, uintptr_t caller) noexcept;
 
 // Where `caller` looks once the global scope has nothing.
 void* InLocalScope(const char* name, const char* version, uintptr_t caller);

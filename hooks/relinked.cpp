@@ -3,5 +3,5 @@
 
 void* gpuguard_relinked(const char* name) noexcept {
   const gpuguard::hooks::Row* row = gpuguard::hooks::FindRow(name);
-  return row != nullptr ? row->relinked() : nullptr;
+  return row != nullptr ? row->entries().relinked : nullptr;
 }

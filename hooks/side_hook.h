@@ -4,10 +4,10 @@
 
 // Opens the definition of a hook that no table can hold, since it records no call or returns no
 // status. Like the others, it is never the default version of its symbol.
-#define SIDE_HOOK(result, name, version)                                          \
-  static constinit Row row_##name{{#name, {}, Vendor::kHip, {}, {}}, {}, {}, {}}; \
-  static constinit Export export_##name{&row_##name, version};                    \
-  asm(".symver gpuguard_hook_" #name ", " #name "@" version);                     \
+#define SIDE_HOOK(result, name, version)                                   \
+  static constinit Bindings bindings_##name;                               \
+  static constexpr Export export_##name{#name, version, &bindings_##name}; \
+  asm(".symver gpuguard_hook_" #name ", " #name "@" version);              \
   extern "C" [[gnu::visibility("default")]] result gpuguard_hook_##name
 
 // These two are for the body of such a hook.

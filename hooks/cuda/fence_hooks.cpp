@@ -279,8 +279,7 @@ void BindFenceCalls(void* real) {
 
 }  // namespace
 
-void* FenceStandIn(const Row& row, void* real) noexcept {
-  const Api& api = row.api;
+void* FenceStandIn(const Api& api, void* real) noexcept {
   if (api.layer != Layer::kDriver || IsWork(api.op)) return real;
   for (const auto& [name, around] : kFenceThunks) {
     if (name != api.name) continue;

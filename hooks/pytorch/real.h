@@ -7,10 +7,10 @@
 
 // Opens the definition of a hook for the function with that mangled name. Its version is not the
 // default one, so dlsym and the linker pass over it.
-#define PYTORCH_HOOK(result, name, mangled, parameters)                   \
-  static constinit Row row_##name{{mangled, {}, {}, {}, {}}, {}, {}, {}}; \
-  static constinit Export export_##name{&row_##name, ""};                 \
-  asm(".symver gpuguard_hook_" #name ", " mangled "@GPUGUARD_0");         \
+#define PYTORCH_HOOK(result, name, mangled, parameters)                 \
+  static constinit Bindings bindings_##name;                            \
+  static constexpr Export export_##name{mangled, "", &bindings_##name}; \
+  asm(".symver gpuguard_hook_" #name ", " mangled "@GPUGUARD_0");       \
   extern "C" [[gnu::visibility("default")]] result gpuguard_hook_##name parameters
 
 // In the body of such a hook: what its caller would have reached without us. Python loads
@@ -21,9 +21,9 @@
 
 namespace gpuguard::hooks {
 
-inline void* RealFunction(Export& symbol, const void* caller) noexcept {
+inline void* RealFunction(const Export& symbol, const void* caller) noexcept {
   const auto address = reinterpret_cast<uintptr_t>(caller);
-  void* known = Recall(symbol, address);
+  void* known = Recall(*symbol.bindings, address);
   return known != nullptr ? known : Resolve(symbol, address);
 }
 

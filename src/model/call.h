@@ -28,13 +28,13 @@ struct Context {
   int device = -1;
 };
 
-// One hooked function.
+// One hooked function. It holds no pointer, which the loader would relocate in every process.
 struct Api {
-  const char* name;
   Op op;
   Vendor vendor;
   Layer layer;
   bool per_thread;  // Stream 0 is the calling thread's own.
+  char name[100];
 };
 
 // What the handle stands for that a call gives out.

@@ -29,8 +29,9 @@ class Races : public testing::Test {
 
   // Streams from 1000 on are on a second GPU.
   void Do(const char* name, Op op, uint32_t stream, Call call = {}, const Launch& launch = {}) {
-    call.api = &apis_.try_emplace(name, Api{name, op, Vendor::kCuda, Layer::kRuntime, false})
-                    .first->second;
+    Api& api = apis_[name] = {op, Vendor::kCuda, Layer::kRuntime, false, ""};
+    std::string_view(name).copy(api.name, sizeof api.name - 1);
+    call.api = &api;
     call.has_stream = stream != 0;
     const log::Event event{.sequence = ++calls_,
                            .address = call.address,

@@ -200,7 +200,7 @@ void OnBackwardPass() noexcept {
 }
 
 [[gnu::flatten]] void AfterBackwardHint(uintptr_t frame) noexcept {
-  if (passes_are_announced || IsNested(frame) || !IsEnabled()) return;
+  if (IsNested(frame) || !IsEnabled()) return;
   bool ruled_out = false;
   ShieldedButCancellable([&] {
     const ThreadState* thread = UpToDateThread();

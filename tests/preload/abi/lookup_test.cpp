@@ -22,11 +22,11 @@ using Strings = std::vector<std::string>;
 std::map<std::string, std::string> ReadThunks() {
   std::map<std::string, std::string> symbols;
   for (const Row& row : Rows()) symbols[row.id] = row.symbol;
-  constexpr std::string_view kMark = "::Fetched<gpuguard::hooks::row_";
+  constexpr std::string_view kMark = "::Entry<gpuguard::hooks::api_";
   std::map<std::string, std::string> thunks;
   for (const std::string& line : OutputOf({"nm", "-C", BuildPath("libgpuguard.so")})) {
     const size_t mark = line.find(kMark);
-    if (mark == std::string::npos) continue;
+    if (mark == std::string::npos || !Contains(line, ">::Fetched<")) continue;
     const size_t id = mark + kMark.size();
     thunks[Cat("libgpuguard.so+", std::stoull(line, nullptr, 16))] =
         symbols.at(line.substr(id, line.find(',', id) - id));

@@ -13,7 +13,7 @@ namespace {
 struct Replay : MemoryLog {
   // For a program with one thread, and one context on each GPU.
   void Play(const log::Event& event, const log::Snapshot& log) {
-    const Api api{"", event.op, event.vendor, Layer::kRuntime, false};
+    const Api api{event.op, event.vendor, Layer::kRuntime, false, ""};
     const bool creates = event.op == Op::kStreamCreate;
     const log::Stream& stream = log.streams[event.stream % log.streams.size()];
     const Call call{.api = &api,
