@@ -38,5 +38,6 @@ hooks_lib = static_library('hooks',
   'stream_query.cpp',
   'usage_calls.cpp',
   'weak_references.cpp',
-  include_directories: includes, cpp_args: hot_path_args,
+  # Link-time optimisation does not see the exports that assembly defines, and would drop them all.
+  include_directories: includes, cpp_args: hot_path_args + ['-fno-lto'],
   gnu_symbol_visibility: 'inlineshidden')

@@ -12,8 +12,7 @@ namespace gpuguard::hooks {
 // How many distinct functions one row can stand in for at once, among those fetched by name.
 inline constexpr size_t kSlots = 4;
 
-// The function behind each of a row's thunks, marked if a vendor's runtime may be the one to call
-// it.
+// The function behind each of a row's thunks, marked if a vendor's runtime may be its caller.
 using Slots = std::array<std::atomic<uintptr_t>, kSlots>;
 inline constexpr uintptr_t kBeneath = uintptr_t{1} << 63;
 

@@ -89,6 +89,7 @@ def from_git(tmp_path_factory):
         *[f"-Csetup-args=-D{option}" for option in ("optimization=0", "unity=on", "unity_size=20")],
         f"-Ccompile-args=-j{os.cpu_count()}",
         CXX=shlex.join([sys.executable, str(Guard.root / "scripts/lib/unity.py"), "c++"]),
+        CXXFLAGS="-flto=auto",  # As distributions build packages.
         prefix=["unshare", "-m", "sh", "-ec", WITHOUT_HEADERS, "sh"] if may_mount else [],
     )
     shutil.rmtree(source)
