@@ -176,6 +176,15 @@ def test_another_back_end_gets_one_notice(guard):
     assert ["native caching allocator" in notice for notice in process["notices"]] == [True]
 
 
+def test_another_back_end_has_no_cache_to_blame(guard):
+    result = run(guard, "fills_the_gpu", PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync")
+    (oom,) = findings(guard, "oom")
+    assert {library["caching_allocator"] for library in oom["libraries"]} == {None}
+    for text in (result.stderr, guard.cli("report").stdout, guard.cli("memory").stdout):
+        assert place("leak") in text
+        assert "memory_summary" not in text
+
+
 def test_reports_that_do_not_add_up_are_dropped_with_one_notice(guard):
     result = run(guard, "disagrees")
     assert result.returncode == 0

@@ -64,6 +64,10 @@ def leaks_in_a_function() -> None:
     train(60, leak_mib=2)
 
 
+def fills_the_gpu() -> None:
+    train(1000, leak_mib=16)
+
+
 def dies_at_its_limit() -> None:
     torch.cuda.memory._record_memory_history(stacks="python")
     torch.cuda.set_per_process_memory_fraction(0.25)

@@ -85,4 +85,15 @@ std::vector<PlaceHoldings> FindHoldings(const log::Usage& usage, const log::Snap
   return all;
 }
 
+const CachingAllocator* CacheOf(log::Ref library, const log::Snapshot& log) {
+  const std::string path = log.heap.Text(library);
+  const auto usage = IsPyTorchAllocator(path) ? log::ReadUsage(log) : std::nullopt;
+  // PyTorch's cudaMallocAsync back end takes each tensor from the driver's pool.
+  const bool pooled =
+      usage && std::ranges::any_of(usage->accounts, [library](const log::AccountRecord& record) {
+        return record.account.library == library && record.account.holding == log::Holding::kPool;
+      });
+  return pooled ? nullptr : FindCachingAllocator(path);
+}
+
 }  // namespace gpuguard::diagnose

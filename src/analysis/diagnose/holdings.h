@@ -5,6 +5,7 @@
 
 #include "log/tensors.h"
 #include "log/usage.h"
+#include "model/libraries.h"
 
 namespace gpuguard::diagnose {
 
@@ -32,5 +33,8 @@ struct PlaceHoldings {
 };
 
 std::vector<PlaceHoldings> FindHoldings(const log::Usage& usage, const log::Snapshot& log);
+
+// The allocator that deals out the blocks of `library` by itself, or null.
+const CachingAllocator* CacheOf(log::Ref library, const log::Snapshot& log);
 
 }  // namespace gpuguard::diagnose

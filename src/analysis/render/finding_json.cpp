@@ -174,7 +174,7 @@ Json ToJson(const diagnose::OomFinding& finding, const log::Snapshot& log, SiteN
   Json libraries = Json::array();
   for (const log::Shortage::Share& share : shortage.libraries) {
     if (share.blocks == 0) continue;
-    libraries.emplace_back(LibraryJson(share.library, log.heap))
+    libraries.emplace_back(LibraryJson(share.library, log))
         .update({{"bytes", share.bytes}, {"blocks", share.blocks}});
   }
   const auto if_known = [&](uint64_t bytes) {
@@ -217,7 +217,7 @@ Json ToJson(const diagnose::LeakFinding& leak, const log::Snapshot& log, SiteNam
                {"bytes_then", leak.bytes_then},
                {"launches", leak.launches()},
                {"site", SiteJson(account.site, account.flags, log::kNone, namer)}};
-  json.update(LibraryJson(account.library, log.heap));
+  json.update(LibraryJson(account.library, log));
   return json;
 }
 

@@ -29,7 +29,7 @@ Json ArrayOf(const auto& items, const auto& convert) {
 Json SiteJson(log::Site site, uint16_t flags, log::Ref kernel, SiteNamer& namer);
 Json BlockJson(const log::Freed& where, SiteNamer& namer);
 Json CacheJson(const log::TensorCache& cache);
-Json LibraryJson(log::Ref library, const log::HeapView& heap);
+Json LibraryJson(log::Ref library, const log::Snapshot& log);
 Json SuspectsJson(const std::vector<diagnose::Suspect>& suspects, SiteNamer& namer);
 Json GpuEvidenceJson(const diagnose::GpuEvidence& gpu);
 Json EventJson(const log::Event& event, SiteNamer& namer);

@@ -39,7 +39,7 @@ Json SitesJson(const std::vector<diagnose::SiteHolding>& sites, SiteNamer& namer
   });
 }
 
-Json PlaceJson(const diagnose::PlaceHoldings& place, SiteNamer& namer) {
+Json PlaceJson(const diagnose::PlaceHoldings& place, const log::Snapshot& log, SiteNamer& namer) {
   const log::Total& total = place.total;
   Json json = With({{"place", PlaceName(total.place)},
                     {"vendor", total.vendor == Vendor::kHip ? "hip" : "cuda"},
@@ -48,7 +48,7 @@ Json PlaceJson(const diagnose::PlaceHoldings& place, SiteNamer& namer) {
   json["peak_time"] = total.peak_ns != 0 ? Json(TimeText(total.peak_ns)) : Json();
   json["libraries"] = Json::array();
   for (const log::Total& library : place.libraries) {
-    json["libraries"].push_back(With(LibraryJson(library.library, namer.heap()), library.held));
+    json["libraries"].push_back(With(LibraryJson(library.library, log), library.held));
   }
   json["sites"] = SitesJson(place.sites, namer);
   json["tensors"] = nullptr;
@@ -70,10 +70,9 @@ Json CacheJson(const log::TensorCache& cache) {
           {"fragmented_bytes", known ? Json(cache.fragmented) : Json()}};
 }
 
-Json LibraryJson(log::Ref library, const log::HeapView& heap) {
-  const std::string path = heap.Text(library);
-  const CachingAllocator* cache = FindCachingAllocator(path);
-  return {{"library", TextOrNull(path)},
+Json LibraryJson(log::Ref library, const log::Snapshot& log) {
+  const CachingAllocator* cache = diagnose::CacheOf(library, log);
+  return {{"library", TextOrNull(log.heap.Text(library))},
           {"caching_allocator", cache != nullptr ? Json(cache->name) : Json()}};
 }
 
@@ -81,7 +80,7 @@ Json MemoryJson(const log::Usage& usage, const log::Snapshot& log, SiteNamer& na
   const auto places = diagnose::FindHoldings(usage, log);
   const auto starts = std::span(usage.header.starts).first(usage.header.stretches);
   const auto leaks = diagnose::FindLeaks(usage, log.heap);
-  return {{"places", ArrayOf(places, [&](auto& place) { return PlaceJson(place, namer); })},
+  return {{"places", ArrayOf(places, [&](auto& place) { return PlaceJson(place, log, namer); })},
           {"history_times", ArrayOf(starts, [](auto& start) { return TimeText(start.ns); })},
           {"leaks", ArrayOf(leaks, [&](auto& leak) { return FindingJson(leak, log, namer); })},
           {"block_limit", usage.header.block_limit},

@@ -72,7 +72,7 @@ void AddPlace(Document& document, const PlaceHoldings& place, const log::Snapsho
 
   if (!place.libraries.empty()) document.Plain(heads, "Library");
   for (const log::Total& library : place.libraries) {
-    const auto* cache = FindCachingAllocator(log.heap.Text(library.library));
+    const auto* cache = diagnose::CacheOf(library.library, log);
     const bool opaque = cache != nullptr && total.place == log::Place::kGpu &&
                         !(place.tensors && IsPyTorchAllocator(log.heap.Text(library.library)));
     document.Plain(
@@ -196,7 +196,7 @@ void Write(FindingWriter& out, const diagnose::LeakFinding& leak) {
     out.Item(
         "Something kept them: a list or a dict, or a result that still has its autograd graph.");
     out.Item("Keep x.item() or x.detach().cpu() instead, and evaluate under torch.no_grad().");
-  } else if (const auto* cache = FindCachingAllocator(out.log().heap.Text(account.library))) {
+  } else if (const auto* cache = diagnose::CacheOf(account.library, out.log())) {
     out.Item("That is where ", cache->name,
              "'s cache ran short, which need not be the line that keeps the memory.");
     out.Item("Look inside with ", cache->look_inside, '.');

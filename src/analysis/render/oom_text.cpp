@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "analysis/diagnose/holdings.h"
 #include "analysis/render/advice.h"
 #include "analysis/render/finding_writer.h"
 #include "analysis/render/memory_text.h"
@@ -74,7 +75,7 @@ void Cache(FindingWriter& out, const diagnose::OomFinding& finding) {
   const log::HeapView& heap = out.log().heap;
   const log::Oom& oom = finding.oom;
   for (const log::Shortage::Share& share : finding.shortage.libraries) {
-    const auto* cache = FindCachingAllocator(heap.Text(share.library));
+    const auto* cache = diagnose::CacheOf(share.library, out.log());
     if (finding.has_tensors() && IsPyTorchAllocator(heap.Text(share.library))) continue;
     // A small one is not why memory ran out.
     if (cache == nullptr || share.bytes < oom.held_bytes / 10) continue;
