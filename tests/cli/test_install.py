@@ -86,7 +86,7 @@ def from_git(tmp_path_factory):
         tmp_path_factory.mktemp("git"),
         f"git+file://{source}",
         # Only to save time.
-        *[f"-Csetup-args=-D{option}" for option in ("optimization=0", "unity=on", "unity_size=20")],
+        *[f"-Csetup-args=-D{option}" for option in ("unity=on", "unity_size=20")],
         f"-Ccompile-args=-j{os.cpu_count()}",
         CXX=shlex.join([sys.executable, str(Guard.root / "scripts/lib/unity.py"), "c++"]),
         CXXFLAGS="-flto=auto",  # As distributions build packages.
