@@ -75,10 +75,11 @@ void Cache(FindingWriter& out, const diagnose::OomFinding& finding) {
   const log::HeapView& heap = out.log().heap;
   const log::Oom& oom = finding.oom;
   for (const log::Shortage::Share& share : finding.shortage.libraries) {
-    const auto* cache = diagnose::CacheOf(share.library, out.log());
     if (finding.has_tensors() && IsPyTorchAllocator(heap.Text(share.library))) continue;
     // A small one is not why memory ran out.
-    if (cache == nullptr || share.bytes < oom.held_bytes / 10) continue;
+    if (share.bytes < oom.held_bytes / 10) continue;
+    const auto* cache = diagnose::CacheOf(share.library, out.log());
+    if (cache == nullptr) continue;
     out.Item(cache->name, "'s caching allocator holds ", HumanBytes(share.bytes),
              ", and gpuguard cannot see how much of that is in use.");
     out.Detail("Look inside with ", cache->look_inside, '.');
