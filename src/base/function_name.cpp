@@ -45,12 +45,29 @@ std::string WithoutNamespaces(std::string_view text) {
   return out;
 }
 
+std::string WithoutLambdasAndNamespaces(std::string name) {
+  name = WithoutGroups(WithoutGroups(name, '{', '}'), '(', ')');
+  for (const std::string_view noise : {"::::operator const", "::::operator", "::operator const"}) {
+    EraseAll(name, noise);
+  }
+  for (size_t at = 0; (at = name.find("::", at)) != std::string::npos;) {
+    const bool dangling = at + 2 == name.size() || !IsWordLetter(name[at + 2]);
+    if (dangling) {
+      name.erase(at, 2);
+    } else {
+      at += 2;
+    }
+  }
+  for (size_t at = 0; (at = name.find(" >", at)) != std::string::npos;) name.erase(at, 1);
+  return WithoutNamespaces(name);
+}
+
 // `name<A, B>`, where A and B are those words among its template arguments that are not numbers or
 // everyday types.
 std::string TellingWords(const std::string& name) {
   constexpr std::string_view kEveryday =
       " array bool char complex const double false float int long operator short signed true"
-      " unsigned void Half BFloat16 ";
+      " unsigned void Half BFloat16 __half __nv_bfloat16 ";
   const size_t arguments = name.find('<');
   if (arguments == std::string::npos) return name;
   std::vector<std::string> words;
@@ -100,23 +117,14 @@ std::string BareName(std::string_view demangled) {
   return colons == std::string::npos ? name : name.substr(colons + 2);
 }
 
+std::string TellingName(std::string_view demangled) {
+  return TellingWords(WithoutLambdasAndNamespaces(WithoutSignature(demangled)));
+}
+
 std::string ShortName(std::string_view demangled, size_t limit) {
   std::string name = WithoutSignature(demangled);
   if (name.size() <= limit) return name;
-  name = WithoutGroups(WithoutGroups(name, '{', '}'), '(', ')');
-  for (const std::string_view noise : {"::::operator const", "::::operator", "::operator const"}) {
-    EraseAll(name, noise);
-  }
-  for (size_t at = 0; (at = name.find("::", at)) != std::string::npos;) {
-    const bool dangling = at + 2 == name.size() || !IsWordLetter(name[at + 2]);
-    if (dangling) {
-      name.erase(at, 2);
-    } else {
-      at += 2;
-    }
-  }
-  for (size_t at = 0; (at = name.find(" >", at)) != std::string::npos;) name.erase(at, 1);
-  name = WithoutNamespaces(name);
+  name = WithoutLambdasAndNamespaces(name);
   return Shorten(name.size() <= limit ? name : TellingWords(name), limit);
 }
 

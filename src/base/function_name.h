@@ -15,6 +15,8 @@ std::string WithoutSignature(std::string_view demangled);
 std::string WithoutTemplates(std::string_view demangled);
 // `fill`
 std::string BareName(std::string_view demangled);
+// `fill<Op>`, with no numbers or everyday types among the template's arguments.
+std::string TellingName(std::string_view demangled);
 // For one line of a verdict. A long name loses its namespaces and lambdas, then its numbers and
 // everyday types, and then its end.
 std::string ShortName(std::string_view demangled, size_t limit);

@@ -97,6 +97,32 @@ def test_another_kernel_error_or_line_is_another_bug(guard):
     assert len(found) == 5
 
 
+def test_a_template_is_one_bug_for_each_op_whatever_the_type_and_alignment(guard):
+    def crash(arguments):
+        kernel = f"_Z7scatterI{arguments}Evv"
+        return fingerprint(guard, kernel, "sync", SIMGPU_FAULT=kernel)
+
+    add = crash("Li4E3AddIfE")  # scatter<4, Add<float>>
+    assert crash("Li2E3AddIN3c104HalfEE") == crash("Li4E3AddI6__halfE") == add
+    assert crash("Li4E3MulIfE") != add
+
+
+@pytest.mark.downloads
+@pytest.mark.pytorch
+def test_an_op_and_its_backward_are_two_bugs_though_they_share_a_kernel(guard):
+    code = (
+        "import torch; x = torch.empty(8, device='cuda', requires_grad=True);"
+        "(-x).backward(torch.empty_like(x))"
+    )
+    for skip in (0, 1):
+        guard.run(
+            guard.python, "-c", code, SIMGPU_FAULT_SIZE=1, SIMGPU_FAULT_SKIP=skip, GPUGUARD_SYNC=1
+        )
+    first, second = (finding_in(guard, log) for log in guard.log_files())
+    assert first["suspects"][0]["kernel"] == second["suspects"][0]["kernel"]
+    assert first["fingerprint"] != second["fingerprint"]
+
+
 def test_suspects_that_vary_with_timing_make_no_difference(guard):
     logs = [play(guard, *LONG_STEP, **timing) for timing in TIMINGS]
     faults = [finding_in(guard, log) for log in logs]

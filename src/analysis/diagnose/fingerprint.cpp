@@ -25,9 +25,11 @@ std::string HashOfTraits(std::string_view traits) {
   return std::string(16 - digits.size(), '0') + digits;
 }
 
-// Template arguments follow the data's type and alignment, and Numba's tags count its compilations.
+// Numbers and types in a template follow the data's alignment and type, but PyTorch names the op
+// there too. Numba's tags count its compilations.
 std::string KernelTraits(const std::string& mangled) {
-  const std::string name = WithoutTemplates(Demangle(mangled));
+  const std::string full = Demangle(mangled);
+  const std::string name = Cat(WithoutTemplates(full), ' ', TellingName(full));
   return name.substr(0, name.find("[abi:")) + '\n';
 }
 
@@ -70,7 +72,8 @@ std::string SiteTraits(log::Site site, const log::HeapView& heap, size_t depth =
   const log::Ref forward = heap.Origin(site.python).forward;
   const log::Ref stack = forward != log::kNone ? forward : site.python;
   const std::string python = PythonTraits(heap.Python(stack).frames, depth);
-  return !python.empty() ? python : NativeTraits(heap.Native(site.native).frames);
+  return Cat(forward != log::kNone ? "backward\n" : "",
+             !python.empty() ? python : NativeTraits(heap.Native(site.native).frames));
 }
 
 std::string CallTraits(const log::Event& call, const log::HeapView& heap) {
