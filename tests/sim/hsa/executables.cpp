@@ -1,11 +1,14 @@
 // Loading code objects, and looking up their kernels and variables.
 #include "tests/sim/hsa/executables.h"
 
+#include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "tests/sim/hsa/code_object.h"
 #include "tests/sim/hsa/handles.h"
+#include "tests/sim/hsa/pinning.h"
 #include "tests/sim/hsa/runtime_kernels.h"
 #include "tests/sim/model/twins.h"
 
@@ -23,7 +26,7 @@ struct Symbol {
 };
 
 struct Executable {
-  std::vector<uint8_t> image;
+  std::unique_ptr<void, decltype(&std::free)> image{nullptr, std::free};
   std::map<std::string, Symbol> symbols;
 };
 
@@ -55,11 +58,12 @@ Range PlaceVariable(const std::string& name, Range in_image) {
   return in_twin;
 }
 
-void Load(CodeObject object, int device, Executable& executable) {
-  executable.image = std::move(object.image);
-  const uintptr_t base = AddressOf(executable.image.data());
+void Load(const CodeObject& object, int device, Executable& executable) {
+  executable.image.reset(AllocateWholePages(object.image.size()));
+  std::memcpy(executable.image.get(), object.image.data(), object.image.size());
+  const uintptr_t base = AddressOf(executable.image.get());
   Adopt({.base = base,
-         .size = executable.image.size(),
+         .size = object.image.size(),
          .kind = MemoryKind::kVariable,
          .device = device});
   for (const auto& [name, offsets] : object.symbols) {
@@ -105,10 +109,10 @@ hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t handle, hsa_
                                                    hsa_code_object_reader_t reader, const char*,
                                                    hsa_loaded_code_object_t* loaded) {
   auto& executable = ObjectOf<Executable>(handle);
-  if (!executable.image.empty()) Fail("several code objects in one executable are not implemented");
+  if (executable.image) Fail("several code objects in one executable are not implemented");
   std::optional<CodeObject> object = ReadCodeObject(ObjectOf<Reader>(reader));
   if (!object) return HSA_STATUS_ERROR_INVALID_CODE_OBJECT;
-  Load(std::move(*object), DeviceOf(agent), executable);
+  Load(*object, DeviceOf(agent), executable);
   if (loaded != nullptr) loaded->handle = handle.handle;
   return HSA_STATUS_SUCCESS;
 }
@@ -117,7 +121,7 @@ hsa_status_t hsa_executable_freeze(hsa_executable_t, const char*) { return HSA_S
 
 hsa_status_t hsa_executable_destroy(hsa_executable_t handle) {
   const std::unique_ptr<Executable> executable(&ObjectOf<Executable>(handle));
-  Release(AddressOf(executable->image.data()));
+  Release(AddressOf(executable->image.get()));
   const std::lock_guard lock(kernels_mutex);
   for (const auto& [name, symbol] : executable->symbols) Kernels().erase(symbol.memory.begin);
   return HSA_STATUS_SUCCESS;

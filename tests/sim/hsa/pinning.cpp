@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <set>
 #include <vector>
@@ -73,10 +75,11 @@ class LockedPages {
     for (uintptr_t page = pages.begin; page < pages.end; page += page_size_) {
       const uintptr_t begin = page;
       while (page < pages.end && !FindBlock(page)) page += page_size_;
-      if (page != begin &&
-          Adopt({.base = begin, .size = page - begin, .kind = MemoryKind::kRegistered})) {
-        blocks_.push_back({begin, page});
+      if (page == begin) continue;
+      if (!Adopt({.base = begin, .size = page - begin, .kind = MemoryKind::kRegistered})) {
+        Fail("locking pages that hold part of another block is not implemented");
       }
+      blocks_.push_back({begin, page});
     }
   }
 
@@ -101,6 +104,12 @@ LockedPages& GetLockedPages() {
 }  // namespace
 
 uintptr_t ToHostAddress(uintptr_t address) { return GetLockedPages().Translate(address); }
+
+void* AllocateWholePages(size_t bytes) {
+  const size_t page = getpagesize();
+  const size_t size = (bytes / page + 1) * page;
+  return std::memset(std::aligned_alloc(page, size), 0, size);
+}
 
 extern "C" {
 

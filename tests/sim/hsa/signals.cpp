@@ -12,6 +12,7 @@
 #include <climits>
 
 #include "tests/sim/hsa/handles.h"
+#include "tests/sim/hsa/pinning.h"
 #include "tests/sim/model/memory.h"
 
 namespace gpuguard::sim::hsa {
@@ -24,6 +25,17 @@ constexpr uint64_t kTicksBetweenPolls = kTicksPerSecond / 500;
 std::atomic<uint32_t> changes;
 
 amd_signal_t& SignalOf(hsa_signal_t handle) { return ObjectOf<amd_signal_t>(handle); }
+
+amd_signal_t* NewSignal() {
+  constexpr size_t kAtOnce = 63;
+  thread_local amd_signal_t* batch = nullptr;
+  thread_local size_t left = 0;
+  if (left == 0) {
+    batch = static_cast<amd_signal_t*>(AllocateWholePages(kAtOnce * sizeof *batch));
+    left = kAtOnce;
+  }
+  return batch + --left;
+}
 
 void Add(hsa_signal_t signal, hsa_signal_value_t amount) {
   __atomic_add_fetch(&SignalOf(signal).value, amount, __ATOMIC_SEQ_CST);
@@ -82,7 +94,7 @@ extern "C" {
 hsa_status_t hsa_signal_create(hsa_signal_value_t value, uint32_t, const hsa_agent_t*,
                                hsa_signal_t* out) {
   if (out == nullptr) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  auto* signal = new amd_signal_t{};
+  auto* signal = NewSignal();
   signal->kind = AMD_SIGNAL_KIND_USER;
   signal->value = value;
   out->handle = AddressOf(signal);

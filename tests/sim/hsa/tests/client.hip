@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -206,6 +207,22 @@ void Rectangles() {
   }
 }
 
+// HIP locks the whole page for each of these copies, with whatever else the heap has there.
+void HeapPages() {
+  uint64_t* signal = nullptr;
+  OK(hipExtMallocWithFlags(reinterpret_cast<void**>(&signal), 8, hipMallocSignalMemory));
+  unsigned char* target = OnDevice(512);
+  std::vector<Bytes> neighbours;
+  std::set<uintptr_t> pages;
+  // Enough to fill the heap's holes.
+  for (int i = 0; i < 20000; ++i) {
+    const Bytes& source = neighbours.emplace_back(Pattern(100));
+    if (!pages.insert(reinterpret_cast<uintptr_t>(source.data()) / getpagesize()).second) continue;
+    OK(hipMemcpy2D(target, 256, source.data(), 50, 50, 2, hipMemcpyHostToDevice));
+  }
+  CHECK(Read(target, 50) == Pattern(50));
+}
+
 void Kernels() {
   float* points = OnDevice<float>(25);
   Draw<<<dim3(2, 3), 4>>>(points, Line{2, 0.5});
@@ -374,6 +391,7 @@ const struct {
     {"copies", Copies},
     {"sets", Sets},
     {"rectangles", Rectangles},
+    {"heap-pages", HeapPages},
     {"kernels", Kernels},
     {"streams-and-events", StreamsAndEvents},
     {"stream-values", StreamValues},
