@@ -1,10 +1,12 @@
 subdir('throw')
 subdir('stacks')
 
-# Header-only, whatever the system's package was built for.
+# Header-only, whatever the system's package was built for. With a fixed separator, which is never
+# printed, fmt does not link std::locale, whose tables every process would have to relocate.
 spdlog = dependency('spdlog').partial_dependency(includes: true, compile_args: true)
 spdlog = declare_dependency(dependencies: spdlog,
-  compile_args: ['-USPDLOG_COMPILED_LIB', '-USPDLOG_SHARED_LIB', '-UFMT_SHARED', '-DFMT_HEADER_ONLY'])
+  compile_args: ['-USPDLOG_COMPILED_LIB', '-USPDLOG_SHARED_LIB', '-UFMT_SHARED', '-DFMT_HEADER_ONLY',
+                 '-DFMT_STATIC_THOUSANDS_SEPARATOR=0'])
 
 preload_lib = static_library('preload',
   'engine/coredump.cpp',
