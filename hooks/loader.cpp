@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/at_start.h"
 #include "base/dl_error.h"
 #include "hooks/bypass.h"
 #include "hooks/early.h"
@@ -124,7 +125,7 @@ GPUGUARD_EARLY bool MayBeVendorName(const char* name) {
 using Dlerror = char* (*)();
 
 // Not found by dlsym, which would discard the very message that is asked for.
-Dlerror GlibcDlerror() {
+GPUGUARD_AT_START Dlerror GlibcDlerror() {
   static constinit std::atomic<uintptr_t> found = 0;
   if (found == 0) {
     if (const auto glibc = unwind::Module::Exporting("dlinfo")) found = glibc->Export("dlerror");

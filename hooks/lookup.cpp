@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/at_start.h"
 #include "base/text.h"
 #include "hooks/library.h"
 #include "hooks/provider.h"
@@ -13,7 +14,7 @@
 namespace gpuguard::hooks {
 namespace {
 
-std::span<const Row> RowsFor(std::string_view name) {
+GPUGUARD_AT_START std::span<const Row> RowsFor(std::string_view name) {
   if (StartsWithAny(name, {"cuda", "__cuda"})) return CudaRuntimeRows();
   if (StartsWithAny(name, {"hip", "__hip", "_Z24hip"})) return HipRows();
   const bool driver = name.size() > 2 && name.starts_with("cu") && name[2] >= 'A' && name[2] <= 'Z';
@@ -76,7 +77,7 @@ void* WrapByAddress(Vendor vendor, const char* name, void* real) {
 
 }  // namespace
 
-const Row* FindRow(std::string_view name) noexcept {
+GPUGUARD_AT_START const Row* FindRow(std::string_view name) noexcept {
   for (const Row& row : RowsFor(name)) {
     if (row.api.name == name) return &row;
   }

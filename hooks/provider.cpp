@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <new>
 
+#include "base/at_start.h"
 #include "base/dl_error.h"
 #include "base/dynamic_section.h"
 #include "base/loader.h"
@@ -113,7 +114,7 @@ void* InLocalScope(const char* name, const char* version, uintptr_t caller) {
   });
 }
 
-void* InAnyLibrary(const char* name, const char* version) {
+GPUGUARD_AT_START void* InAnyLibrary(const char* name, const char* version) {
   std::optional<Definition> found;
   HoldObjects([&](const LinkMaps& maps) {
     bool after_us = false;

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "base/at_start.h"
 #include "base/dynamic_section.h"
 #include "base/imports.h"
 #include "base/loader.h"
@@ -44,7 +45,7 @@ void ClearIn(const link_map& object) {
 
 }  // namespace
 
-void ClearWeakReferences(const link_map& library) noexcept {
+GPUGUARD_AT_START void ClearWeakReferences(const link_map& library) noexcept {
   if (Seen(library).load() == KeyOf(library)) return;
   const uint64_t stamp = LoaderStamp();
   const bool idle = LoaderIsIdle();

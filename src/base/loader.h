@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "base/at_start.h"
+
 // Questions for the dynamic loader, asked so that they do not wait for its locks where that can be
 // helped: the holder may be waiting for us, or may have been left behind by a fork.
 namespace gpuguard {
@@ -56,8 +58,12 @@ class LinkMaps {
 // Calls `visit`, which must not throw. No object is added or removed meanwhile.
 void HoldObjects(void (*visit)(const LinkMaps& maps, void* data), void* data) noexcept;
 template <class Visit>
+GPUGUARD_AT_START void VisitObjects(const LinkMaps& maps, void* visit) {
+  (*static_cast<Visit*>(visit))(maps);
+}
+template <class Visit>
 void HoldObjects(Visit visit) noexcept {
-  HoldObjects([](const LinkMaps& maps, void* data) { (*static_cast<Visit*>(data))(maps); }, &visit);
+  HoldObjects(VisitObjects<Visit>, &visit);
 }
 
 // True while dlopen, dlsym and dladdr might never return: another thread is in the loader, perhaps

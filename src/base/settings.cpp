@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/at_start.h"
 #include "base/text.h"
 #include "base/values.h"
 
@@ -163,7 +164,7 @@ const Setting* FindSetting(std::string_view name) {
   return setting != std::end(kSettings) ? setting : nullptr;
 }
 
-bool IsSwitchedOn(const char* const* environment) {
+GPUGUARD_AT_START bool IsSwitchedOn(const char* const* environment) {
   for (auto entry = environment; entry != nullptr && *entry != nullptr; ++entry) {
     if (std::string_view(*entry).starts_with("GPUGUARD=")) return ReadSettings(environment).enabled;
   }

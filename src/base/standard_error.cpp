@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <climits>
 
+#include "base/at_start.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/forks.h"
@@ -106,7 +107,7 @@ bool WriteBefore(const Deadline& deadline, const struct stat& file, std::string_
 
 }  // namespace
 
-void NoteFirstStderr() noexcept {
+GPUGUARD_AT_START void NoteFirstStderr() noexcept {
   if (first_stderr == kUnnoted) first_stderr = IdentityOf(STDERR_FILENO);
   if (known_stdout == kUnnoted) known_stdout = IdentityOf(STDOUT_FILENO);
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <charconv>
 
+#include "base/at_start.h"
+
 namespace gpuguard {
 namespace {
 
@@ -127,7 +129,8 @@ bool ContainsAny(std::string_view text, std::initializer_list<std::string_view> 
   return std::ranges::any_of(parts, [text](auto part) { return Contains(text, part); });
 }
 
-bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+GPUGUARD_AT_START bool StartsWithAny(std::string_view text,
+                                     std::initializer_list<std::string_view> prefixes) {
   return std::ranges::any_of(prefixes, [text](auto prefix) { return text.starts_with(prefix); });
 }
 

@@ -12,6 +12,7 @@
 #include <new>
 #include <utility>
 
+#include "base/at_start.h"
 #include "base/clock.h"
 #include "base/forks.h"
 #include "base/large_stack.h"
@@ -138,20 +139,20 @@ void AfterForkInChild() {
   });
 }
 
-void ReportUnrecovered() {
+GPUGUARD_AT_START void ReportUnrecovered() {
   Engine* engine = RunningEngine();
   if (engine == nullptr || !IsEnabled()) return;
   Shielded([engine] { GiveUpOnAllRetries(engine->session, ThisThread(*engine)); });
 }
 
-void ReportMisuses(bool known_to_succeed) {
+GPUGUARD_AT_START void ReportMisuses(bool known_to_succeed) {
   Engine* engine = RunningEngine();
   if (engine == nullptr || !IsEnabled()) return;
   Shielded([=] { engine->misuses.AtExit(ThisThread(*engine), known_to_succeed); });
 }
 
 // Destroys nothing: other threads may still make calls.
-void CloseLog(std::optional<int> status) {
+GPUGUARD_AT_START void CloseLog(std::optional<int> status) {
   constexpr uint64_t kEvidencePatienceNs = 10'000'000'000;
   Engine* engine = RunningEngine();
   if (engine == nullptr) return;
@@ -177,7 +178,7 @@ void CloseLog(std::optional<int> status) {
   });
 }
 
-void AfterEveryDestructor(int status, void* /*argument*/) {
+GPUGUARD_AT_START void AfterEveryDestructor(int status, void* /*argument*/) {
   NoteLibrariesEnded();
   ReportUnrecovered();
   ReportMisuses(status == 0);
@@ -230,12 +231,12 @@ Scopes& OpenScopes() {
   return *scopes;
 }
 
-Engine* RunningEngine() noexcept {
+GPUGUARD_AT_START Engine* RunningEngine() noexcept {
   const Own* own = own_page;
   return own != nullptr ? own->engine.load() : nullptr;
 }
 
-bool ReadSwitch() noexcept {
+GPUGUARD_AT_START bool ReadSwitch() noexcept {
   Shielded([] {
     Switch unread = Switch::kUnread;
     main_switch.compare_exchange_strong(unread, IsSwitchedOn(environ) ? Switch::kOn : Switch::kOff);

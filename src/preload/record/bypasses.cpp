@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/at_start.h"
 #include "base/loader.h"
 
 namespace gpuguard::preload {
@@ -13,7 +14,7 @@ constinit std::atomic<uint64_t> checked_at = 0;
 
 }  // namespace
 
-void SetBypassFinder(void (*find)()) noexcept {
+GPUGUARD_AT_START void SetBypassFinder(void (*find)()) noexcept {
   finder = find;
   checked_at = 0;
 }

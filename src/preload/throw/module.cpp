@@ -2,14 +2,16 @@
 
 #include <cstring>
 
+#include "base/at_start.h"
+
 namespace gpuguard::unwind {
 
-std::optional<Module> Module::Containing(uintptr_t address) {
+GPUGUARD_AT_START std::optional<Module> Module::Containing(uintptr_t address) {
   const std::optional<LoadedObject> object = ObjectAt(address);
   return object ? std::optional(Module(*object)) : std::nullopt;
 }
 
-std::optional<Module> Module::Exporting(const char* name) {
+GPUGUARD_AT_START std::optional<Module> Module::Exporting(const char* name) {
   std::optional<Module> found;
   HoldObjects([&](const LinkMaps& maps) {
     for (const link_map* map = maps.First(); map != nullptr && !found; map = maps.After(map)) {
@@ -28,7 +30,7 @@ uintptr_t Module::FrameIndex() const {
   return 0;
 }
 
-uintptr_t Module::Export(const char* name) const {
+GPUGUARD_AT_START uintptr_t Module::Export(const char* name) const {
   const std::optional<Definition> found = dynamic_.Find(name, "");
   return found ? reinterpret_cast<uintptr_t>(found->address) : 0;
 }
