@@ -83,7 +83,7 @@ log::Ref OriginTable::InBackward(log::Ref stack, log::Ref forward, ThreadOrigins
 }
 
 log::Ref OriginTable::InForward(log::Ref stack, uint64_t modules, ThreadOrigins& thread) {
-  if (modules != thread.modules) Enter(modules, thread);
+  if (modules != thread.modules || thread.renamings != renamings_) Enter(modules, thread);
   const auto [path, type] = thread.layer;
   const bool recomputed = IsInBackward();
   if (type == log::kNone && !recomputed) return stack;
@@ -93,15 +93,16 @@ log::Ref OriginTable::InForward(log::Ref stack, uint64_t modules, ThreadOrigins&
       key, Store({.stack = stack, .layer = path, .layer_type = type, .recomputed = recomputed}));
 }
 
-// Modules are known by their addresses, but a list of layers can be renumbered, and a new model can
-// get the addresses of a dead one. Either changes which module follows which, so a name is read
-// again on each new route to it, and all are once one has changed.
+// Modules are known by their addresses, but a list of layers can be renumbered. That changes which
+// module follows which, so a name is read again on each new route to it, and all are once one has
+// changed.
 void OriginTable::Enter(uint64_t modules, ThreadOrigins& thread) {
   thread.modules = modules;
+  thread.renamings = renamings_;
   thread.route = thread.route << 16 ^ modules;
   thread.layer = {};
   if (modules == 0) return;
-  const uint64_t key = Mix(thread.route, renamings_.load(std::memory_order_relaxed)) | 1;
+  const uint64_t key = Mix(thread.route, thread.renamings) | 1;
   if (const LayerNames* known = thread.layers.Find(key)) {
     thread.layer = *known;
   } else if (const std::optional<LayerNames> named = NameLayer(modules)) {
@@ -118,6 +119,7 @@ void OriginTable::Enter(uint64_t modules, ThreadOrigins& thread) {
 [[gnu::noinline]] std::optional<OriginTable::LayerNames> OriginTable::NameLayer(uint64_t modules) {
   const NoCancellation no_cancellation;
   std::unique_lock lock(mutex_);
+  named_ = true;
   const uint32_t collections = heap_.collections();
   if (std::exchange(collections_, collections) != collections || layers_.size() >= kMostLayers) {
     layers_.clear();

@@ -34,6 +34,10 @@ class OriginTable {
     }
   }
   void AddNode(AutogradNode node, const PythonSite& site, uint64_t modules, ThreadState& thread);
+  // A new module may have the address, the type and the callers of a dead one.
+  void ForgetNames() {
+    if (named_ && named_.exchange(false)) ++renamings_;
+  }
 
  private:
   using LayerNames = ThreadOrigins::Layer;
@@ -52,8 +56,9 @@ class OriginTable {
   // The newest nodes: in each word, the rest of a node's identity and its origin. Made on first
   // use.
   std::atomic<uint64_t*> nodes_ = nullptr;
-  // How often modules have been found under another name than before.
+  // How often the names that threads remember have been put in doubt.
   std::atomic<uint64_t> renamings_ = 0;
+  std::atomic<bool> named_ = false;  // Since ForgetNames.
   std::atomic<bool> noted_layout_ = false;
 
   std::mutex mutex_;

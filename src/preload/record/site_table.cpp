@@ -115,7 +115,8 @@ PythonSite SiteTable::StorePython() {
   std::vector<PythonFrame> frames = stacks::PythonStack(log::kMaxFrames + 1);
   if (IsCompiledBackward(frames)) return {};
   PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
-                  !frames.empty() && StartsBackward(frames[0]), IsInCheckpoint(frames)};
+                  !frames.empty() && StartsBackward(frames[0]), IsInCheckpoint(frames),
+                  stacks::IsBuildingModule(frames)};
   frames.resize(std::min(frames.size(), log::kMaxFrames));
   notebook_.AddCells(frames);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {

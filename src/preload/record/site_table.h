@@ -72,6 +72,7 @@ class SiteTable {
 
   void SetPython(const PythonSite& site, ThreadState& thread) {
     NoteBackward(site, thread);
+    if (site.builds_module) origins_.ForgetNames();
     log::Event& event = thread.event;
     event.site.python = site.stack;
     if (site.stack == log::kNone && thread.runs_autograd.value_or(false)) {

@@ -40,14 +40,16 @@ struct PythonSite {
   log::Ref stack = log::kNone;
   bool in_backward = false;
   bool in_checkpoint = false;  // Beneath torch.utils.checkpoint, with no backward() between.
+  bool builds_module = false;
 };
 
 // What a thread remembers for the OriginTable.
 struct ThreadOrigins {
   using Layer = std::pair<log::Ref, log::Ref>;  // A path and a type.
 
-  uint64_t modules = 0;  // The fingerprint of those that it was last seen in.
-  uint64_t route = 0;    // Stands for the last four such fingerprints.
+  uint64_t modules = 0;    // The fingerprint of those that it was last seen in.
+  uint64_t route = 0;      // Stands for the last four such fingerprints.
+  uint64_t renamings = 0;  // How many there had been by then.
   Layer layer{};
   ThreadCache<Layer> layers;  // By route.
   ThreadCache<log::Ref> records;

@@ -40,6 +40,16 @@ std::optional<std::string> PathTo(PythonHeap& heap, PythonPointer from, PythonPo
 
 }  // namespace
 
+bool IsBuildingModule(std::span<const PythonFrame> frames) {
+  const auto builds = [](std::string_view name) { return name == "__init__" || name == "_apply"; };
+  if (std::ranges::none_of(frames, builds, &PythonFrame::function)) return false;
+  PythonHeap heap(*FindPython()->layout);
+  return std::ranges::any_of(PythonScopes(), [&](const PythonScope& scope) {
+    return builds(heap.Text(scope.function)) &&
+           heap.Attribute(heap.OutOfCell(scope.first_argument), "_modules") != nullptr;
+  });
+}
+
 bool ModuleNames::IsModule(PythonHeap& heap, PythonPointer object) {
   if (other_types_.contains(heap.TypeOf(object))) return false;
   if (heap.Attribute(object, "_modules") != nullptr) return true;

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/frames.h"
 #include "preload/stacks/python_heap.h"
 #include "preload/stacks/python_layout.h"
 
@@ -15,6 +17,10 @@ struct Layer {
   std::string path;  // As the outermost module's named_modules() spells it.
   std::string type;  // Empty if the interpreter's memory cannot be read.
 };
+
+// Whether the calling thread, whose stack is `frames`, is making a PyTorch module or moving one to
+// a device.
+bool IsBuildingModule(std::span<const PythonFrame> frames);
 
 // Names the PyTorch module that the calling thread is in, by finding each module on its stack among
 // the children of those around it. Slow, and not thread-safe.

@@ -215,7 +215,7 @@ std::vector<PythonScope> PythonScopes() {
   if (python == nullptr) return scopes;
   const PythonLayout& layout = *python->layout;
   ForEachFrame({*python, layout}, [&](const Frame& frame) {
-    scopes.push_back({Field(frame.code, layout.code_file),
+    scopes.push_back({Field(frame.code, layout.code_file), Field(frame.code, layout.code_name),
                       Field(frame.address, layout.frame_globals),
                       FirstArgument({*python, layout}, frame),
                       CalledModule({*python, layout}, frame) != nullptr});

@@ -23,6 +23,7 @@ std::vector<PythonFrame> PythonStack(size_t limit);
 // The objects that a frame leads to. Other threads may change them, so read them by a PythonHeap.
 struct PythonScope {
   PythonPointer file;
+  PythonPointer function;  // Its name.
   PythonPointer globals;
   PythonPointer first_argument;  // Null if it has none.
   bool calls_module;             // It is torch.nn.Module's __call__.
