@@ -62,10 +62,8 @@ void Load(const CodeObject& object, int device, Executable& executable) {
   executable.image.reset(AllocateWholePages(object.image.size()));
   std::memcpy(executable.image.get(), object.image.data(), object.image.size());
   const uintptr_t base = AddressOf(executable.image.get());
-  Adopt({.base = base,
-         .size = object.image.size(),
-         .kind = MemoryKind::kVariable,
-         .device = device});
+  Adopt(
+      {.base = base, .size = object.image.size(), .kind = MemoryKind::kVariable, .device = device});
   for (const auto& [name, offsets] : object.symbols) {
     const Range memory{base + offsets.begin, base + offsets.end};
     if (const auto kernel = object.kernels.find(name); kernel != object.kernels.end()) {

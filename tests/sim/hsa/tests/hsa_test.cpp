@@ -40,9 +40,7 @@ TEST_P(SimulatedHsa, MovesTheRightBytesWhateverIsSetToFault) {
   ExpectSilentSuccess(Simulate({"copies", "sets", "rectangles"}, {"--fault", "*"}));
 }
 
-TEST_P(SimulatedHsa, CopiesFromAnyPageOfTheHeap) {
-  ExpectSilentSuccess(Simulate({"heap-pages"}));
-}
+TEST_P(SimulatedHsa, CopiesFromAnyPageOfTheHeap) { ExpectSilentSuccess(Simulate({"heap-pages"})); }
 
 TEST_P(SimulatedHsa, RunsTwinsByEveryRoute) {
   ExpectSilentSuccess(Simulate({"kernels", "graphs", "modules", "many-launches"}));
