@@ -153,10 +153,11 @@ def test_a_finding_of_an_unknown_kind_is_damage(guard):
 def test_a_copy_without_its_markers_still_shows_the_work_in_flight(guard):
     log = layout.record(guard, "killed")
     copy = guard.folder / "copy"
-    copy.write_bytes(log.read_bytes())
+    content = log.read_bytes()
+    copy.write_bytes(content)
     # While the side file is there, a copy may look at it, but must leave it to the original.
     before = verdicts(guard.report(copy)["processes"][0])
-    assert copy.read_bytes() == log.read_bytes()
+    assert copy.read_bytes() == content
     assert verdicts(guard.report(log)["processes"][0]) == before
 
     (process,) = guard.report(copy)["processes"]
