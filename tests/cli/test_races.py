@@ -59,7 +59,8 @@ def run(guard, *command, **variables) -> tuple[str, list[dict]]:
 @pytest.mark.parametrize(("build", "scene"), RACY)
 def test_a_race_is_found_by_its_lines_and_its_fix_gets_silence(guard, build, scene):
     program, (cause, *labels) = guard.scenario(f"races_{build}"), SCENES[scene]
-    printed, (race,) = run(guard, program, scene)
+    pace = {"SIMGPU_PACE": 0} if scene == "early-free" else {}
+    printed, (race,) = run(guard, program, scene, **pace)
     assert (race["kind"], race["cause"]) == ("race", cause)
     assert [place(work["site"]) for work in race["suspects"]] == [at(label) for label in labels]
     assert printed.count("gpuguard: race") == 1

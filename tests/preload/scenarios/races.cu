@@ -128,6 +128,8 @@ void EarlyFree() {
   twice<<<WHOLE(two)>>>(static_cast<int*>(block), b, kCount);  // site: pool-reader
   if (fixed) Order(two, one);
   MUST(GPU(FreeAsync)(block, one));  // site: pool-free
+  // The kernel faults if the free wins. With SIMGPU_PACE=0, this makes the kernel win.
+  MUST(GPU(StreamSynchronize)(two));
 }
 
 void OneWord() {
