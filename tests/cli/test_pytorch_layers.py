@@ -123,6 +123,22 @@ def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, device):
     assert layers == [f"trial{n // 5}" for n in range(100)]
 
 
+def test_building_a_module_at_every_step_costs_the_model_no_names(guard):
+    # Enough steps to use up the time that is allowed for reading names.
+    code = (
+        "import torch\n"
+        "model = torch.nn.Sequential(*[torch.nn.GELU() for _ in range(200)])\n"
+        "batch = torch.ones(8, device='cuda')\n"
+        "for _ in range(1500):\n"
+        "    torch.nn.PReLU().cuda()\n"
+        "    model(batch)\n"
+    )
+    result = guard.run(guard.python, "-c", code, flags=["--instant"], GPUGUARD_LOG_SIZE="2M")
+    assert result.stderr == ""
+    last_step = guard.events("--kernel", "*Gelu*")[-200:]
+    assert [launch.get("layer") for launch in last_step] == [str(n) for n in range(200)]
+
+
 def test_the_verdict_gives_the_forward_op(run):
     verdict = run.result.stderr
     assert len(re.findall("^gpuguard: ", verdict, re.MULTILINE)) == 1

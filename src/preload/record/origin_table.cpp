@@ -128,7 +128,7 @@ void OriginTable::Enter(uint64_t modules, ThreadOrigins& thread) {
   if (first_read_ns_ == 0) first_read_ns_ = now_ns;
   const auto known = layers_.find(modules);
   if (names_.reads() > kFreeReads + (now_ns - first_read_ns_) / kNsForAnotherRead) {
-    if (known == layers_.end() || renamings_ != 0) return std::nullopt;
+    if (known == layers_.end() || renamed_) return std::nullopt;
     return known->second;
   }
   const std::optional<stacks::Layer> layer =
@@ -141,7 +141,10 @@ void OriginTable::Enter(uint64_t modules, ThreadOrigins& thread) {
     return LayerNames();
   }
   const LayerNames names{heap_.AddText(layer->path), heap_.AddText(layer->type)};
-  if (known != layers_.end() && known->second != names) ++renamings_;
+  if (known != layers_.end() && known->second != names) {
+    renamed_ = true;
+    ++renamings_;
+  }
   return layers_[modules] = names;
 }
 

@@ -66,6 +66,7 @@ class OriginTable {
   std::unordered_map<uint64_t, LayerNames> layers_;
   uint32_t collections_ = 0;
   uint64_t first_read_ns_ = 0;
+  bool renamed_ = false;  // A module has been found under another name than before.
   bool unreadable_ = false;
 };
 
