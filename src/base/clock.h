@@ -37,6 +37,8 @@ class QuickClock {
     }
     return ns_ + (elapsed * rate_ >> kRateBits);
   }
+  // At most a millisecond before the last Now, and free.
+  uint64_t Lately() const { return ns_; }
 
  private:
   static constexpr int kRateBits = 32;

@@ -1,5 +1,6 @@
 """Which frames are shown, and how modules are named, on a stand-in for PyTorch."""
 
+import platform
 import re
 import shutil
 import sys
@@ -67,26 +68,123 @@ def test_modules_are_named(guard, python):
     ]
 
 
-def test_a_name_follows_the_model_as_it_changes(guard):
-    program = """
+@every_python
+@pytest.mark.parametrize("call", ["model()", "model.step()"])
+def test_a_name_follows_the_model_as_it_changes(guard, python, call):
+    """Each kernel is named after the layer that launches it."""
+    program = f"""
         import random
         random.seed(1)
-        blocks = [Module(inner=Module()) for _ in range(8)]
-        model = numbered(blocks, "between")
-        for turn in range(12):
-            if turn % 3 == 0:
-                blocks.pop(1)
+        class Model(Module):
+            def step(self):
+                self.forward()
+        def named(module, path=()):
+            yield ".".join(path), module
+            for name, child in module._modules.items():
+                yield from named(child, (*path, name))
+        def rename(module, word):
+            children = list(module._modules.values())
+            module._modules.clear()
+            for number, child in enumerate(children):
+                module._modules[word + str(number)] = child
+        def shuffle(module, word):
+            children = list(module._modules.values())
+            random.shuffle(children)
+            module._modules = numbered(children)._modules
+        def rebuild(module, word):
+            module._modules.clear()
+            module._modules[word] = Module(inner=Module(), other=Module())
+        def wrap(module, word):
+            module._modules = {{word: Module(**module._modules)}}
+        def add_attributes(module, word):
+            for number in range(9):
+                setattr(module, word + str(number), vars(module))
+        model, older = Model(a=Module(b=Module())), []
+        for turn in range(300):
+            change = random.choice([rename, shuffle, rebuild, wrap, add_attributes, None])
+            if change:
+                change(random.choice(list(named(model)))[1], "n%d_" % turn)
             else:
-                random.shuffle(blocks)
-            model._modules = numbered(blocks)._modules
-            for name, block in model._modules.items():
-                block._modules["inner"].kernel = name + ".inner"
-            model()
+                # The old model lives on, and still has these children under their old names.
+                older.append(model)
+                model = Model(**model._modules)
+                rename(model, "m%d_" % turn)
+            for path, module in named(model):
+                module.kernel = path and "in_" + path or None
+            {call}
+            wait()
     """
-    run(guard, program)
-    named = [pair for pair in layers(guard) if pair[0] != "between"]
-    assert len(named) == 66
-    assert [pair for pair in named if pair[0] != pair[1]] == []
+    assert run(guard, program, python=python).stderr == ""
+    found = layers(guard)
+    assert len(found) > 1000
+    assert [(kernel, layer) for kernel, layer in found if kernel != f"in_{layer}"] == []
+
+
+@every_python
+def test_a_new_class_does_not_get_the_name_of_a_dead_one(guard, python):
+    program = """
+        import gc
+        model = Module(inner=Module("kernel"))
+        for turn in range(20):
+            model._modules["inner"].__class__ = Module
+            gc.collect()
+            model._modules["inner"].__class__ = type("Kind%d" % turn, (Module,), {})
+            model()
+            wait()
+    """
+    run(guard, program, python=python)
+    types = [launch["layer_type"] for launch in guard.events("--kind", "launch")]
+    assert types == [f"Kind{turn}" for turn in range(20)]
+
+
+@pytest.mark.parametrize("sign", ["wait()", "time.sleep(0.02)"], ids=["another line", "a pause"])
+def test_a_change_after_a_long_steady_loop_is_seen_at_once(guard, sign):
+    program = f"""
+        import time
+        leaf = Module("kernel")
+        model = Module(before=leaf)
+        for step in range(2001):
+            if step == 2000:
+                model._modules = {{"after": leaf}}
+                {sign}
+            model()
+            wait()
+    """
+    run(guard, program, flags=["--instant"])
+    assert [layer for _, layer in layers(guard)] == ["before"] * 2000 + ["after"]
+
+
+@pytest.mark.parametrize("call", ["process_vm_readv", "process_vm_writev"])
+def test_a_sandbox_that_forbids_reading_costs_one_notice(guard, call):
+    number = {"x86_64": 310, "aarch64": 270}[platform.machine()] + call.endswith("writev")
+    program = f"""
+        import struct
+        # A seccomp filter: load the call's number, and give EPERM for this one.
+        steps = [(0x20, 0, 0, 0), (0x15, 0, 1, {number}), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+        prctl = ctypes.CDLL(None).prctl
+        assert prctl(38, 1, 0, 0, 0) == 0
+        assert prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+        model = Module(a=Module("kernel"), b=Module("kernel"))
+        for _ in range(2):
+            model()
+            wait()
+    """
+    assert run(guard, program).stderr.count("launches are shown with no layer") == 1
+    assert layers(guard) == [("kernel", None)] * 4
+
+
+def test_a_model_that_keeps_moving_its_attributes_keeps_its_names(guard):
+    # Reading every name at every step would use up the time that is allowed for it.
+    program = """
+        model = numbered([Module("kernel") for _ in range(200)])
+        for step in range(1500):
+            model.__dict__ = dict(reversed(vars(model).items()))
+            model()
+            wait()
+    """
+    run(guard, program, flags=["--instant"], GPUGUARD_LOG_SIZE="2M")
+    assert [layer for _, layer in layers(guard)[-200:]] == [str(n) for n in range(200)]
 
 
 def test_another_thread_may_change_the_modules_meanwhile(guard):
@@ -106,6 +204,7 @@ def test_another_thread_may_change_the_modules_meanwhile(guard):
         for leaf in leaves:
             model._modules["kept"]._modules["leaf"] = leaf
             model()
+            wait()
     """
     run(guard, program)
     found = {layer for _, layer in layers(guard)}

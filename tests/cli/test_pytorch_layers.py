@@ -97,30 +97,31 @@ def test_inductors_files_are_not_the_users_wherever_they_lie(guard):
         assert launch["site"]["summary"].startswith(f"compiled.py:{line} ")
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, device):
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, reentrant):
     script = guard.folder / "sweep.py"
     script.write_text(
-        "import torch\n"
+        "import os, torch, torch.utils.checkpoint as c\n"
         "class Block(torch.nn.Module):\n"
-        "    def __init__(self):\n"
-        "        super().__init__()\n"
-        f"        self.scale = torch.nn.Parameter(torch.ones(8, device={device!r}))\n"
         "    def forward(self, x):\n"
-        "        return x.sin()\n"
+        "        return x.sin().exp()\n"
+        "class Model(torch.nn.Module):\n"
+        "    def forward(self, x):\n"
+        f"        return c.checkpoint(block, x, use_reentrant={reentrant})\n"
         # Python gives new objects the addresses of dead ones only often. This does it always.
-        "model, block = torch.nn.Sequential(), Block()\n"
+        "model, block = Model(), Block()\n"
         "for trial in range(20):\n"
         "    model.__init__()\n"
         "    block.__init__()\n"
         "    model.add_module(f'trial{trial}', block)\n"
-        "    model.cuda()\n"
-        "    for _ in range(5):\n"
-        "        model(torch.ones(8, device='cuda'))\n"
+        "    for _ in range(2):\n"
+        "        model(torch.ones(8, device='cuda', requires_grad=True)).sum().backward()\n"
+        "os._exit(0)\n"
     )
     assert guard.run(guard.python, script).stderr == ""
+    # A checkpoint runs its forward twice.
     layers = [launch["layer"] for launch in guard.events("--kernel", "*sin_kernel*")]
-    assert layers == [f"trial{n // 5}" for n in range(100)]
+    assert layers == [f"trial{n // 4}" for n in range(80)]
 
 
 def test_building_a_module_at_every_step_costs_the_model_no_names(guard):

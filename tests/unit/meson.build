@@ -15,6 +15,7 @@ test('unit', executable('unit_test',
   'settings_test.cpp',
   'support_test.cpp',
   'text_test.cpp',
+  'trail_test.cpp',
   link_with: [preload_lib, log_files_lib], dependencies: test_support))
 
 test('races', executable('races_test', 'races_test.cpp', link_with: model_lib,

@@ -115,8 +115,7 @@ PythonSite SiteTable::StorePython() {
   std::vector<PythonFrame> frames = stacks::PythonStack(log::kMaxFrames + 1);
   if (IsCompiledBackward(frames)) return {};
   PythonSite site{frames.size() > log::kMaxFrames ? log::kTruncated : log::kNone,
-                  !frames.empty() && StartsBackward(frames[0]), IsInCheckpoint(frames),
-                  stacks::IsBuildingModule(frames)};
+                  !frames.empty() && StartsBackward(frames[0]), IsInCheckpoint(frames)};
   frames.resize(std::min(frames.size(), log::kMaxFrames));
   notebook_.AddCells(frames);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
@@ -125,7 +124,8 @@ PythonSite SiteTable::StorePython() {
   return site;
 }
 
-[[gnu::noinline]] PythonSite SiteTable::FindPython(uint64_t fingerprint, ThreadState& thread) {
+[[gnu::noinline]] const PythonSite& SiteTable::FindPython(uint64_t fingerprint,
+                                                          ThreadState& thread) {
   const NoCancellation no_cancellation;
   std::unique_lock lock(mutex_);
   DropStale();
@@ -176,7 +176,7 @@ void SiteTable::SetBackward(ThreadState& thread, log::Ref stack) {
 [[gnu::flatten]] void SiteTable::CaptureForward(AutogradNode node, ThreadState& thread) {
   if (thread.collections != heap_.collections()) CatchUp(thread);
   uint64_t modules = 0;
-  const PythonSite site = CapturePython(thread, &modules);
+  const PythonSite site = CapturePython(thread, modules);
   origins_.AddNode(node, site, modules, thread);
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "log/heap.h"
@@ -20,8 +21,8 @@ namespace gpuguard::preload {
 // Captures the calling thread's stacks, and stores each distinct one once. Thread-safe.
 class SiteTable {
  public:
-  SiteTable(log::HeapWriter& heap, OriginTable::Notify notify)
-      : heap_(heap), origins_(heap, std::move(notify)) {}
+  SiteTable(log::HeapWriter& heap, const OriginTable::Notify& notify)
+      : heap_(heap), origins_(heap, notify) {}
 
   // Sets the site of `thread.event`. Where the thread has been before, this takes no lock.
   void Capture(const Call& call, ThreadState& thread) {
@@ -29,7 +30,7 @@ class SiteTable {
     native = thread.native_sites.Recall({call.frame, call.base, call.caller});
     if (native == log::kNone) native = CaptureNative(call, thread);
     uint64_t modules = 0;
-    const PythonSite site = CapturePython(thread, &modules);
+    const PythonSite site = CapturePython(thread, modules);
     SetPython(site, thread);
     // Memory is summed by line, whatever the layer.
     if (IsWork(thread.event.op)) origins_.Complete(site, modules, thread);
@@ -55,11 +56,23 @@ class SiteTable {
     log::Ref record;
   };
 
-  PythonSite CapturePython(ThreadState& thread, uint64_t* modules = nullptr) {
-    const uint64_t fingerprint = stacks::PythonFingerprint(SIZE_MAX, modules);
-    if (fingerprint == 0) return {};
+  PythonSite CapturePython(ThreadState& thread, uint64_t& modules) {
+    const uint64_t fingerprint = stacks::PythonFingerprint(SIZE_MAX, &modules);
+    if (fingerprint == 0) {
+      thread.origins.layers.Leave(0);
+      return {};
+    }
     const PythonSite* known = thread.python_sites.Find(fingerprint);
-    return known != nullptr ? *known : FindPython(fingerprint, thread);
+    const PythonSite& site = known != nullptr ? *known : FindPython(fingerprint, thread);
+    if (modules == 0) {
+      const uint64_t now_ns = thread.clock.Lately();
+      thread.origins.layers.Leave(now_ns - std::exchange(site.seen_ns, now_ns));
+    }
+    return site;
+  }
+  PythonSite CapturePython(ThreadState& thread) {
+    uint64_t modules = 0;
+    return CapturePython(thread, modules);
   }
   // A checkpoint's inner backward() runs on the autograd thread, and ends before the outer one.
   void NoteBackward(const PythonSite& site, ThreadState& thread) {
@@ -72,7 +85,6 @@ class SiteTable {
 
   void SetPython(const PythonSite& site, ThreadState& thread) {
     NoteBackward(site, thread);
-    if (site.builds_module) origins_.ForgetNames();
     log::Event& event = thread.event;
     event.site.python = site.stack;
     if (site.stack == log::kNone && thread.runs_autograd.value_or(false)) {
@@ -83,7 +95,7 @@ class SiteTable {
 
   log::Ref CaptureNative(const Call& call, ThreadState& thread);
   log::Ref StoreNative(std::span<const uintptr_t> frames);
-  PythonSite FindPython(uint64_t fingerprint, ThreadState& thread);
+  const PythonSite& FindPython(uint64_t fingerprint, ThreadState& thread);
   void DropStale();
   log::NativeRecord Locate(uintptr_t address, log::Ref outer);
   PythonSite StorePython();

@@ -19,6 +19,7 @@
 #include "preload/record/fence_request.h"
 #include "preload/record/kernel_table.h"
 #include "preload/record/last_error_state.h"
+#include "preload/record/layer_table.h"
 #include "preload/record/modes.h"
 #include "preload/record/program_call.h"
 #include "preload/record/wait_table.h"
@@ -39,19 +40,13 @@ struct WrappedCallback;
 struct PythonSite {
   log::Ref stack = log::kNone;
   bool in_backward = false;
-  bool in_checkpoint = false;  // Beneath torch.utils.checkpoint, with no backward() between.
-  bool builds_module = false;
+  bool in_checkpoint = false;    // Beneath torch.utils.checkpoint, with no backward() between.
+  mutable uint64_t seen_ns = 0;  // In a thread's cache, if it lies outside all modules.
 };
 
 // What a thread remembers for the OriginTable.
 struct ThreadOrigins {
-  using Layer = std::pair<log::Ref, log::Ref>;  // A path and a type.
-
-  uint64_t modules = 0;    // The fingerprint of those that it was last seen in.
-  uint64_t route = 0;      // Stands for the last four such fingerprints.
-  uint64_t renamings = 0;  // How many there had been by then.
-  Layer layer{};
-  ThreadCache<Layer> layers;  // By route.
+  ThreadLayers layers;
   ThreadCache<log::Ref> records;
 };
 

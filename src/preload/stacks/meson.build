@@ -8,6 +8,7 @@ stacks_lib = static_library('stacks',
   'python_interpreter.cpp',
   'python_objects.cpp',
   'stack_memory.cpp',
+  'trail.cpp',
   'walk.cpp',
   include_directories: includes, link_with: [base_lib, unwind_lib], dependencies: system_deps,
   cpp_args: product_args, gnu_symbol_visibility: 'inlineshidden')

@@ -1,6 +1,7 @@
 #include "preload/stacks/module_names.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/text.h"
@@ -13,41 +14,58 @@ namespace {
 constexpr size_t kMostModules = size_t{1} << 17;
 constexpr size_t kMostReadsOfASearch = size_t{1} << 13;
 
+// Each module on the way down to another, with its name in the one before.
+using Path = std::vector<PythonHeap::Item>;
+
 // Breadth first, since a module mostly calls its children, or those of a list among them.
-std::optional<std::string> PathTo(PythonHeap& heap, PythonPointer from, PythonPointer target) {
+std::optional<Path> PathTo(PythonHeap& heap, PythonPointer from, PythonPointer target) {
   struct Visit {
-    PythonPointer module;
-    PythonPointer name;
+    PythonHeap::Item item;
     size_t parent;
   };
-  if (from == target) return "";
-  std::vector<Visit> visits = {{from, nullptr, 0}};
+  if (from == target) return Path();
+  std::vector<Visit> visits = {{{nullptr, from}, 0}};
   std::unordered_set<PythonPointer> seen = {from};
   for (size_t next = 0; next < visits.size() && heap.reads() < kMostReadsOfASearch; ++next) {
-    for (const auto& [name, child] : heap.Items(heap.Attribute(visits[next].module, "_modules"))) {
-      if (seen.insert(child).second) visits.push_back({child, name, next});
-      if (child != target) continue;
-      std::vector<std::string> names;
+    for (const auto& child : heap.Items(heap.Attribute(visits[next].item.value, "_modules"))) {
+      if (seen.insert(child.value).second) visits.push_back({child, next});
+      if (child.value != target) continue;
+      Path path;
       for (size_t at = visits.size() - 1; at != 0; at = visits[at].parent) {
-        names.insert(names.begin(), heap.Text(visits[at].name));
-        if (names[0].empty()) return std::nullopt;
+        if (heap.Text(visits[at].item.key).empty()) return std::nullopt;
+        path.insert(path.begin(), visits[at].item);
       }
-      return Join(names, ".");
+      return path;
     }
   }
   return std::nullopt;
 }
 
+std::string Spell(PythonHeap& heap, const Path& path) {
+  std::vector<std::string> names;
+  for (const auto& step : path) names.push_back(heap.Text(step.key));
+  return Join(names, ".");
+}
+
+void Share(std::shared_ptr<const Trail>& known, const Trail& trail) {
+  if (known == nullptr || *known != trail) known = std::make_shared<const Trail>(trail);
+}
+
 }  // namespace
 
-bool IsBuildingModule(std::span<const PythonFrame> frames) {
-  const auto builds = [](std::string_view name) { return name == "__init__" || name == "_apply"; };
-  if (std::ranges::none_of(frames, builds, &PythonFrame::function)) return false;
-  PythonHeap heap(*FindPython()->layout);
-  return std::ranges::any_of(PythonScopes(), [&](const PythonScope& scope) {
-    return builds(heap.Text(scope.function)) &&
-           heap.Attribute(heap.OutOfCell(scope.first_argument), "_modules") != nullptr;
-  });
+bool Lineage::HasSameModel() const {
+  return owner_.model == nullptr || FirstArgumentAt(owner_.depth, owner_.cell_type) == owner_.model;
+}
+
+void Lineage::AddTo(TrailCheck& check, const Lineage* previous) const {
+  for (size_t i = 0; i < links_.size(); ++i) {
+    const Link* other =
+        previous != nullptr && i < previous->links_.size() ? &previous->links_[i] : nullptr;
+    const Link& link = links_[i];
+    if (other == nullptr || other->to_children != link.to_children) check.Add(*link.to_children);
+    if (other == nullptr || other->to_child != link.to_child) check.Add(*link.to_child);
+  }
+  check.Add(to_type_name_);
 }
 
 bool ModuleNames::IsModule(PythonHeap& heap, PythonPointer object) {
@@ -57,10 +75,54 @@ bool ModuleNames::IsModule(PythonHeap& heap, PythonPointer object) {
   return false;
 }
 
+const ModuleNames::Children& ModuleNames::ReadChildren(PythonHeap& heap, PythonPointer parent) {
+  Trail trail;
+  Children& children = children_[parent];
+  children.table = heap.TableOf(heap.Attribute(parent, "_modules", &trail), trail);
+  Share(children.trail, trail);
+  return children;
+}
+
+Lineage::Link ModuleNames::ReadLink(PythonHeap& heap, PythonPointer parent,
+                                    PythonHeap::Item child) {
+  const Children& children = ReadChildren(heap, parent);
+  std::shared_ptr<const Trail>& to_child = to_child_[child.value];
+  Share(to_child, heap.TrailToValue(children.table, child.key));
+  return {parent, children.table.entries, children.trail, to_child};
+}
+
+bool ModuleNames::Confirm(std::shared_ptr<const Lineage>& lineage, bool may_read) {
+  if (!lineage->HasSameModel()) return false;
+  TrailCheck check;
+  const auto holds = [&check](const Lineage& one) {
+    check.Clear();
+    one.AddTo(check);
+    return check.AllHold();
+  };
+  if (holds(*lineage)) return true;
+  Lineage mended = *lineage;
+  for (Lineage::Link& link : mended.links_) {
+    const Children& children = children_[link.parent];
+    check.Clear();
+    if (children.trail != nullptr) check.Add(*children.trail);
+    if (children.trail == nullptr || !check.AllHold()) {
+      if (!may_read) return false;
+      PythonHeap heap(*FindPython()->layout);
+      ReadChildren(heap, link.parent);
+      reads_ += heap.reads();
+    }
+    if (children.table.entries != link.children) return false;
+    link.to_children = children.trail;
+  }
+  if (!holds(mended)) return false;
+  lineage = std::make_shared<const Lineage>(std::move(mended));
+  return true;
+}
+
 std::optional<Layer> ModuleNames::Innermost(bool in_backward) {
   struct Named {
     PythonPointer module;
-    std::string path;
+    Path path;
   };
   std::vector<PythonScope> scopes = PythonScopes();
   std::ranges::reverse(scopes);
@@ -70,37 +132,52 @@ std::optional<Layer> ModuleNames::Innermost(bool in_backward) {
     models_.clear();
     other_types_.clear();
   }
-  PythonHeap heap(*FindPython()->layout);
-
-  // The model itself may not have been called: its forward, or a training_step, was.
-  std::vector<PythonPointer> models;
-  const auto known = models_.find(outermost->first_argument);
-  if (in_backward && known != models_.end()) models.push_back(known->second);
-  for (auto scope = scopes.begin(); scope != outermost; ++scope) {
-    const PythonPointer object = heap.OutOfCell(scope->first_argument);
-    if (IsModule(heap, object)) models.push_back(object);
+  if (children_.size() + to_child_.size() > kMostModules) {
+    children_.clear();
+    to_child_.clear();
   }
-  models.push_back(outermost->first_argument);
-  std::vector<Named> callers;
-  for (const PythonPointer model : models) {
-    if (!PathTo(heap, model, outermost->first_argument)) continue;
-    callers.push_back({model, ""});
+  PythonHeap heap(*FindPython()->layout);
+  const auto is_model = [&](PythonPointer object) {
+    return PathTo(heap, object, outermost->first_argument).has_value();
+  };
+
+  Layer layer;
+  const auto known = models_.find(outermost->first_argument);
+  const bool as_in_forward = in_backward && known != models_.end() && is_model(known->second);
+  PythonPointer model = as_in_forward ? known->second : outermost->first_argument;
+  // The model itself may not have been called: its forward, or a training_step, was.
+  for (auto scope = scopes.begin(); !as_in_forward && scope != outermost; ++scope) {
+    const PythonPointer argument = scope->first_argument;
+    const PythonPointer object = heap.OutOfCell(argument);
+    if (!IsModule(heap, object) || !is_model(object)) continue;
+    model = object;
+    layer.lineage.owner_ = {static_cast<size_t>(scope - scopes.begin()), model,
+                            model != argument ? heap.TypeOf(argument) : nullptr};
     break;
   }
 
+  std::vector<Named> callers = {{model, {}}};
   for (auto scope = outermost; scope != scopes.end(); ++scope) {
     if (!scope->calls_module) continue;
     const PythonPointer module = scope->first_argument;
     for (size_t caller = callers.size(); caller-- != 0;) {
-      const std::optional<std::string> path = PathTo(heap, callers[caller].module, module);
-      if (!path) continue;
-      const std::string& above = callers[caller].path;
-      callers.push_back({module, Cat(above, above.empty() || path->empty() ? "" : ".", *path)});
-      models_[module] = callers[0].module;
+      const std::optional<Path> below = PathTo(heap, callers[caller].module, module);
+      if (!below) continue;
+      Path path = callers[caller].path;
+      path.insert(path.end(), below->begin(), below->end());
+      callers.push_back({module, std::move(path)});
+      models_[module] = model;
       break;
     }
   }
-  Layer layer{callers.back().path, heap.TypeName(callers.back().module)};
+
+  const auto& [module, path] = callers.back();
+  layer.path = Spell(heap, path);
+  layer.type = heap.TypeName(module, &layer.lineage.to_type_name_);
+  for (size_t step = 0; step < path.size(); ++step) {
+    layer.lineage.links_.push_back(
+        ReadLink(heap, step == 0 ? model : path[step - 1].value, path[step]));
+  }
   reads_ += heap.reads();
   return layer;
 }

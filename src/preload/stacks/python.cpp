@@ -215,13 +215,29 @@ std::vector<PythonScope> PythonScopes() {
   if (python == nullptr) return scopes;
   const PythonLayout& layout = *python->layout;
   ForEachFrame({*python, layout}, [&](const Frame& frame) {
-    scopes.push_back({Field(frame.code, layout.code_file), Field(frame.code, layout.code_name),
+    scopes.push_back({Field(frame.code, layout.code_file),
                       Field(frame.address, layout.frame_globals),
                       FirstArgument({*python, layout}, frame),
                       CalledModule({*python, layout}, frame) != nullptr});
     return python->is_finalizing() == 0;
   });
   return scopes;
+}
+
+PythonPointer FirstArgumentAt(size_t depth, PythonPointer cell_type) {
+  const PythonInterpreter* runtime = ReadablePython();
+  if (runtime == nullptr) return nullptr;
+  const Python python{*runtime, *runtime->layout};
+  size_t frames = 0;
+  ForEachFrame(python, [&](const Frame&) { return ++frames != 0; });
+  PythonPointer argument = nullptr;
+  ForEachFrame(python, [&](const Frame& frame) {
+    if (--frames == depth) argument = FirstArgument(python, frame);
+    return frames > depth;
+  });
+  const bool in_cell =
+      argument != nullptr && Field(argument, python.layout.object_type()) == cell_type;
+  return in_cell ? Field(argument, python.layout.header) : argument;
 }
 
 std::string UnsupportedPython() {

@@ -23,13 +23,15 @@ std::vector<PythonFrame> PythonStack(size_t limit);
 // The objects that a frame leads to. Other threads may change them, so read them by a PythonHeap.
 struct PythonScope {
   PythonPointer file;
-  PythonPointer function;  // Its name.
   PythonPointer globals;
   PythonPointer first_argument;  // Null if it has none.
   bool calls_module;             // It is torch.nn.Module's __call__.
 };
 // Those of the calling thread, innermost first.
 std::vector<PythonScope> PythonScopes();
+// The first argument of the frame that has `depth` others outside it, or null. If it is of
+// `cell_type`, what it holds.
+PythonPointer FirstArgumentAt(size_t depth, PythonPointer cell_type);
 
 // The version of an interpreter that is in this process but cannot be read, or an empty string.
 std::string UnsupportedPython();

@@ -39,6 +39,14 @@ void PythonHeap::Copy(void* to, PythonPointer object, int64_t offset, size_t siz
   }
 }
 
+void PythonHeap::Trace(PythonPointer object, int64_t offset) {
+  if (object == nullptr) return;
+  const uintptr_t address = (reinterpret_cast<uintptr_t>(object) + offset) & -sizeof(uint64_t);
+  uint64_t word = 0;
+  Copy(&word, reinterpret_cast<PythonPointer>(address), 0, sizeof word);
+  trail_->Add(address, word);
+}
+
 bool PythonHeap::HasFlag(PythonPointer object, uint64_t flag) {
   return (Read<uint64_t>(TypeOf(object), layout_.type_flags()) & flag) != 0;
 }
@@ -49,8 +57,13 @@ std::string PythonHeap::CString(PythonPointer text) {
   return bytes.data();
 }
 
-std::string PythonHeap::TypeName(PythonPointer object) {
-  return CString(Read(TypeOf(object), layout_.type_name()));
+std::string PythonHeap::TypeName(PythonPointer object, Trail* trail) {
+  trail_ = trail;
+  const PythonPointer text = Read(TypeOf(object), layout_.type_name());
+  std::string name = CString(text);
+  for (int64_t at = 0; trail != nullptr && at <= std::ssize(name); ++at) Trace(text, at);
+  trail_ = nullptr;
+  return name;
 }
 
 std::string PythonHeap::Text(PythonPointer text) {
@@ -80,18 +93,18 @@ PythonPointer PythonHeap::Element(PythonPointer sequence, int64_t index) {
 }
 
 // `keys` is a PyDictKeysObject: a header, a hash table of indices, and the entries. Where it is
-// shared by the instances of a class, each has its own `values`.
-std::vector<PythonHeap::Item> PythonHeap::Entries(PythonPointer keys, PythonPointer values) {
+// shared by the instances of a class, each has its own `values`. The count is left off the trail,
+// since a new entry moves no other.
+PythonHeap::Table PythonHeap::TableOf(PythonPointer keys, PythonPointer values) {
   constexpr uint64_t kMostEntries = 1 << 16;
   uint64_t count = 0;
+  Copy(&count, keys, layout_.minor <= 10 ? 32 : 24, sizeof count);
   PythonPointer entries = nullptr;
   bool has_hashes = true;
   if (layout_.minor <= 10) {
     const auto slots = Read<uint64_t>(keys, 8);
-    count = Read<uint64_t>(keys, 32);
     entries = Displaced(keys, 40 + slots * (slots <= 0xff ? 1 : slots <= 0xffff ? 2 : 4));
   } else {
-    count = Read<uint64_t>(keys, 24);
     entries = Displaced(keys, 32 + (uint64_t{1} << Read<uint8_t>(keys, 9) % 32));
     has_hashes = Read<uint8_t>(keys, 10) == 0;
   }
@@ -99,32 +112,52 @@ std::vector<PythonHeap::Item> PythonHeap::Entries(PythonPointer keys, PythonPoin
     count = std::min<uint64_t>(count, Read<uint8_t>(values, 0));
     values = Displaced(values, kPointerSize);
   }
+  if (count > kMostEntries) return {};
+  return {entries, values, static_cast<uint32_t>(count), has_hashes};
+}
+
+PythonHeap::Table PythonHeap::TableOf(PythonPointer dict) {
+  if (!HasFlag(dict, kIsDict)) return {};
+  const PythonPointer keys = Read(dict, layout_.dict_keys());
+  return TableOf(keys, Read(dict, layout_.dict_values()));
+}
+
+PythonHeap::Table PythonHeap::TableOf(PythonPointer dict, Trail& trail) {
+  trail_ = &trail;
+  const Table table = TableOf(dict);
+  trail_ = nullptr;
+  return table;
+}
+
+PythonHeap::Item PythonHeap::ItemAt(const Table& table, int64_t index) {
+  if (index >= table.count) return {};
+  const int64_t word = table.has_hashes ? 3 * index + 1 : 2 * index;
+  const PythonPointer key = Read(table.entries, word * kPointerSize);
+  if (key == nullptr) return {};
+  return {key, table.values != nullptr ? Read(table.values, index * kPointerSize)
+                                       : Read(table.entries, (word + 1) * kPointerSize)};
+}
+
+std::vector<PythonHeap::Item> PythonHeap::Items(PythonPointer dict) {
   std::vector<Item> items;
-  if (count > kMostEntries) return items;
-  for (int64_t i = 0; i < static_cast<int64_t>(count); ++i) {
-    auto item = Read<Item>(entries, (has_hashes ? 3 * i + 1 : 2 * i) * kPointerSize);
-    if (values != nullptr) item.value = Read(values, i * kPointerSize);
-    if (item.key != nullptr && item.value != nullptr) items.push_back(item);
+  const Table table = TableOf(dict);
+  for (uint32_t index = 0; index < table.count; ++index) {
+    if (const Item item = ItemAt(table, index); item.value != nullptr) items.push_back(item);
   }
   return items;
 }
 
-std::vector<PythonHeap::Item> PythonHeap::Items(PythonPointer dict) {
-  if (!HasFlag(dict, kIsDict)) return {};
-  return Entries(Read(dict, layout_.dict_keys()), Read(dict, layout_.dict_values()));
-}
-
 // From 3.11 on, an instance keeps only its values until something asks for its dict.
-std::vector<PythonHeap::Item> PythonHeap::Attributes(PythonPointer object) {
+PythonHeap::Table PythonHeap::AttributesOf(PythonPointer object) {
   const PythonPointer type = TypeOf(object);
   if (layout_.minor <= 10 || !HasFlag(object, kHasManagedDict)) {
     const auto offset = Read<int64_t>(type, layout_.type_dict_offset());
-    return Items(offset > 0 ? Read(object, offset) : nullptr);
+    return TableOf(offset > 0 ? Read(object, offset) : nullptr);
   }
   const bool free_threaded = layout_.header > 16;
   const PythonPointer dict = Read(object, (free_threaded ? -1 : -3) * kPointerSize);
   const bool is_values = layout_.minor == 12 && reinterpret_cast<uintptr_t>(dict) % 2 != 0;
-  if (dict != nullptr && !is_values) return Items(dict);
+  if (dict != nullptr && !is_values) return TableOf(dict);
 
   PythonPointer values = nullptr;
   if (is_values) {
@@ -137,19 +170,44 @@ std::vector<PythonHeap::Item> PythonHeap::Attributes(PythonPointer object) {
     if (Read<uint8_t>(values, kValid) == 0) values = nullptr;
   }
   if (values == nullptr) return {};
-  return Entries(Read(type, layout_.type_shared_keys), values);
+  return TableOf(Read(type, layout_.type_shared_keys), values);
 }
 
-PythonPointer PythonHeap::Find(const std::vector<Item>& items, std::string_view key) {
-  const auto found = std::ranges::find_if(items, [&](const Item& item) {
+uint32_t PythonHeap::IndexOf(const Table& table, std::string_view key) {
+  for (uint32_t index = 0; index < table.count; ++index) {
+    const Item item = ItemAt(table, index);
     // A length in characters is at most that in UTF-8.
-    return Read<uint64_t>(item.key, layout_.object_length()) <= key.size() && Text(item.key) == key;
-  });
-  return found != items.end() ? found->value : nullptr;
+    if (item.value != nullptr && Read<uint64_t>(item.key, layout_.object_length()) <= key.size() &&
+        Text(item.key) == key) {
+      return index;
+    }
+  }
+  return table.count;
 }
 
-PythonPointer PythonHeap::Attribute(PythonPointer object, std::string_view name) {
-  return Find(Attributes(object), name);
+PythonPointer PythonHeap::Value(PythonPointer dict, std::string_view key) {
+  const Table table = TableOf(dict);
+  return ItemAt(table, IndexOf(table, key)).value;
+}
+
+// A new str may have the address of a dead one, so its hash counts too.
+Trail PythonHeap::TrailToValue(const Table& table, PythonPointer key) {
+  uint32_t index = 0;
+  while (index < table.count && ItemAt(table, index).key != key) ++index;
+  Trail trail;
+  trail_ = &trail;
+  ItemAt(table, index);
+  Trace(key, layout_.cached_hash());
+  trail_ = nullptr;
+  return trail;
+}
+
+PythonPointer PythonHeap::Attribute(PythonPointer object, std::string_view name, Trail* trail) {
+  const uint32_t index = IndexOf(AttributesOf(object), name);
+  trail_ = trail;
+  const PythonPointer value = ItemAt(AttributesOf(object), index).value;
+  trail_ = nullptr;
+  return value;
 }
 
 PythonPointer PythonHeap::Member(PythonPointer object, std::string_view name) {
