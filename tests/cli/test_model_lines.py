@@ -154,6 +154,52 @@ def test_a_change_after_a_long_steady_loop_is_seen_at_once(guard, sign):
     assert [layer for _, layer in layers(guard)] == ["before"] * 2000 + ["after"]
 
 
+def test_a_change_is_seen_although_nothing_is_called_outside_the_model(guard):
+    program = """
+        import time
+        leaf = Module("kernel")
+        model = Module()
+        for name in "abc":
+            model._modules = {name: leaf}
+            time.sleep(0.02)
+            model()
+    """
+    run(guard, program)
+    assert [layer for _, layer in layers(guard)] == list("abc")
+
+
+def test_a_module_gets_its_own_name_once_its_caller_adopts_it(guard):
+    program = """
+        stranger = Module("kernel")
+        class Caller(Module):
+            def forward(self):
+                stranger()
+        caller = Caller(other=Module())
+        model = Module(caller=caller)
+        for _ in range(2):
+            model()
+            wait()
+            caller._modules["list"] = numbered([stranger])
+    """
+    run(guard, program)
+    assert [layer for _, layer in layers(guard)] == ["caller", "caller.list.0"]
+
+
+def test_models_that_share_their_layers_can_take_turns(guard):
+    # Reading every name at every turn would use up the time that is allowed for it.
+    program = """
+        class Task(Module):
+            def step(self):
+                self.forward()
+        backbone = numbered([Module("kernel") for _ in range(100)])
+        for task in [Task(a=backbone), Task(b=backbone)] * 1000:
+            task.step()
+    """
+    run(guard, program, flags=["--instant"], GPUGUARD_LOG_SIZE="2M")
+    expected = [f"{task}.{n}" for task in "ab" for n in range(100)]
+    assert [layer for _, layer in layers(guard)[-200:]] == expected
+
+
 @pytest.mark.parametrize("call", ["process_vm_readv", "process_vm_writev"])
 def test_a_sandbox_that_forbids_reading_costs_one_notice(guard, call):
     number = {"x86_64": 310, "aarch64": 270}[platform.machine()] + call.endswith("writev")
@@ -174,14 +220,17 @@ def test_a_sandbox_that_forbids_reading_costs_one_notice(guard, call):
     assert layers(guard) == [("kernel", None)] * 4
 
 
-def test_a_model_that_keeps_moving_its_attributes_keeps_its_names(guard):
+@pytest.mark.parametrize("moved", ["__dict__", "_modules"])
+def test_a_model_whose_dicts_keep_moving_keeps_its_names(guard, moved):
     # Reading every name at every step would use up the time that is allowed for it.
-    program = """
-        model = numbered([Module("kernel") for _ in range(200)])
+    program = f"""
+        model, older = numbered([Module("kernel") for _ in range(200)]), []
         for step in range(1500):
-            model.__dict__ = dict(reversed(vars(model).items()))
+            older.append(model.{moved})
+            model.{moved} = dict(model.{moved})
+            # At another line, so that no step shares the check of the one before.
+            exec("\\n" * step + "wait()")
             model()
-            wait()
     """
     run(guard, program, flags=["--instant"], GPUGUARD_LOG_SIZE="2M")
     assert [layer for _, layer in layers(guard)[-200:]] == [str(n) for n in range(200)]

@@ -124,6 +124,23 @@ def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, reentrant):
     assert layers == [f"trial{n // 4}" for n in range(80)]
 
 
+def test_a_checkpoint_is_named_after_the_model_that_last_ran_it(guard):
+    code = (
+        "import os, torch, torch.utils.checkpoint as c\n"
+        "class Base(torch.nn.Module):\n"
+        "    def forward(self, x):\n"
+        "        return c.checkpoint(self.block, x, use_reentrant=True)\n"
+        "base = Base()\n"
+        "base.block = torch.nn.SiLU()\n"
+        "for model in [base, torch.nn.Sequential(base)] * 2:\n"
+        "    model(torch.ones(8, device='cuda', requires_grad=True)).sum().backward()\n"
+        "os._exit(0)\n"
+    )
+    assert guard.run(guard.python, "-c", code).stderr == ""
+    layers = [launch["layer"] for launch in guard.events("--kernel", "*silu_kernel*")]
+    assert layers == ["block", "block", "0.block", "0.block"] * 2
+
+
 def test_building_a_module_at_every_step_costs_the_model_no_names(guard):
     # Enough steps to use up the time that is allowed for reading names.
     code = (

@@ -1,10 +1,12 @@
 #include "preload/record/layer_table.h"
 
+#include <algorithm>
 #include <optional>
 #include <span>
 
 #include "base/clock.h"
 #include "preload/record/host_thread.h"
+#include "preload/stacks/mix.h"
 
 namespace gpuguard::preload {
 namespace {
@@ -12,14 +14,27 @@ namespace {
 constexpr size_t kMostLayers = size_t{1} << 17;
 constexpr size_t kLongestRoute = 64;
 constexpr uint64_t kRoundsUntilSteady = 256;
+// Experts run in no fixed order, so each takes a check of its own. This holds those to about 1%.
+constexpr uint64_t kNsForAnotherCheck = 250'000;
 
 // A program that keeps making modules must not keep us naming them. A read takes a microsecond or
 // so, which makes this a second to begin with, and then a hundredth of the time.
 constexpr uint64_t kFreeReads = 1'000'000;
 constexpr uint64_t kNsForAnotherRead = 100'000;
 
+uint64_t KeyOf(uint64_t modules, bool in_backward) { return in_backward ? ~modules | 1 : modules; }
+
+// Models that are not on the stack can share a module. The `first` to be named has the plain key.
+uint64_t KeyInModel(uint64_t key, const NamedLayer& first) {
+  if (first.lineage == nullptr) return key;
+  const stacks::PythonPointer model = first.lineage->ModelNow();
+  if (model == first.lineage->model) return key;
+  return stacks::Mix(key, reinterpret_cast<uintptr_t>(model)) | 1;
+}
+
 // Marks those whose names are still right, up to the first that is not.
 void CheckNames(std::span<const uint64_t> keys, ThreadLayers& thread) {
+  ++thread.checks;
   thread.check.Clear();
   thread.in_check.clear();
   const stacks::Lineage* previous = nullptr;
@@ -42,8 +57,13 @@ void CheckNames(std::span<const uint64_t> keys, ThreadLayers& thread) {
 
 void ThreadLayers::Return(uint64_t now_ns) {
   left = false;
-  if (round - named_round >= kRoundsUntilSteady && now_ns - round_ns < kLongestRoundNs) return;
+  if (round - named_round >= kRoundsUntilSteady && now_ns - round_ns < span_ns) return;
+  BeginRound(now_ns);
+}
+
+void ThreadLayers::BeginRound(uint64_t now_ns) {
   if (!route.empty()) EndRoute();
+  span_ns = std::max(kShortestSpanNs, std::exchange(checks, 0) * kNsForAnotherCheck);
   ++round;
   round_ns = now_ns;
 }
@@ -54,28 +74,51 @@ void ThreadLayers::EndRoute() {
   route.clear();
 }
 
-[[gnu::noinline]] const ThreadLayers::Known& LayerTable::Enter(uint64_t key,
-                                                               const ThreadLayers::Known* known,
-                                                               bool in_backward,
-                                                               ThreadLayers& thread) {
-  if (known != nullptr && known->checked != thread.round) {
-    const std::vector<uint64_t>* route = thread.routes.Find(key);
-    CheckNames(route != nullptr ? std::span(*route) : std::span<const uint64_t>(&key, 1), thread);
+const NamedLayer& LayerTable::Find(uint64_t modules, bool in_backward, uint64_t now_ns,
+                                   ThreadLayers& thread) {
+  if (thread.left) thread.Return(now_ns);
+  const uint64_t plain_key = KeyOf(modules, in_backward);
+  const ThreadLayers::Known* known = thread.known.Find(plain_key);
+  const uint64_t key = known != nullptr ? KeyInModel(plain_key, known->named) : plain_key;
+  if (key != plain_key) known = thread.known.Find(key);
+  if (known != nullptr && known->entered == thread.round &&
+      now_ns - known->entered_ns > thread.span_ns) {
+    thread.BeginRound(now_ns);
   }
-  if (known == nullptr || known->checked != thread.round || !known->named.lineage->HasSameModel()) {
-    NamedLayer named = Name(key, in_backward);
-    if (known == nullptr || known->named.path != named.path || known->named.type != named.type) {
-      thread.named_round = thread.round;
-    }
-    known = &thread.known.Add(key, {std::move(named), thread.round});
+  if (known == nullptr || known->entered != thread.round) {
+    Enter(key, modules, in_backward, thread);
+    known = thread.known.Find(key);
+    known->entered = thread.round;
+    known->entered_ns = now_ns;
   }
-  known->entered = thread.round;
-  if (thread.route.size() == kLongestRoute) thread.EndRoute();
-  thread.route.push_back(key);
-  return *known;
+  if (known->named.lineage != nullptr) known->named.lineage->NoteForward();
+  return known->named;
 }
 
-[[gnu::noinline]] NamedLayer LayerTable::Name(uint64_t key, bool in_backward) {
+[[gnu::noinline]] void LayerTable::Enter(uint64_t key, uint64_t modules, bool in_backward,
+                                         ThreadLayers& thread) {
+  if (thread.route.size() == kLongestRoute) thread.EndRoute();
+  thread.route.push_back(key);
+  const ThreadLayers::Known* known = thread.known.Find(key);
+  if (known != nullptr && known->named.lineage != nullptr) {
+    // Only from the start of a route: in a mixture of experts, most of an old one is of no use.
+    const auto* route = thread.route.size() == 1 ? thread.routes.Find(key) : nullptr;
+    if (known->checked != thread.round) {
+      CheckNames(route != nullptr ? std::span(*route) : std::span<const uint64_t>(&key, 1), thread);
+    }
+    const stacks::Lineage& lineage = *known->named.lineage;
+    if (known->checked == thread.round && lineage.ModelNow() == lineage.model) return;
+  }
+  NamedLayer named = Name(modules, in_backward);
+  // A new layer after known ones is no new model, but a branch that is seldom taken.
+  const bool is_news = known != nullptr
+                           ? known->named.path != named.path || known->named.type != named.type
+                           : thread.checks == 0;
+  if (is_news) thread.named_round = thread.round;
+  thread.known.Add(key, {std::move(named), thread.round});
+}
+
+[[gnu::noinline]] NamedLayer LayerTable::Name(uint64_t modules, bool in_backward) {
   const NoCancellation no_cancellation;
   std::unique_lock lock(mutex_);
   if (unreadable_) return {};
@@ -87,6 +130,10 @@ void ThreadLayers::EndRoute() {
   if (first_read_ns_ == 0) first_read_ns_ = now_ns;
   const bool may_read =
       names_.reads() <= kFreeReads + (now_ns - first_read_ns_) / kNsForAnotherRead;
+  uint64_t key = KeyOf(modules, in_backward);
+  if (const auto first = layers_.find(key); first != layers_.end()) {
+    key = KeyInModel(key, first->second);
+  }
   if (const auto known = layers_.find(key); known != layers_.end()) {
     if (names_.Confirm(known->second.lineage, may_read)) return known->second;
   }

@@ -21,32 +21,36 @@ struct NamedLayer {
   std::shared_ptr<const stacks::Lineage> lineage;  // Null if it has no name.
 };
 
-// What a thread remembers for the LayerTable. It checks each name once in a round, and begins a new
-// round whenever it comes back to a model from outside all modules. A check takes a system call, so
-// a quick loop shares a round for kLongestRoundNs, if its names have long been right and it has run
-// only its usual lines.
+// What a thread remembers for the LayerTable. It checks each name once in a round. A new round
+// begins when it is seen outside all modules and comes back, or is again in a layer that it entered
+// `span_ns` ago. A check takes a system call, so a quick loop shares a round for that long,
+// if its names have long been right and it has run only its usual lines.
 struct ThreadLayers {
-  static constexpr uint64_t kLongestRoundNs = 10'000'000;
+  static constexpr uint64_t kShortestSpanNs = 10'000'000;
 
   struct Known {
     NamedLayer named;
     // The last round in which its name was found right, and the last that entered it.
     mutable uint64_t checked = 0;
     mutable uint64_t entered = 0;
+    mutable uint64_t entered_ns = 0;
   };
 
   // It is outside, at a Python stack where it last was so long ago.
   void Leave(uint64_t ago_ns) {
     left = true;
-    if (ago_ns > kLongestRoundNs) round_ns = 0;
+    if (ago_ns > span_ns) round_ns = 0;
   }
   void Return(uint64_t now_ns);
+  void BeginRound(uint64_t now_ns);
   void EndRoute();
 
   bool left = false;
   uint64_t round = 1;
   uint64_t round_ns = 0;     // When that began, or 0 if it may not be shared.
   uint64_t named_round = 0;  // The last in which a name was new to it.
+  uint64_t checks = 0;       // In this round.
+  uint64_t span_ns = kShortestSpanNs;
   ThreadCache<Known> known;
   // The layers that it has lately entered for the first time in this round, and the older such
   // lists by their first layer.
@@ -65,19 +69,11 @@ class LayerTable {
   LayerTable(log::HeapWriter& heap, Notify notify) : heap_(heap), notify_(std::move(notify)) {}
 
   // `modules` is the calling thread's, and not 0; see stacks::PythonFingerprint.
-  const NamedLayer& Find(uint64_t modules, bool in_backward, ThreadLayers& thread) {
-    const uint64_t key = in_backward ? ~modules | 1 : modules;
-    const ThreadLayers::Known* known = thread.known.Find(key);
-    if (known == nullptr || known->entered != thread.round) {
-      known = &Enter(key, known, in_backward, thread);
-    }
-    return known->named;
-  }
+  const NamedLayer& Find(uint64_t modules, bool in_backward, uint64_t now_ns, ThreadLayers& thread);
 
  private:
-  const ThreadLayers::Known& Enter(uint64_t key, const ThreadLayers::Known* known, bool in_backward,
-                                   ThreadLayers& thread);
-  NamedLayer Name(uint64_t key, bool in_backward);
+  void Enter(uint64_t key, uint64_t modules, bool in_backward, ThreadLayers& thread);
+  NamedLayer Name(uint64_t modules, bool in_backward);
 
   log::HeapWriter& heap_;
   const Notify notify_;

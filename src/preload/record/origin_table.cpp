@@ -77,9 +77,9 @@ log::Ref OriginTable::InBackward(log::Ref stack, log::Ref forward, ThreadOrigins
 
 log::Ref OriginTable::InForward(log::Ref stack, uint64_t modules, ThreadState& thread) {
   auto& [layers, records] = thread.origins;
-  if (modules != 0 && layers.left) layers.Return(thread.clock.Now());
   const bool recomputed = IsInBackward();
-  const NamedLayer* layer = modules != 0 ? &layers_.Find(modules, recomputed, layers) : nullptr;
+  const NamedLayer* layer =
+      modules != 0 ? &layers_.Find(modules, recomputed, thread.clock.Now(), layers) : nullptr;
   const log::Ref path = layer != nullptr ? layer->path : log::kNone;
   const log::Ref type = layer != nullptr ? layer->type : log::kNone;
   if (type == log::kNone && !recomputed) return stack;

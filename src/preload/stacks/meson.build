@@ -1,5 +1,6 @@
 stacks_lib = static_library('stacks',
   'frame_rule.cpp',
+  'lineage.cpp',
   'module_names.cpp',
   'native.cpp',
   'notebook.cpp',

@@ -47,26 +47,7 @@ std::string Spell(PythonHeap& heap, const Path& path) {
   return Join(names, ".");
 }
 
-void Share(std::shared_ptr<const Trail>& known, const Trail& trail) {
-  if (known == nullptr || *known != trail) known = std::make_shared<const Trail>(trail);
-}
-
 }  // namespace
-
-bool Lineage::HasSameModel() const {
-  return owner_.model == nullptr || FirstArgumentAt(owner_.depth, owner_.cell_type) == owner_.model;
-}
-
-void Lineage::AddTo(TrailCheck& check, const Lineage* previous) const {
-  for (size_t i = 0; i < links_.size(); ++i) {
-    const Link* other =
-        previous != nullptr && i < previous->links_.size() ? &previous->links_[i] : nullptr;
-    const Link& link = links_[i];
-    if (other == nullptr || other->to_children != link.to_children) check.Add(*link.to_children);
-    if (other == nullptr || other->to_child != link.to_child) check.Add(*link.to_child);
-  }
-  check.Add(to_type_name_);
-}
 
 bool ModuleNames::IsModule(PythonHeap& heap, PythonPointer object) {
   if (other_types_.contains(heap.TypeOf(object))) return false;
@@ -75,48 +56,83 @@ bool ModuleNames::IsModule(PythonHeap& heap, PythonPointer object) {
   return false;
 }
 
+const LastModel& ModuleNames::LastModelOf(PythonPointer module) {
+  LastModel& last = models_[module];
+  if (last == nullptr) last = std::make_shared<LastModel::element_type>();
+  return last;
+}
+
 const ModuleNames::Children& ModuleNames::ReadChildren(PythonHeap& heap, PythonPointer parent) {
+  if (children_.size() > kMostModules) children_.clear();
   Trail trail;
   Children& children = children_[parent];
-  children.table = heap.TableOf(heap.Attribute(parent, "_modules", &trail), trail);
-  Share(children.trail, trail);
+  children.items = heap.Items(heap.Attribute(parent, "_modules", &trail), &trail);
+  if (children.trail == nullptr || *children.trail != trail) {
+    children.trail = std::make_shared<const Trail>(std::move(trail));
+  }
   return children;
 }
 
 Lineage::Link ModuleNames::ReadLink(PythonHeap& heap, PythonPointer parent,
                                     PythonHeap::Item child) {
   const Children& children = ReadChildren(heap, parent);
-  std::shared_ptr<const Trail>& to_child = to_child_[child.value];
-  Share(to_child, heap.TrailToValue(children.table, child.key));
-  return {parent, children.table.entries, children.trail, to_child};
+  return {parent, children.trail, children.items.size(), child, heap.Hash(child.key)};
+}
+
+// To where its parent was last seen to keep the child. False if it was not there.
+bool ModuleNames::Refresh(Lineage::Link& link) const {
+  const auto known = children_.find(link.parent);
+  if (known == children_.end()) return false;
+  const auto& [items, trail] = known->second;
+  link.to_children = trail;
+  if (link.child.value == nullptr) return items.size() == link.children;
+  const auto item = std::ranges::find(items, link.child.value, &PythonHeap::Item::value);
+  if (item != items.end()) link.child = *item;
+  return item != items.end();
 }
 
 bool ModuleNames::Confirm(std::shared_ptr<const Lineage>& lineage, bool may_read) {
-  if (!lineage->HasSameModel()) return false;
+  if (lineage->ModelNow() != lineage->model) return false;
   TrailCheck check;
-  const auto holds = [&check](const Lineage& one) {
+  const auto holds = [&check](const auto& part) {
     check.Clear();
-    one.AddTo(check);
+    part.AddTo(check);
     return check.AllHold();
   };
   if (holds(*lineage)) return true;
   Lineage mended = *lineage;
-  for (Lineage::Link& link : mended.links_) {
-    const Children& children = children_[link.parent];
-    check.Clear();
-    if (children.trail != nullptr) check.Add(*children.trail);
-    if (children.trail == nullptr || !check.AllHold()) {
-      if (!may_read) return false;
-      PythonHeap heap(*FindPython()->layout);
-      ReadChildren(heap, link.parent);
-      reads_ += heap.reads();
-    }
-    if (children.table.entries != link.children) return false;
-    link.to_children = children.trail;
+  for (Lineage::Link& link : mended.links) {
+    if (Refresh(link) && holds(link)) continue;
+    if (!may_read) return false;
+    PythonHeap heap(*FindPython()->layout);
+    ReadChildren(heap, link.parent);
+    reads_ += heap.reads();
+    if (!Refresh(link)) return false;
   }
   if (!holds(mended)) return false;
   lineage = std::make_shared<const Lineage>(std::move(mended));
   return true;
+}
+
+// The module from which names are spelled. `outside` are the frames around the `outermost` module.
+PythonPointer ModuleNames::FindModel(PythonHeap& heap, std::span<const PythonScope> outside,
+                                     PythonPointer outermost, bool in_backward, Lineage& lineage) {
+  lineage.model = outermost;
+  if (in_backward) {
+    lineage.as_in_forward = LastModelOf(outermost);
+    lineage.model = *lineage.as_in_forward;
+    if (PathTo(heap, lineage.model, outermost)) return lineage.model;
+  }
+  // The model itself may not have been called: its forward, or a training_step, was.
+  for (size_t depth = 0; depth < outside.size(); ++depth) {
+    const PythonPointer argument = outside[depth].first_argument;
+    const PythonPointer object = heap.OutOfCell(argument);
+    if (!IsModule(heap, object) || !PathTo(heap, object, outermost)) continue;
+    lineage.depth = depth;
+    lineage.cell_type = object != argument ? heap.TypeOf(argument) : nullptr;
+    return lineage.model = object;
+  }
+  return outermost;
 }
 
 std::optional<Layer> ModuleNames::Innermost(bool in_backward) {
@@ -129,55 +145,40 @@ std::optional<Layer> ModuleNames::Innermost(bool in_backward) {
   const auto outermost = std::ranges::find_if(scopes, &PythonScope::calls_module);
   if (outermost == scopes.end()) return std::nullopt;
   if (models_.size() + other_types_.size() > kMostModules) {
-    models_.clear();
+    // One that a lineage still writes to must stay the one that backward finds.
+    std::erase_if(models_, [](const auto& entry) { return entry.second.use_count() == 1; });
     other_types_.clear();
   }
-  if (children_.size() + to_child_.size() > kMostModules) {
-    children_.clear();
-    to_child_.clear();
-  }
   PythonHeap heap(*FindPython()->layout);
-  const auto is_model = [&](PythonPointer object) {
-    return PathTo(heap, object, outermost->first_argument).has_value();
-  };
-
   Layer layer;
-  const auto known = models_.find(outermost->first_argument);
-  const bool as_in_forward = in_backward && known != models_.end() && is_model(known->second);
-  PythonPointer model = as_in_forward ? known->second : outermost->first_argument;
-  // The model itself may not have been called: its forward, or a training_step, was.
-  for (auto scope = scopes.begin(); !as_in_forward && scope != outermost; ++scope) {
-    const PythonPointer argument = scope->first_argument;
-    const PythonPointer object = heap.OutOfCell(argument);
-    if (!IsModule(heap, object) || !is_model(object)) continue;
-    model = object;
-    layer.lineage.owner_ = {static_cast<size_t>(scope - scopes.begin()), model,
-                            model != argument ? heap.TypeOf(argument) : nullptr};
-    break;
-  }
+  Lineage& lineage = layer.lineage;
+  const PythonPointer model =
+      FindModel(heap, {scopes.begin(), outermost}, outermost->first_argument, in_backward, lineage);
 
   std::vector<Named> callers = {{model, {}}};
+  bool found = false;
   for (auto scope = outermost; scope != scopes.end(); ++scope) {
     if (!scope->calls_module) continue;
     const PythonPointer module = scope->first_argument;
-    for (size_t caller = callers.size(); caller-- != 0;) {
+    found = false;
+    for (size_t caller = callers.size(); !found && caller-- != 0;) {
       const std::optional<Path> below = PathTo(heap, callers[caller].module, module);
       if (!below) continue;
+      found = true;
       Path path = callers[caller].path;
       path.insert(path.end(), below->begin(), below->end());
       callers.push_back({module, std::move(path)});
-      models_[module] = model;
-      break;
+      if (!in_backward) lineage.called.push_back(LastModelOf(module));
     }
   }
 
   const auto& [module, path] = callers.back();
   layer.path = Spell(heap, path);
-  layer.type = heap.TypeName(module, &layer.lineage.to_type_name_);
+  layer.type = heap.TypeName(module, &lineage.to_type_name);
   for (size_t step = 0; step < path.size(); ++step) {
-    layer.lineage.links_.push_back(
-        ReadLink(heap, step == 0 ? model : path[step - 1].value, path[step]));
+    lineage.links.push_back(ReadLink(heap, step == 0 ? model : path[step - 1].value, path[step]));
   }
+  if (!found) lineage.links.push_back(ReadLink(heap, module, {}));
   reads_ += heap.reads();
   return layer;
 }

@@ -122,25 +122,25 @@ PythonHeap::Table PythonHeap::TableOf(PythonPointer dict) {
   return TableOf(keys, Read(dict, layout_.dict_values()));
 }
 
-PythonHeap::Table PythonHeap::TableOf(PythonPointer dict, Trail& trail) {
-  trail_ = &trail;
-  const Table table = TableOf(dict);
-  trail_ = nullptr;
-  return table;
-}
-
 PythonHeap::Item PythonHeap::ItemAt(const Table& table, int64_t index) {
   if (index >= table.count) return {};
   const int64_t word = table.has_hashes ? 3 * index + 1 : 2 * index;
-  const PythonPointer key = Read(table.entries, word * kPointerSize);
+  const PythonPointer key_at = Displaced(table.entries, word * kPointerSize);
+  const PythonPointer value_at = table.values != nullptr
+                                     ? Displaced(table.values, index * kPointerSize)
+                                     : Displaced(key_at, kPointerSize);
+  const PythonPointer key = Read(key_at, 0);
   if (key == nullptr) return {};
-  return {key, table.values != nullptr ? Read(table.values, index * kPointerSize)
-                                       : Read(table.entries, (word + 1) * kPointerSize)};
+  return {key, Read(value_at, 0), reinterpret_cast<uintptr_t>(key_at),
+          reinterpret_cast<uintptr_t>(value_at)};
 }
 
-std::vector<PythonHeap::Item> PythonHeap::Items(PythonPointer dict) {
-  std::vector<Item> items;
+std::vector<PythonHeap::Item> PythonHeap::Items(PythonPointer dict, Trail* trail) {
+  trail_ = trail;
   const Table table = TableOf(dict);
+  if (trail != nullptr) Trace(dict, layout_.object_length());
+  trail_ = nullptr;
+  std::vector<Item> items;
   for (uint32_t index = 0; index < table.count; ++index) {
     if (const Item item = ItemAt(table, index); item.value != nullptr) items.push_back(item);
   }
@@ -188,18 +188,6 @@ uint32_t PythonHeap::IndexOf(const Table& table, std::string_view key) {
 PythonPointer PythonHeap::Value(PythonPointer dict, std::string_view key) {
   const Table table = TableOf(dict);
   return ItemAt(table, IndexOf(table, key)).value;
-}
-
-// A new str may have the address of a dead one, so its hash counts too.
-Trail PythonHeap::TrailToValue(const Table& table, PythonPointer key) {
-  uint32_t index = 0;
-  while (index < table.count && ItemAt(table, index).key != key) ++index;
-  Trail trail;
-  trail_ = &trail;
-  ItemAt(table, index);
-  Trace(key, layout_.cached_hash());
-  trail_ = nullptr;
-  return trail;
 }
 
 PythonPointer PythonHeap::Attribute(PythonPointer object, std::string_view name, Trail* trail) {

@@ -21,14 +21,10 @@ class PythonHeap {
   struct Item {
     PythonPointer key;
     PythonPointer value;
-  };
+    uintptr_t key_at = 0;  // Where the dict keeps each.
+    uintptr_t value_at = 0;
 
-  // The entries of a dict, with the deleted ones among them.
-  struct Table {
-    PythonPointer entries = nullptr;
-    PythonPointer values = nullptr;  // Null if they are in the entries.
-    uint32_t count = 0;
-    bool has_hashes = true;
+    bool operator==(const Item&) const = default;
   };
 
   explicit PythonHeap(const PythonLayout& layout) : layout_(layout) {}
@@ -36,16 +32,16 @@ class PythonHeap {
   PythonPointer TypeOf(PythonPointer object) { return Read(object, layout_.object_type()); }
   std::string TypeName(PythonPointer object, Trail* trail = nullptr);
   std::string Text(PythonPointer text);
+  // Of a str that is a key.
+  uint64_t Hash(PythonPointer text) { return Read<uint64_t>(text, layout_.cached_hash()); }
   // Of a small, positive int.
   uint32_t Number(PythonPointer number);
   // Of a list or a tuple.
   PythonPointer Element(PythonPointer sequence, int64_t index);
-  // Of a dict, in the order in which they were added.
-  std::vector<Item> Items(PythonPointer dict);
+  // Of a dict, in the order in which they were added. The trail shows how many there are and where
+  // they lie, but not what they are.
+  std::vector<Item> Items(PythonPointer dict, Trail* trail = nullptr);
   PythonPointer Value(PythonPointer dict, std::string_view key);
-  Table TableOf(PythonPointer dict, Trail& trail);
-  // `key` is the dict's own str.
-  Trail TrailToValue(const Table& table, PythonPointer key);
   // One that was assigned to the instance.
   PythonPointer Attribute(PythonPointer object, std::string_view name, Trail* trail = nullptr);
   // One that its built-in type declares, such as a function's __globals__.
@@ -58,6 +54,14 @@ class PythonHeap {
 
  private:
   static constexpr size_t kBlock = 1024;
+
+  // The entries of a dict, with the deleted ones among them.
+  struct Table {
+    PythonPointer entries = nullptr;
+    PythonPointer values = nullptr;  // Null if they are in the entries.
+    uint32_t count = 0;
+    bool has_hashes = true;
+  };
 
   // Zeros for what is not mapped.
   void Copy(void* to, PythonPointer object, int64_t offset, size_t size);

@@ -39,11 +39,13 @@ void TrailCheck::Clear() {
   expected_.clear();
 }
 
+void TrailCheck::Add(uintptr_t address, uint64_t value) {
+  places_.push_back({reinterpret_cast<void*>(address), sizeof value});
+  expected_.push_back(value);
+}
+
 void TrailCheck::Add(const Trail& trail) {
-  for (const auto& [address, value] : trail.words_) {
-    places_.push_back({reinterpret_cast<void*>(address), sizeof value});
-    expected_.push_back(value);
-  }
+  for (const auto& [address, value] : trail.words_) Add(address, value);
 }
 
 size_t TrailCheck::Run() {

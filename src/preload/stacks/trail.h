@@ -35,6 +35,7 @@ class TrailCheck {
   static bool IsPossible();
 
   void Clear();
+  void Add(uintptr_t address, uint64_t value);
   void Add(const Trail& trail);
   size_t words() const { return places_.size(); }
   // How many of the words, from the first on, are as they were. It sets errno.
