@@ -195,9 +195,10 @@ void CheckNestedTables(Snapshot& log) {
 void CheckNames(Snapshot& log) {
   const auto index = std::make_shared<HeapIndex>();
   for (const SectionId id : {kProcess, kHeap}) {
-    const auto bytes = log.running ? log.Used<char>(id) : log.Table<char>(id);
+    const auto bytes = log.Table<char>(id);
     if (log.running) {
-      index->AddCopy({bytes.data(), bytes.size()});
+      const auto& live = *reinterpret_cast<const Header*>(log.memory.data());
+      index->Follow({bytes.data(), bytes.size()}, live.sections[id].used);
     } else {
       index->Add({bytes.data(), bytes.size()}, id == kHeap ? log.header.heap_tail : 0,
                  log.header.sections[id].used);

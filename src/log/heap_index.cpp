@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
+
+#include "log/shared_memory.h"
 
 namespace gpuguard::log {
 
-bool HeapIndex::Scan(std::string_view bytes, bool until_blank) {
+bool HeapIndex::Scan(std::string_view bytes, bool until_blank) const {
   constexpr size_t kLongestBlank = 4096;
   // Garbage can look like the start of a large record at every step.
   uint64_t budget = 8 * bytes.size();
@@ -49,7 +52,28 @@ void HeapIndex::Add(std::string_view bytes, uint64_t tail, uint64_t head) {
 
 void HeapIndex::AddCopy(std::string bytes) { Scan(copies_.emplace_back(std::move(bytes)), false); }
 
+void HeapIndex::Follow(std::string_view ring, const uint64_t& head) {
+  if (ring.empty()) return;
+  followed_.push_back({ring, &head});
+  CatchUp();
+}
+
+void HeapIndex::CatchUp() const {
+  for (auto& [ring, head, copied] : followed_) {
+    const uint64_t now = Acquire(*head);
+    const size_t from = copied % ring.size();
+    const size_t size = std::min<uint64_t>(now - std::exchange(copied, now), ring.size());
+    // No record goes round the end.
+    const std::string_view first = size < ring.size() ? ring.substr(from, size) : ring;
+    for (const std::string_view part : {first, ring.substr(0, size - first.size())}) {
+      if (!part.empty()) Scan(copies_.emplace_back(part), false);
+    }
+  }
+}
+
 std::string HeapIndex::Find(Ref ref, RecordKind kind) const {
+  const std::lock_guard lock(mutex_);
+  if (!records_.contains(ref)) CatchUp();
   const auto found = records_.find(ref);
   return std::string(found != records_.end() && found->second.first == kind ? found->second.second
                                                                             : "");

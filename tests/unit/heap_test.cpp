@@ -57,6 +57,18 @@ TEST_F(Heap, TheNewestSiteIsWholeWhateverCameBefore) {
   EXPECT_EQ(writer.header().sections[log::kHeap].dropped, 0);
 }
 
+TEST_F(Heap, AReaderOfALiveLogFindsWhatIsWrittenWhileItReads) {
+  CallFromNewCode("first.py");
+  const log::Snapshot log = log::Salvage(writer.memory(), log::Parts::kAll, true);
+  for (int i = 0; i < 3000; ++i) {
+    if (i == 2000) Churn();
+    const std::string file = Cat(i, std::string(i % 300, 'x'));
+    ASSERT_THAT(log.heap.Python(CallFromNewCode(file)).frames,
+                ElementsAre(PythonFrame{file, "main.py", 2}, PythonFrame{"main.py", "main.py", 1}));
+  }
+  EXPECT_GT(heap.collections(), 10);
+}
+
 TEST_F(Heap, WhatIsReclaimedLeadsNowhereAndNeverToAnotherRecord) {
   const log::Ref name = heap.AddText("an early kernel");
   Churn();
