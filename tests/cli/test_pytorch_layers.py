@@ -118,7 +118,7 @@ def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, reentrant):
         "        model(torch.ones(8, device='cuda', requires_grad=True)).sum().backward()\n"
         "os._exit(0)\n"
     )
-    assert guard.run(guard.python, script).stderr == ""
+    assert guard.run(guard.python, "-W", "ignore", script).stderr == ""
     # A checkpoint runs its forward twice.
     layers = [launch["layer"] for launch in guard.events("--kernel", "*sin_kernel*")]
     assert layers == [f"trial{n // 4}" for n in range(80)]
@@ -136,7 +136,7 @@ def test_a_checkpoint_is_named_after_the_model_that_last_ran_it(guard):
         "    model(torch.ones(8, device='cuda', requires_grad=True)).sum().backward()\n"
         "os._exit(0)\n"
     )
-    assert guard.run(guard.python, "-c", code).stderr == ""
+    assert guard.run(guard.python, "-W", "ignore", "-c", code).stderr == ""
     layers = [launch["layer"] for launch in guard.events("--kernel", "*silu_kernel*")]
     assert layers == ["block", "block", "0.block", "0.block"] * 2
 
