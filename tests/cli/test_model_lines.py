@@ -154,6 +154,28 @@ def test_a_change_after_a_long_steady_loop_is_seen_at_once(guard, sign):
     assert [layer for _, layer in layers(guard)] == ["before"] * 2000 + ["after"]
 
 
+def test_a_name_follows_a_list_that_is_renumbered_between_two_calls(guard):
+    program = """
+        import random
+        random.seed(1)
+        blocks = [Module(inner=Module()) for _ in range(8)]
+        model = numbered(blocks, "between")
+        for turn in range(12):
+            if turn % 3 == 0:
+                blocks.pop(1)
+            else:
+                random.shuffle(blocks)
+            model._modules = numbered(blocks)._modules
+            for name, block in model._modules.items():
+                block._modules["inner"].kernel = name + ".inner"
+            model()
+    """
+    run(guard, program)
+    named = [pair for pair in layers(guard) if pair[0] != "between"]
+    assert len(named) == 66
+    assert [pair for pair in named if pair[0] != pair[1]] == []
+
+
 def test_a_change_is_seen_although_nothing_is_called_outside_the_model(guard):
     program = """
         import time
@@ -253,7 +275,6 @@ def test_another_thread_may_change_the_modules_meanwhile(guard):
         for leaf in leaves:
             model._modules["kept"]._modules["leaf"] = leaf
             model()
-            wait()
     """
     run(guard, program)
     found = {layer for _, layer in layers(guard)}

@@ -97,8 +97,34 @@ def test_inductors_files_are_not_the_users_wherever_they_lie(guard):
         assert launch["site"]["summary"].startswith(f"compiled.py:{line} ")
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, device):
+    script = guard.folder / "sweep.py"
+    script.write_text(
+        "import torch\n"
+        "class Block(torch.nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        f"        self.scale = torch.nn.Parameter(torch.ones(8, device={device!r}))\n"
+        "    def forward(self, x):\n"
+        "        return x.sin()\n"
+        # Python gives new objects the addresses of dead ones only often. This does it always.
+        "model, block = torch.nn.Sequential(), Block()\n"
+        "for trial in range(20):\n"
+        "    model.__init__()\n"
+        "    block.__init__()\n"
+        "    model.add_module(f'trial{trial}', block)\n"
+        "    model.cuda()\n"
+        "    for _ in range(5):\n"
+        "        model(torch.ones(8, device='cuda'))\n"
+    )
+    assert guard.run(guard.python, script).stderr == ""
+    layers = [launch["layer"] for launch in guard.events("--kernel", "*sin_kernel*")]
+    assert layers == [f"trial{n // 5}" for n in range(100)]
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_a_new_model_does_not_get_the_names_of_a_dead_one(guard, reentrant):
+def test_a_new_checkpoint_does_not_get_the_names_of_a_dead_one(guard, reentrant):
     script = guard.folder / "sweep.py"
     script.write_text(
         "import os, torch, torch.utils.checkpoint as c\n"

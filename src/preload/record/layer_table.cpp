@@ -63,6 +63,7 @@ void ThreadLayers::Return(uint64_t now_ns) {
 
 void ThreadLayers::BeginRound(uint64_t now_ns) {
   if (!route.empty()) EndRoute();
+  first = 0;
   span_ns = std::max(kShortestSpanNs, std::exchange(checks, 0) * kNsForAnotherCheck);
   ++round;
   round_ns = now_ns;
@@ -76,11 +77,11 @@ void ThreadLayers::EndRoute() {
 
 const NamedLayer& LayerTable::Find(uint64_t modules, bool in_backward, uint64_t now_ns,
                                    ThreadLayers& thread) {
-  if (thread.left) thread.Return(now_ns);
   const uint64_t plain_key = KeyOf(modules, in_backward);
   const ThreadLayers::Known* known = thread.known.Find(plain_key);
   const uint64_t key = known != nullptr ? KeyInModel(plain_key, known->named) : plain_key;
   if (key != plain_key) known = thread.known.Find(key);
+  if (thread.left || (key == thread.first && key != thread.route.back())) thread.Return(now_ns);
   if (known != nullptr && known->entered == thread.round &&
       now_ns - known->entered_ns > thread.span_ns) {
     thread.BeginRound(now_ns);
@@ -97,6 +98,7 @@ const NamedLayer& LayerTable::Find(uint64_t modules, bool in_backward, uint64_t 
 
 [[gnu::noinline]] void LayerTable::Enter(uint64_t key, uint64_t modules, bool in_backward,
                                          ThreadLayers& thread) {
+  if (thread.route.empty()) thread.first = key;
   if (thread.route.size() == kLongestRoute) thread.EndRoute();
   thread.route.push_back(key);
   const ThreadLayers::Known* known = thread.known.Find(key);

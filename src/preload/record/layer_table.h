@@ -22,9 +22,10 @@ struct NamedLayer {
 };
 
 // What a thread remembers for the LayerTable. It checks each name once in a round. A new round
-// begins when it is seen outside all modules and comes back, or is again in a layer that it entered
-// `span_ns` ago. A check takes a system call, so a quick loop shares a round for that long,
-// if its names have long been right and it has run only its usual lines.
+// begins when it comes back from outside all modules, or to the round's first layer from another,
+// or is again in a layer that it entered `span_ns` ago. A check takes a system call, so a quick
+// loop shares a round for that long, if its names have long been right and it has run only its
+// usual lines.
 struct ThreadLayers {
   static constexpr uint64_t kShortestSpanNs = 10'000'000;
 
@@ -47,6 +48,7 @@ struct ThreadLayers {
 
   bool left = false;
   uint64_t round = 1;
+  uint64_t first = 0;        // The layer with which that began.
   uint64_t round_ns = 0;     // When that began, or 0 if it may not be shared.
   uint64_t named_round = 0;  // The last in which a name was new to it.
   uint64_t checks = 0;       // In this round.

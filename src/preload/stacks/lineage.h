@@ -19,8 +19,8 @@ using LastModel = std::shared_ptr<std::atomic<PythonPointer>>;
 // layers can be renumbered, so an address alone does not settle a name. The name is still right if
 // the words hold and the model is the same.
 struct Lineage {
-  // From a module to one of its children. Without a child, it says only that the module has got no
-  // new one, which one that it calls but does not own may have become.
+  // From a module to one of its children. For a module that its caller does not own there is no
+  // child, and the link holds while the caller's number of children stays the same.
   struct Link {
     void AddTo(TrailCheck& check, const Link* previous = nullptr) const;
 
